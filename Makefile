@@ -1,0 +1,34 @@
+PYTHON ?= python3
+VENV ?= .venv
+# The release that CI tests. Any from 2.11 works.
+TORCH ?= torch==2.13.0
+RUN = $(VENV)/bin/python -m
+
+.PHONY: demo test lint bench gpu
+
+demo: $(VENV)/base.done
+	$(RUN) rulkit.train +experiment=elm_grid
+
+test: $(VENV)/dev.done
+	$(RUN) pytest
+
+lint: $(VENV)/dev.done
+	$(RUN) ruff check .
+	$(RUN) ruff format --check .
+	$(RUN) mypy
+
+bench: $(VENV)/bench.done
+	$(RUN) benchmarks
+
+# The CUDA tests, then the table for docs/benchmarks.md. Fails at once without a GPU.
+gpu: $(VENV)/bench.done
+	$(RUN) benchmarks --device cuda --test
+
+$(VENV)/base.done: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(RUN) pip install --quiet "$(TORCH)" --editable .
+	touch $@
+
+$(VENV)/%.done: $(VENV)/base.done
+	$(RUN) pip install --quiet --editable ".[$*]"
+	touch $@

@@ -1,0 +1,28 @@
+"""The error that commands show without a traceback."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from numbers import Integral
+
+
+class InputError(ValueError):
+    """A file, setting or argument cannot be used. The message names it and the cause."""
+
+
+def check_count(key: str, value: object, least: int = 1) -> None:
+    """Require a whole number of at least ``least``."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"{key}={value}: expected a whole number, at least {least}")
+
+
+@contextmanager
+def one_message(*also: type[Exception]) -> Iterator[None]:
+    """End a command on bad input, a file that cannot be used, or Ctrl-C, with no traceback."""
+    expected: tuple[type[Exception], ...] = (InputError, OSError, *also)
+    try:
+        yield
+    except expected as error:
+        sys.exit(f"error: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)
