@@ -1,0 +1,138 @@
+"""Features of a snapshot's spectrum and of its Hilbert envelope."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from rulkit.errors import InputError
+
+SPECTRAL_FEATURES = (
+    "spectrum_mean",
+    "frequency_centre",
+    "rms_frequency",
+    "frequency_std",
+    "spectrum_entropy",
+    "envelope_entropy",
+)
+FAULT_FEATURES = ("bpfo", "bpfi", "ftf", "bsf")
+
+
+def amplitude_spectrum(x: Tensor) -> Tensor:
+    """One-sided amplitudes, ``(..., samples) -> (..., samples // 2 + 1)``.
+
+    Bin k lies at k·sample_rate/samples, and a sinusoid on a bin shows its own amplitude there.
+
+    >>> amplitude_spectrum(torch.tensor([4.0, 1.0, -2.0, 1.0])).tolist()
+    [1.0, 3.0, 0.0]
+    """
+    transform = torch.fft.rfft(x, norm="forward")
+    amplitude = _magnitude(transform.real, transform.imag)
+    amplitude[..., 1 : (x.shape[-1] + 1) // 2] *= 2
+    return amplitude
+
+
+def hilbert_envelope(x: Tensor) -> Tensor:
+    """The magnitude of the analytic signal, |x + i·H(x)|, in the shape of ``x``.
+
+    >>> hilbert_envelope(torch.tensor([3.0, 0.0, -3.0, 0.0])).tolist()
+    [3.0, 3.0, 3.0, 3.0]
+    """
+    samples = x.shape[-1]
+    shifted = torch.fft.rfft(x) * -1j
+    shifted[..., 0] = 0
+    shifted[..., (samples + 1) // 2 :] = 0
+    return _magnitude(x, torch.fft.irfft(shifted, samples))
+
+
+def spectral_features(x: Tensor, sample_rate: float, spectrum: Tensor | None = None) -> Tensor:
+    """Six features, ``(..., samples) -> (..., 6)``, named by ``SPECTRAL_FEATURES``.
+
+    With S the amplitude spectrum, f its frequencies in Hz and p = S/ΣS: mean(S), the centre
+    FC = Σ f p, √(Σ f² p), √(Σ (f − FC)² p), −Σ p ln p, and that entropy for the spectrum of the
+    Hilbert envelope. Silence gives zeros. Pass ``spectrum`` if S is at hand.
+
+    >>> spectral_features(torch.tensor([3.0, 0.0, -3.0, 0.0]), sample_rate=400).tolist()
+    [1.0, 100.0, 100.0, 0.0, 0.0, 0.0]
+    """
+    _check_rate(sample_rate)
+    spectrum = amplitude_spectrum(x) if spectrum is None else spectrum
+    hz = torch.fft.rfftfreq(x.shape[-1], 1 / sample_rate, dtype=x.dtype, device=x.device)
+    share = _shares(spectrum)
+    centre = (share * hz).sum(-1)
+    spread = (hz - centre[..., None]).square_().mul_(share).sum(-1).sqrt()
+    envelope_share = _shares(amplitude_spectrum(hilbert_envelope(x)))
+    columns = [spectrum.mean(-1), centre, torch.hypot(centre, spread), spread]
+    return torch.stack([*columns, _entropy(share), _entropy(envelope_share)], -1)
+
+
+def fault_frequencies(
+    shaft_hz: float,
+    balls: float,
+    ball_diameter: float,
+    pitch_diameter: float,
+    contact_degrees: float = 0.0,
+) -> tuple[float, float, float, float]:
+    """BPFO, BPFI, FTF and BSF in Hz, for a turning inner ring and a fixed outer one.
+
+    With r = (d/D)·cos φ: FTF = f(1 − r)/2, BPFO = n·FTF, BPFI = n·f(1 + r)/2 and
+    BSF = f·D(1 − r²)/(2d).
+
+    >>> [round(hz, 4) for hz in fault_frequencies(1, 13, 3.5, 25.6)]
+    [5.6113, 7.3887, 0.4316, 3.5888]
+    """
+    if not 0 < shaft_hz < math.inf:
+        raise InputError(f"shaft_hz={shaft_hz}: expected a positive shaft rate")
+    if not (balls >= 1 and 0 < ball_diameter < pitch_diameter and 0 <= contact_degrees <= 90):
+        raise InputError(
+            f"geometry={(balls, ball_diameter, pitch_diameter, contact_degrees)}: expected a ball "
+            "count, a ball diameter below the pitch diameter, and an angle of 0 to 90 degrees"
+        )
+    ratio = ball_diameter / pitch_diameter * math.cos(math.radians(contact_degrees))
+    cage = shaft_hz * (1 - ratio) / 2
+    spin = shaft_hz * pitch_diameter * (1 - ratio**2) / (2 * ball_diameter)
+    return balls * cage, balls * (shaft_hz - cage), cage, spin
+
+
+def fault_amplitudes(
+    x: Tensor, sample_rate: float, fault_hz: Sequence[float], spectrum: Tensor | None = None
+) -> Tensor:
+    """The largest amplitude within one bin of each frequency, ``(..., len(fault_hz))``.
+
+    The bin at 0 Hz never counts: in a short snapshot it lies next to the cage frequency, and it
+    holds the sensor's offset. Pass ``spectrum`` if the amplitude spectrum is at hand.
+
+    >>> fault_amplitudes(torch.tensor([3.0, 0.0, -3.0, 0.0]), 400, [120]).tolist()
+    [3.0]
+    """
+    _check_rate(sample_rate)
+    spectrum = amplitude_spectrum(x) if spectrum is None else spectrum
+    amplitudes = []
+    for hz in fault_hz:
+        if not 0 < hz <= sample_rate / 2:
+            raise InputError(
+                f"fault frequency {hz:g} Hz: sample_rate={sample_rate:g} shows only those above 0 "
+                f"and up to {sample_rate / 2:g} Hz"
+            )
+        at = hz * x.shape[-1] / sample_rate
+        amplitudes.append(spectrum[..., max(1, math.ceil(at - 1)) : math.floor(at) + 2].amax(-1))
+    return torch.stack(amplitudes, -1)
+
+
+def _check_rate(sample_rate: float | None) -> None:
+    if sample_rate is None or not 0 < sample_rate < math.inf:
+        raise InputError(f"sample_rate={sample_rate}: spectral features need a positive rate in Hz")
+
+
+def _magnitude(real: Tensor, imaginary: Tensor) -> Tensor:
+    # Several times faster on a CPU than the complex abs, which guards against overflow.
+    return real.square().addcmul_(imaginary, imaginary).sqrt_()
+
+
+def _shares(spectrum: Tensor) -> Tensor:
+    return spectrum / spectrum.sum(-1, keepdim=True).clamp_min(torch.finfo(spectrum.dtype).tiny)
+
+
+def _entropy(share: Tensor) -> Tensor:
+    return share.clamp_min(torch.finfo(share.dtype).tiny).log_().mul_(share).sum(-1).abs()

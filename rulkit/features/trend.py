@@ -1,0 +1,28 @@
+"""The few features of a snapshot whose trends the forecaster follows."""
+
+from itertools import pairwise
+
+import torch
+from torch import Tensor
+
+from rulkit.features.spectral import amplitude_spectrum
+
+TREND_FEATURES = tuple(f"band{band}_rms" for band in range(6))
+
+
+def trend_features(x: Tensor, sample_rate: float | None = None) -> Tensor:
+    """The RMS in six bands, ``(..., samples) -> (..., 6)``, named by ``TREND_FEATURES``.
+
+    ``band5_rms`` covers the octave below half the sample rate, ``band4_rms`` the octave below that,
+    and so on; ``band0_rms`` covers the rest, without 0 Hz. So the squares add up to the variance,
+    and the rate itself is not needed. A constant snapshot gives exact zeros.
+
+    >>> trend_features(torch.tensor([5.0, -1.0]).repeat(32)).tolist()
+    [0.0, 0.0, 0.0, 0.0, 0.0, 3.0]
+    """
+    samples = x.shape[-1]
+    power = amplitude_spectrum(x - x[..., :1]).square_()
+    power[..., : (samples + 1) // 2] /= 2
+    edges = [0, *(samples >> halvings for halvings in range(len(TREND_FEATURES), 0, -1))]
+    bands = [power[..., low + 1 : high + 1].sum(-1) for low, high in pairwise(edges)]
+    return torch.stack(bands, -1).sqrt()
