@@ -1,0 +1,133 @@
+"""RReliefF feature weights (Robnik-Šikonja and Kononenko)."""
+
+import math
+from numbers import Real
+
+import torch
+from torch import Tensor
+
+from rulkit.devices import batch_size
+from rulkit.errors import InputError, check_count
+from rulkit.selection.neighbours import nearest_neighbours
+
+MAX_ROWS = 100_000
+"""The search takes time m × rows, so m × rows may be this number squared at most."""
+MAX_NEIGHBOURS = 1000
+
+_CACHE_BYTES = 4 << 20
+
+
+def _scale_by_range(v: Tensor) -> Tensor:
+    v = v.detach().double() / 2  # So that the range cannot overflow.
+    low, high = v.amin(0), v.amax(0)
+    return v.sub_(low).div_(torch.where(high > low, high - low, 1))
+
+
+def _rank_weights(k: int, sigma: float | None, device: torch.device) -> Tensor:
+    rank = torch.arange(1, k + 1, dtype=torch.float64, device=device)
+    if sigma is None:
+        return torch.full_like(rank, 1 / k)
+    return ((1 - rank**2) / sigma / sigma).softmax(0)
+
+
+def _check(x: Tensor, y: Tensor, k: int, sigma: float | None, m: int | None) -> None:
+    for name, v in ("x", x), ("y", y):
+        if not isinstance(v, Tensor) or v.is_complex():
+            kind = v.dtype if isinstance(v, Tensor) else type(v).__name__
+            raise InputError(f"{name}: expected a real torch.Tensor, got {kind}")
+    if x.ndim != 2 or y.shape != x.shape[:1]:
+        raise InputError(
+            f"x, y: expected shapes (rows, features) and (rows,), "
+            f"got {tuple(x.shape)} and {tuple(y.shape)}"
+        )
+    if x.device != y.device:
+        raise InputError(f"x, y: expected one device, got {x.device} and {y.device}")
+    rows = len(x)
+    check_count("k", k)
+    if k >= rows:
+        raise InputError(f"k={k}: RReliefF needs k below the number of rows, which is {rows}")
+    if k > MAX_NEIGHBOURS:
+        raise InputError(f"k={k}: RReliefF takes at most {MAX_NEIGHBOURS:,} neighbours")
+    if m is not None:
+        check_count("m", m)
+        if m > rows:
+            raise InputError(f"m={m}: RReliefF cannot sample more than the {rows} rows")
+    if sigma is not None and (not isinstance(sigma, Real) or not 0 < sigma < math.inf):
+        raise InputError(f"sigma={sigma}: expected a positive number, or None for equal weights")
+    if (m or rows) * rows > MAX_ROWS**2:
+        raise InputError(
+            f"x: {rows:,} rows are more than RReliefF's limit of {MAX_ROWS:,}; "
+            f"use fewer rows, or sample at most m={MAX_ROWS**2 // rows} of them"
+        )
+    for name, v in ("x", x), ("y", y[:, None]):
+        if not (finite := v.isfinite()).all():
+            row, column = (~finite).nonzero()[0].tolist()
+            place = f"row {row}, column {column}" if name == "x" else f"row {row}"
+            raise InputError(f"{name}: {place} is {v[row, column].item()}, not a finite number")
+
+
+def rrelieff(
+    x: Tensor,
+    y: Tensor,
+    k: int = 10,
+    *,
+    sigma: float | None = None,
+    m: int | None = None,
+    seed: int = 0,
+) -> Tensor:
+    """Weigh each feature A by how its differences between neighbours go with the target's.
+
+    Features and target are scaled by their ranges. With ΔA and Δy the absolute differences from
+    each of m rows to its k nearest by Manhattan distance, and w a neighbour's weight::
+
+        N_y = Σ w Δy     N_A = Σ w ΔA     N_yA = Σ w Δy ΔA
+        W[A] = N_yA/N_y − (N_A − N_yA)/(m − N_y)
+
+    Of equally distant rows, the earlier is taken. A term over zero is 0, a constant feature has
+    weight 0, and so has every feature if the target is constant.
+
+    Args:
+        x: Features ``(rows, features)``, of up to 100,000 rows unless ``m`` is given.
+        y: The target ``(rows,)``.
+        k: The number of neighbours, below the row count and at most 1,000.
+        sigma: Makes w proportional to exp(−(rank/σ)²), with ranks from 1. By default w is 1/k.
+        m: How many rows to draw without replacement; all by default. Any row can be a neighbour.
+        seed: Seeds that draw, which is the same on every device.
+
+    Returns:
+        Float64 weights ``(features,)`` between −1 and 1, on the device of ``x``.
+
+    >>> x = torch.rand(200, 3, generator=torch.Generator().manual_seed(0))
+    >>> rrelieff(x, x[:, 1] ** 2).argmax().item()
+    1
+    """
+    _check(x, y, k, sigma, m)
+    x, y = _scale_by_range(x), _scale_by_range(y)
+    weights = x.new_zeros(x.shape[1])
+    varying = x.any(0) & y.any()
+    x = x[:, varying].contiguous()
+    if not x.numel():
+        return weights
+    wanted = torch.full((len(x),), m is None, device="cpu")
+    if m is not None:
+        generator = torch.Generator("cpu").manual_seed(seed)
+        wanted[torch.randperm(len(x), generator=generator, device="cpu")[:m]] = True
+    with torch.autocast(x.device.type, enabled=False):  # It would break the search's bounds.
+        found = _weigh(x, y, _rank_weights(k, sigma, x.device), wanted.to(x.device))
+    return weights.masked_scatter_(varying, found)
+
+
+def _weigh(x: Tensor, y: Tensor, w: Tensor, wanted: Tensor) -> Tensor:
+    k = len(w)
+    # Row 0 sums w Δy and row 1 sums w (1 − Δy): N_yA over N_y, and N_A − N_yA over m − N_y.
+    above, below = x.new_zeros(2, x.shape[1]), x.new_zeros(2, 1)
+    size = batch_size(x.device, 2 * k * x[0].nbytes, _CACHE_BYTES)
+    for block, neighbours in nearest_neighbours(x, k, wanted):
+        for rows, near in zip(block.split(size), neighbours.split(size), strict=True):
+            delta_y = (y[near] - y[rows, None]).abs_()
+            delta_a = x.index_select(0, near.flatten()).unflatten(0, near.shape)
+            shares = (torch.stack([delta_y, 1 - delta_y]) * w).flatten(1)
+            above.addmm_(shares, delta_a.sub_(x[rows, None]).abs_().flatten(0, 1))
+            below += shares.sum(1, keepdim=True)
+    different, alike = torch.where(below > 0, above / below, 0)
+    return different - alike
