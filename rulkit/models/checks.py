@@ -1,0 +1,23 @@
+"""Checks of the tensors that a model is given."""
+
+from torch import Tensor
+
+from rulkit.errors import InputError
+
+
+def check_inputs(name: str, x: Tensor, features: int) -> None:
+    if x.shape[-1:] != (features,):
+        raise InputError(f"{name}: expected {features} features, got shape {tuple(x.shape)}")
+    # A finite sum settles it in one pass, with no temporary.
+    if not (x.sum().isfinite() or x.isfinite().all()):
+        raise InputError(f"{name} holds NaN or infinity")
+
+
+def check_rows(name: str, x: Tensor, y: Tensor, features: int | None = None) -> None:
+    if x.ndim != 2 or y.shape != x.shape[:1] or not x.numel():
+        raise InputError(
+            f"{name} and its target must be (rows, features) and (rows,), and not empty; "
+            f"got {tuple(x.shape)} and {tuple(y.shape)}"
+        )
+    check_inputs(name, x, features or x.shape[1])
+    check_inputs(f"{name}'s target", y, len(x))

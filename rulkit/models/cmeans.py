@@ -1,0 +1,85 @@
+"""Fuzzy c-means clustering (Bezdek, 1981)."""
+
+from typing import Self
+
+import torch
+from torch import Tensor, nn
+
+from rulkit.errors import InputError
+
+_STEPS_PER_CHECK = 5
+"""Testing for convergence waits for a GPU, so it is not done at every step."""
+
+
+class FuzzyCMeans(nn.Module):
+    """Minimise Σ uᵐ d² over the ``centres`` and memberships u, with m the ``fuzziness``.
+
+    It alternates centre = Σ uᵐ x/Σ uᵐ and u ∝ d^(−2/(m − 1)) until no membership moves by more
+    than ``tolerance``. Calling it maps ``(rows, features)`` to memberships ``(rows, clusters)``.
+
+    >>> x = torch.tensor([[0.0], [1.0], [9.0], [10.0]])
+    >>> FuzzyCMeans(2).fit(x).centres.round(decimals=1).flatten().sort().values.tolist()
+    [0.5, 9.5]
+    """
+
+    centres: Tensor
+
+    def __init__(
+        self,
+        clusters: int = 3,
+        fuzziness: float = 2.0,
+        tolerance: float = 1e-5,
+        max_steps: int = 300,
+        seed: int = 0,
+    ) -> None:
+        super().__init__()
+        if clusters < 1 or not fuzziness > 1:
+            raise InputError(
+                f"clusters={clusters}, fuzziness={fuzziness}: expected at least 1, and above 1"
+            )
+        self.clusters, self.fuzziness, self.seed = clusters, fuzziness, seed
+        self.tolerance, self.max_steps = tolerance, max_steps
+        self.register_buffer("centres", None)
+
+    @torch.no_grad()
+    def fit(self, x: Tensor, start: Tensor | None = None) -> Self:
+        """Cluster the rows, from the memberships ``start`` or else from random ones."""
+        if x.ndim != 2 or len(x) < self.clusters or not x.isfinite().all():
+            raise InputError(
+                f"x: expected finite (rows, features) with at least {self.clusters} rows, "
+                f"got shape {tuple(x.shape)}"
+            )
+        if start is None:
+            generator = torch.Generator("cpu").manual_seed(self.seed)
+            start = torch.rand(len(x), self.clusters, generator=generator, device="cpu")
+        mean = x.mean(0, dtype=torch.float64)
+        centred = x - mean
+        norms = centred.square().sum(1)
+        memberships = (start / start.sum(1, keepdim=True)).T.to(centred)
+        for step in range(1, max(1, self.max_steps) + 1):
+            weights = memberships**self.fuzziness
+            centres = weights @ centred / weights.sum(1, keepdim=True).clamp_min(1e-300)
+            previous, memberships = memberships, self._memberships(centred, norms, centres)
+            if (
+                not step % _STEPS_PER_CHECK
+                and (memberships - previous).abs().max() < self.tolerance
+            ):
+                break
+        self.centres = (centres + mean).to(x)
+        return self
+
+    def forward(self, x: Tensor) -> Tensor:
+        mean = self.centres.mean(0, dtype=torch.float64)
+        centred = x - mean
+        return self._memberships(centred, centred.square().sum(1), self.centres - mean).T.to(x)
+
+    def objective(self, x: Tensor) -> Tensor:
+        """Σ uᵐ d² over these rows."""
+        return (self(x) ** self.fuzziness * torch.cdist(x, self.centres).square()).sum()
+
+    def _memberships(self, x: Tensor, norms: Tensor, centres: Tensor) -> Tensor:
+        """``(clusters, rows)``. Distances over the nearest one cannot overflow at any power."""
+        squared = torch.addmm(norms + centres.square().sum(1, keepdim=True), centres, x.T, alpha=-2)
+        squared = squared.clamp_min(1e-300)
+        closeness = (squared.amin(0) / squared) ** (1 / (self.fuzziness - 1))
+        return closeness / closeness.sum(0)

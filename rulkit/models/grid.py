@@ -1,0 +1,31 @@
+"""The contract that makes the ELM, the SVR and the MLP interchangeable."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple, Protocol
+
+from torch import Tensor, nn
+
+
+class Fold(NamedTuple):
+    """One training set, and the validation sets ``(x, y)`` that share it."""
+
+    x: Tensor
+    y: Tensor
+    validation: Sequence[tuple[Tensor, Tensor]]
+
+
+class Grid(Protocol):
+    """A regressor's two-dimensional search space."""
+
+    @property
+    def axes(self) -> dict[str, Sequence[Any]]:
+        """The two parameters, named as in the regressor's constructor, and their values."""
+
+    def search(self, folds: Iterable[Fold], seed: int) -> Iterator[Tensor]:
+        """Yield each fold's RMSE, ``(validation sets, *axes)``.
+
+        A validation set's scores depend on its fold's training set and on itself alone.
+        """
+
+    def fit(self, x: Tensor, y: Tensor, point: dict[str, Any], seed: int) -> nn.Module:
+        """Return the regressor fitted at one point of the grid."""

@@ -1,0 +1,171 @@
+"""A back-propagation network with one sigmoid hidden layer, and its search over widths."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+import torch
+from torch import Tensor, nn
+
+from rulkit.errors import InputError, check_count
+from rulkit.models.grid import Fold
+from rulkit.models.mlp_batch import Weights
+
+MAX_UNITS = 100_000
+"""The most hidden units trained at once, summed over the widths."""
+
+
+def _check_settings(widths: Sequence[int], epochs: int, lr: float) -> None:
+    for width in widths:
+        check_count("hidden", width)
+    if sum(widths) > MAX_UNITS:
+        raise InputError(f"hidden: {sum(widths):,} units in all, but the limit is {MAX_UNITS:,}")
+    check_count("epochs", epochs)
+    if not isinstance(lr, int | float) or not 0 < lr < math.inf:
+        raise InputError(f"lr={lr!r}: expected a positive number")
+
+
+def _check_rows(name: str, x: Tensor, features: int | None = None) -> None:
+    if not isinstance(x, Tensor) or x.dtype not in (torch.float32, torch.float64):
+        kind = x.dtype if isinstance(x, Tensor) else type(x).__name__
+        raise InputError(f"{name}: expected a float32 or float64 tensor, got {kind}")
+    if features is not None and x.shape[-1:] != (features,):
+        raise InputError(f"{name}: expected {features} features, got shape {tuple(x.shape)}")
+
+
+def _check_fold(fold: Fold) -> None:
+    finite = {}
+    for index, (x, y) in enumerate([(fold.x, fold.y), *fold.validation]):
+        prefix = f"validation set {index - 1}: " if index else ""
+        _check_rows(f"{prefix}x", x, fold.x.shape[1] if index else None)
+        _check_rows(f"{prefix}y", y)
+        if x.ndim != 2 or y.shape != x.shape[:1] or not x.numel():
+            raise InputError(
+                f"{prefix}x and y: expected shapes (rows, features) and (rows,), not empty, "
+                f"got {tuple(x.shape)} and {tuple(y.shape)}"
+            )
+        if not x.device == y.device == fold.x.device:
+            raise InputError(f"{prefix}x and y: expected both on {fold.x.device}")
+        finite[f"{prefix}x"] = x.float().isfinite().all()
+        finite[f"{prefix}y"] = y.float().isfinite().all()
+    for name, good in zip(finite, torch.stack(list(finite.values())).tolist(), strict=True):
+        if not good:
+            raise InputError(f"{name}: has NaN, infinity or a value too large for float32")
+
+
+class MLP(nn.Module):
+    """ŷ = sigmoid(xW + b)·v + c, trained by full-batch Adam on the squared error.
+
+    ``x`` is ``(rows, features)`` and ``y`` is ``(rows,)``, both scaled to about [0, 1]. Training is
+    in float32. Prediction takes ``(..., features)`` and answers in its input's dtype.
+
+    >>> x = torch.linspace(0, 1, 50)[:, None]
+    >>> model = MLP(hidden=5, epochs=500).fit(x, x[:, 0] ** 2)
+    >>> round(model(torch.tensor([[0.7]])).item(), 1)
+    0.5
+    """
+
+    hidden_weight: Tensor
+    hidden_bias: Tensor
+    output_weight: Tensor
+    output_bias: Tensor
+
+    def __init__(
+        self, hidden: int = 20, epochs: int = 10_000, lr: float = 0.01, seed: int = 0
+    ) -> None:
+        super().__init__()
+        _check_settings([hidden], epochs, lr)
+        self.hidden, self.epochs, self.lr, self.seed = hidden, epochs, lr, seed
+        for name in Weights._fields:
+            self.register_buffer(name, None)
+
+    def fit(
+        self,
+        x: Tensor,
+        y: Tensor,
+        trainer: Mapping[str, Any] | None = None,
+        checkpoint_dir: str | Path | None = None,
+    ) -> Self:
+        """Train for exactly ``epochs``. The last two arguments are as in :class:`MLPGrid`."""
+        _check_fold(fold := Fold(x, y, []))
+        from rulkit.models.mlp_lightning import Recipe, train
+
+        recipe = Recipe([self.hidden], [self.epochs], None, self.lr, self.seed)
+        (result,) = train([fold], recipe, trainer or {}, checkpoint_dir)
+        for name, values in result.weights._asdict().items():
+            setattr(self, name, values.clone(memory_format=torch.contiguous_format))
+        return self
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self.hidden_weight is None:
+            raise InputError("the MLP is not fitted; call fit(x, y) first")
+        _check_rows("x", x, len(self.hidden_weight))
+        activations = torch.sigmoid(x @ self.hidden_weight.to(x) + self.hidden_bias.to(x))
+        return activations @ self.output_weight.to(x) + self.output_bias.to(x)
+
+
+@dataclass(frozen=True)
+class MLPGrid:
+    """Widths by stopping epochs. One training per fold scores them all.
+
+    >>> x = torch.linspace(0, 1, 50)[:, None]
+    >>> grid = MLPGrid(hidden=[5, 10], epochs=30)
+    >>> grid.axes
+    {'hidden': [5, 10], 'epochs': [10, 20, 30]}
+    >>> next(grid.search([Fold(x[::2], x[::2, 0], [(x[1::2], x[1::2, 0])])], seed=0)).shape
+    torch.Size([1, 2, 3])
+    """
+
+    hidden: Sequence[int] = field(default_factory=lambda: list(range(5, 31)))
+    epochs: int = 10_000
+    """The limit."""
+    patience: int | None = 1000
+    """A validation set keeps its latest scores once no width has beaten its best RMSE for this
+    many epochs, and a fold stops when all its sets do. None scores the last epoch only."""
+    lr: float = 0.01
+    trainer: Mapping[str, Any] = field(default_factory=dict)
+    """Keyword arguments of Lightning's ``Trainer``."""
+    checkpoint_dir: str | None = None
+    """Where unfinished trainings are kept, so that the same call resumes them."""
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.hidden, Sequence) or not self.hidden:
+            raise InputError(f"hidden={self.hidden!r}: expected a list of widths, such as [5, 10]")
+        if not isinstance(self.trainer, Mapping):
+            raise InputError(f"trainer={self.trainer!r}: expected Trainer arguments by name")
+        _check_settings(self.hidden, self.epochs, self.lr)
+        if self.patience is not None:
+            check_count("patience", self.patience)
+        # Ranges and Hydra's containers become plain JSON values, which can be saved.
+        object.__setattr__(self, "hidden", list(self.hidden))
+        object.__setattr__(self, "trainer", dict(self.trainer))
+
+    @property
+    def axes(self) -> dict[str, Sequence[Any]]:
+        """Validation is scored every 10 epochs up to 100, then every 100, and at the limit."""
+        early = [*range(10, min(100, self.epochs), 10), *range(100, self.epochs, 100)]
+        return {"hidden": self.hidden, "epochs": [*(early if self.patience else []), self.epochs]}
+
+    def search(self, folds: Iterable[Fold], seed: int) -> Iterator[Tensor]:
+        """Yield each fold's RMSE, ``(validation sets, widths, epochs)``, once all are trained."""
+        folds = list(folds)
+        for fold in folds:
+            _check_fold(fold)
+        from rulkit.models.mlp_lightning import Recipe, train
+
+        widths, epochs = map(list, self.axes.values())
+        recipe = Recipe(widths, epochs, self.patience, self.lr, seed)
+        scored = [fold for fold in folds if fold.validation]
+        results = iter(train(scored, recipe, self.trainer, self.checkpoint_dir))
+        for x, _, validation in folds:
+            if validation:
+                yield next(results).scores.to(x)
+            else:
+                yield x.new_empty(0, len(widths), len(epochs))
+
+    def fit(self, x: Tensor, y: Tensor, point: dict[str, Any], seed: int) -> MLP:
+        """Train the network that :meth:`search` scored at ``point``, without validation."""
+        model = MLP(point["hidden"], point["epochs"], self.lr, seed)
+        return model.fit(x, y, self.trainer, self.checkpoint_dir)

@@ -1,0 +1,51 @@
+"""Principal component analysis."""
+
+from typing import Self
+
+import torch
+from torch import Tensor, nn
+
+from rulkit.errors import InputError
+
+
+class PCA(nn.Module):
+    """Project ``(rows, features)`` on the fewest principal axes that hold ``variance`` of it.
+
+    The rows of ``components`` are the axes, each with its largest entry positive, and
+    ``explained`` holds their shares of the variance. At least ``least`` axes are kept.
+
+    >>> x = torch.tensor([[0.0, 0.0], [3.0, 4.0], [6.0, 8.0]])
+    >>> PCA().fit(x)(x).round().tolist()
+    [[-5.0], [0.0], [5.0]]
+    """
+
+    mean: Tensor
+    components: Tensor
+    explained: Tensor
+
+    def __init__(self, variance: float = 0.98, least: int = 1) -> None:
+        super().__init__()
+        if not 0 < variance <= 1:
+            raise InputError(f"variance={variance}: expected a share above 0 and at most 1")
+        self.variance, self.least = variance, least
+        for name in ("mean", "components", "explained"):
+            self.register_buffer(name, None)
+
+    @torch.no_grad()
+    def fit(self, x: Tensor) -> Self:
+        if x.ndim != 2 or not x.numel() or not x.isfinite().all():
+            raise InputError(f"x: expected finite (rows, features), got shape {tuple(x.shape)}")
+        mean = x.mean(0, dtype=torch.float64)
+        centred = x - mean
+        # The scatter matrix has the same axes, and is far smaller when there are many rows.
+        tall = len(x) > x.shape[1]
+        _, spread, axes = torch.linalg.svd(centred.T @ centred if tall else centred, False)
+        spread = spread if tall else spread.square()
+        shares = (spread / spread.sum()).nan_to_num(0)
+        kept = max(self.least, int((spread.cumsum(0) < self.variance * spread.sum()).sum()) + 1)
+        axes = axes[:kept] * axes[:kept].gather(1, axes[:kept].abs().argmax(1, keepdim=True)).sign()
+        self.mean, self.components, self.explained = (v.to(x) for v in (mean, axes, shares[:kept]))
+        return self
+
+    def forward(self, x: Tensor) -> Tensor:
+        return (x - self.mean) @ self.components.T
