@@ -1,0 +1,100 @@
+"""Telling a recording's vibration channels from the clocks and counters beside them."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from rulkit.data.cells import INDEX_NAME, LABEL_NAME, TIME_NAME, key
+from rulkit.data.formats import MAX_COLUMNS, Recording
+from rulkit.data.settings import some
+from rulkit.errors import InputError
+
+_CLOCK_PART = re.compile(r"hours?|min|minutes?|secs?|(milli|micro|[uμ]_?)?seconds?")
+
+
+def pick_channels(
+    wanted: Sequence[int | str] | None, recording: Recording, path: Path
+) -> tuple[list[int], np.ndarray]:
+    """Return the channels' positions among the columns, and their ``(channels, samples)``.
+
+    ``wanted`` holds column names, or positions from 1. Without it, every column of numbers is
+    a channel, unless its name or its values mark it as a time, an index or a label.
+    """
+    if wanted:
+        columns = [column for item in wanted for column in _find(recording, item, path)]
+        if len(set(columns)) < len(columns):
+            raise InputError(f"{path}: the columns {some(wanted)} name one column twice")
+        return columns, recording.take(columns)
+    names = [key(name) for name in recording.names] or [""] * len(recording.numeric)
+    others = TIME_NAME, INDEX_NAME, LABEL_NAME, _CLOCK_PART
+    columns = [
+        column
+        for column, name in enumerate(names)
+        if recording.numeric[column] and not any(other.fullmatch(name) for other in others)
+    ]
+    if len(columns) > MAX_COLUMNS:
+        raise InputError(f"{path}: has {len(columns)} channels; pick some with data.columns")
+    if columns:
+        values = recording.take(columns)
+        counting = np.array([_counts_up(column) for column in values])
+        if len(columns) > 4 and counting[3] and _is_time_of_day(values[:3]):
+            counting[:3] = True
+        if not counting.all():
+            return [columns[i] for i in np.flatnonzero(~counting)], values[~counting]
+    raise InputError(
+        f"{path}: every column looks like a time, an index or text; name the channels with"
+        " data.columns"
+    )
+
+
+def _find(recording: Recording, item: int | str, path: Path) -> list[int]:
+    count, names = len(recording.numeric), [key(name) for name in recording.names]
+    if isinstance(item, int):
+        if not 1 <= item <= count:
+            raise InputError(f"{path}: has columns 1 to {count}, so no column {item}")
+        columns = [item - 1]
+    else:
+        parts = [key(item)] if key(item) in names else [key(part) for part in item.split()]
+        if not parts or any(names.count(part) != 1 for part in parts):
+            has = f"its columns are {some(recording.names)}" if names else "it has no header"
+            raise InputError(f"{path}: needs one column named {item!r}, but {has}")
+        columns = [names.index(part) for part in parts]
+    for column in columns:
+        if not recording.numeric[column]:
+            raise InputError(f"{path}: column {column + 1} does not hold numbers")
+    return columns
+
+
+def _counts_up(column: np.ndarray) -> bool:
+    """Whether a column rises as a clock does, even a coarse or wrapping one. Vibration cannot."""
+    steps = np.diff(column)
+    ups, downs = np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
+    if len(steps) < 16:  # So few values may rise by chance, but not evenly.
+        return ups == len(steps) > 1 and bool(np.allclose(steps, steps[0], rtol=0.1, atol=0))
+    return bool(ups > 1 and 100 * downs < ups)
+
+
+def _is_time_of_day(columns: np.ndarray) -> bool:
+    """Whether these are the hour, the minute and the second."""
+    return bool(((columns % 1 == 0) & (columns >= 0) & (columns <= [[24], [60], [60]])).all())
+
+
+def implied_rates(recording: Recording) -> list[float]:
+    """The sample rates that the file allows, the likeliest first; empty if it does not tell."""
+    if recording.sample_rate is not None:
+        return [recording.sample_rate]
+    names = [key(name) for name in recording.names] or [""] * len(recording.numeric)
+    for column, name in enumerate(names[:MAX_COLUMNS]):
+        maybe_time = not name or TIME_NAME.fullmatch(name) or re.search("time|zeit|x_value", name)
+        if recording.numeric[column] and maybe_time:
+            steps = np.diff(recording.take([column])[0])
+            if len(steps) <= 16 or steps.min() < 0:
+                continue
+            # Rounded times give a rate if they tick often. Steps of one are an index.
+            even = steps.max() < 3 * steps.min()
+            if even or (np.count_nonzero(steps) > 100 and steps.max() < steps.sum() / 100):
+                step = float(steps.mean())
+                return [] if step == 1 else [unit / step for unit in (1, 1e3, 1e6, 1e9)]
+    return []

@@ -1,0 +1,160 @@
+"""The PRONOSTIA (FEMTO) data set of the IEEE PHM 2012 challenge (Nectoux and others, 2012)."""
+
+import logging
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from rulkit.data.disk import bearing_folders, entries
+from rulkit.data.published import Published, by_name
+from rulkit.data.run import Run
+from rulkit.data.settings import check_name, chosen, existing, make_plain, some
+from rulkit.errors import InputError
+from rulkit.files import cache_folder
+
+log = logging.getLogger(__name__)
+
+URL = (
+    "https://github.com/Lucky-Loek/ieee-phm-2012-data-challenge-dataset"
+    "/archive/129d43e0aa71e1da992bb4c0f69d54fd990c58cf.zip"
+)
+WHOLE_LIFE_FILES = 24_889
+"""The archive's snapshots outside ``Test_set``."""
+
+OFFICIAL_RUL_S = {
+    "Bearing1_3": 5730.0,
+    "Bearing1_4": 339.0,  # The files give 2,890 s, but the challenge was scored against this.
+    "Bearing1_5": 1610.0,
+    "Bearing1_6": 1460.0,
+    "Bearing1_7": 7570.0,
+    "Bearing2_3": 7530.0,
+    "Bearing2_4": 1390.0,
+    "Bearing2_5": 3090.0,
+    "Bearing2_6": 1290.0,
+    "Bearing2_7": 580.0,
+    "Bearing3_3": 820.0,
+}
+"""The remaining life at the last file in ``Test_set``."""
+
+_TEST_SET_LENGTHS = {
+    "Bearing1_3": 1802,
+    "Bearing1_4": 1139,
+    "Bearing2_3": 1202,
+    "Bearing2_6": 572,
+    "Bearing3_3": 352,
+}
+
+PRONOSTIA = Published(
+    title="PRONOSTIA",
+    file_pattern=re.compile(r"acc_(\d+)\.csv", re.IGNORECASE),
+    file_format="acc_{:05d}.csv",
+    width=6,
+    samples=2560,
+    interval_s=10.0,  # The files' own clock jumps, so age comes from their numbers.
+    shaft_hz={"1": 30.0, "2": 27.5, "3": 25.0},
+    geometry=(13.0, 3.5, 25.6, 0.0),
+    lengths={
+        "Bearing1_1": 2803,
+        "Bearing1_2": 871,
+        "Bearing1_3": 2375,
+        "Bearing1_4": 1428,
+        "Bearing2_1": 911,
+        "Bearing2_2": 797,
+        "Bearing2_3": 1955,
+        "Bearing2_6": 701,
+        "Bearing3_1": 515,
+        "Bearing3_2": 1637,
+        "Bearing3_3": 434,
+    },
+)
+
+
+@dataclass(frozen=True)
+class Pronostia:
+    """The PRONOSTIA bearings at or below ``root``: all of them, or those named in ``bearings``.
+
+    Without ``root``, the data set is downloaded from ``url`` into ``cache_dir``, once. A bearing
+    is read from ``Test_set`` only if its whole life is absent, and is then censored.
+    """
+
+    root: str | None = None
+    cache_dir: str | None = None
+    bearings: list[str] | None = None
+    url: str = URL
+
+    def __post_init__(self) -> None:
+        make_plain(self, texts=["root", "cache_dir", "url"], lists=["bearings"])
+
+    def names(self) -> list[str]:
+        root = self._root()
+        return chosen(list(by_name(PRONOSTIA.find(root))), self.bearings, root)
+
+    def open(self, name: str) -> Run:
+        root = self._root()
+        folders = by_name(PRONOSTIA.find(root))
+        check_name(name, folders, root)
+        whole = [folder for folder in folders[name] if not _lies_in(folder, "test_set")]
+        if not whole:
+            log.warning("%s is only in Test_set, which cuts lives short, so it is censored", name)
+        return PRONOSTIA.open(whole or folders[name], failed=bool(whole))
+
+    def challenge(self) -> tuple[list[Run], list[Run], dict[str, float]]:
+        """Return the runs of ``Learning_set``, those of ``Test_set``, and the latter's RUL in s.
+
+        ``Full_Test_Set`` is not even listed.
+        """
+        root = self._root()
+        folders = PRONOSTIA.find(root, skip=lambda path: _is_named(path, "full_test_set"))
+        names = chosen(list(by_name(folders)), self.bearings, root)
+
+        def runs(subset: str, failed: bool) -> list[Run]:
+            found = by_name([folder for folder in folders if _lies_in(folder, subset.lower())])
+            if not (present := [name for name in names if name in found]):
+                among = f" among data.bearings={some(self.bearings)}" if self.bearings else ""
+                raise InputError(f"{root}: the challenge needs a bearing in {subset}{among}")
+            return [PRONOSTIA.open(found[name], failed) for name in present]
+
+        learning, test = runs("Learning_set", failed=True), runs("Test_set", failed=False)
+        for run in test:
+            name, length = run.bearing.name, len(run.age_s)
+            check_name(name, OFFICIAL_RUL_S, f"{root}: the challenge's table for Test_set")
+            if any(other.bearing.name == name for other in learning):
+                raise InputError(f"{root}: {name} is in both Learning_set and Test_set")
+            if length != (official := _TEST_SET_LENGTHS.get(name, length)):
+                raise InputError(
+                    f"{root}: Test_set/{name} has {length} files, but its official RUL counts"
+                    f" from file {official}"
+                )
+        return learning, test, {run.bearing.name: OFFICIAL_RUL_S[run.bearing.name] for run in test}
+
+    def _root(self) -> Path:
+        if self.root is not None:
+            return existing(self.root)
+        folder = cache_folder(self.cache_dir) / "pronostia"
+        if not folder.is_dir():
+            from rulkit.data.download import download_zip  # Its imports are slow.
+
+            download_zip(self.url, folder, self._check_complete)
+        return folder
+
+    def _check_complete(self, unpacked: Path) -> None:
+        is_snapshot = PRONOSTIA.file_pattern.fullmatch
+        count = sum(
+            bool(is_snapshot(entry.name))
+            for folder in bearing_folders(unpacked, is_snapshot)
+            if not _lies_in(folder, "test_set")
+            for entry in entries(folder)
+        )
+        if count != WHOLE_LIFE_FILES:
+            raise InputError(
+                f"{self.url}: the archive is incomplete: it has {count:,} acc_ files outside"
+                f" Test_set, not {WHOLE_LIFE_FILES:,}. Pass data.root=FOLDER to use your own copy"
+            )
+
+
+def _is_named(folder: Path, subset: str) -> bool:
+    return re.sub(r"[ -]", "_", folder.name.lower()) == subset
+
+
+def _lies_in(folder: Path, subset: str) -> bool:
+    return _is_named(folder.parent, subset) or _is_named(folder.resolve().parent, subset)

@@ -1,0 +1,102 @@
+"""Checks of a source's fields, which users type as the keys ``data.*``."""
+
+import math
+import os
+from collections.abc import Collection, Iterable, Sequence
+from numbers import Real
+from pathlib import Path
+from typing import Any
+
+from rulkit.errors import InputError, check_count
+
+_DECIMAL_SIGNS = {"point": ".", ".": ".", "comma": ",", ",": ","}
+
+
+def check_whole(source: Any, **least: int) -> None:
+    """Require each field to be an integer, no smaller than the value given for it."""
+    for key, bound in least.items():
+        check_count(f"data.{key}", getattr(source, key), bound)
+
+
+def is_positive(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool) and 0 < float(value) < math.inf
+
+
+def check_positive(source: Any, *keys: str, optional: bool = False) -> None:
+    for key in keys:
+        value = getattr(source, key)
+        if not is_positive(value) and not (optional and value is None):
+            raise InputError(f"data.{key}={value}: expected a positive number")
+
+
+def check_name(name: str, names: Collection[str], where: object) -> None:
+    if name not in names:
+        raise InputError(f"{where} has no bearing {name}; it has {some(names)}")
+
+
+def make_plain(source: Any, texts: Iterable[str] = (), lists: Iterable[str] = ()) -> None:
+    """Turn paths into strings, and Hydra's lists and lone values into lists, as JSON needs."""
+    for key in texts:
+        if (value := getattr(source, key)) is not None:
+            object.__setattr__(source, key, str(value))
+    for key in lists:
+        if (value := getattr(source, key)) is not None:
+            many = isinstance(value, Iterable) and not isinstance(value, str)
+            object.__setattr__(source, key, list(value) if many else [value])
+
+
+def existing(root: str | None) -> Path:
+    """Return the absolute path. Links are kept, because a link's own name names its bearing."""
+    if not root:
+        raise InputError("data.root is not set: give the path of the recordings")
+    path = Path(os.path.abspath(os.path.expanduser(root)))  # noqa: PTH100, PTH111
+    if not os.path.exists(path):  # noqa: PTH110
+        raise InputError(f"{path}: no such file or folder")
+    return path
+
+
+def some(items: Collection[object], limit: int = 8) -> str:
+    """List the first few items, for a message.
+
+    >>> some(range(5), limit=2)
+    '0, 1 and 3 more'
+    """
+    shown = ", ".join(map(str, list(items)[:limit]))
+    return f"{shown} and {len(items) - limit} more" if len(items) > limit else shown
+
+
+def check_geometry(geometry: Sequence[float] | None) -> None:
+    if geometry is None:
+        return
+    count, ball, pitch, angle = [*geometry, 0, 0, 0, 0][:4]
+    sized = len(geometry) in (3, 4) and all(map(is_positive, (count, ball, pitch)))
+    if not (
+        sized and count % 1 == 0 and ball < pitch and isinstance(angle, Real) and 0 <= angle <= 90
+    ):
+        raise InputError(
+            f"data.geometry={geometry}: expected [ball count, ball diameter, pitch diameter,"
+            " contact angle in degrees], such as [8,7.92,34.55,0]"
+        )
+
+
+def check_spelling(decimal: str | None, day_first: bool | None) -> None:
+    if decimal not in (None, *_DECIMAL_SIGNS):
+        raise InputError(f"data.decimal={decimal}: expected point or comma")
+    if not isinstance(day_first, bool | None):
+        raise InputError(f"data.day_first={day_first}: expected true or false")
+
+
+def decimal_sign(decimal: str | None) -> str | None:
+    return _DECIMAL_SIGNS[decimal] if decimal else None
+
+
+def chosen(names: Sequence[str], wanted: Sequence[str] | None, root: Path) -> list[str]:
+    """Apply ``data.bearings``."""
+    if wanted is None:
+        return list(names)
+    if not wanted:
+        raise InputError(f"data.bearings is empty; {root} has {some(names)}")
+    picked = [str(name) for name in wanted]
+    for name in picked:
+        check_name(name, names, f"data.bearings: {root}")
+    return [name for name in names if name in picked]

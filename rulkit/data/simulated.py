@@ -1,0 +1,174 @@
+"""Simulated run-to-failure bearings, for demonstrations and tests. Never evidence of accuracy."""
+
+import csv
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from rulkit.data.run import Bearing, Run
+from rulkit.data.settings import check_name, check_positive, check_whole
+from rulkit.errors import InputError
+
+GEOMETRY = (9.0, 7.94, 39.04, 0.0)
+"""A 6205 deep-groove ball bearing."""
+
+
+@dataclass(frozen=True)
+class _Fate:
+    """What is drawn once per bearing."""
+
+    key: tuple[int, ...]
+    life: int
+    onset: float
+    """The life fraction at which a spall opens."""
+    severity: float
+    noise: float
+    shaft_hz: float
+    inner_race: bool
+    resonance: float
+    """In cycles per sample."""
+
+
+@dataclass(frozen=True)
+class Simulated:
+    """Bearings whose spalled race strikes the balls and rings a resonance, over noise.
+
+    The noise falls during run-in and creeps up with wear. Every third bearing fails abruptly,
+    in the last tenth of its life; the others degrade from about mid-life.
+
+    >>> source = Simulated(conditions=1, bearings_per_condition=2, samples=256)
+    >>> source.names()
+    ['simulated1_1', 'simulated1_2']
+    >>> source.open("simulated1_1").read([0, 5, 9]).shape
+    (3, 2, 256)
+    """
+
+    seed: int = 0
+    conditions: int = 2
+    bearings_per_condition: int = 3
+    min_snapshots: int = 100
+    max_snapshots: int = 300
+    samples: int = 2560
+    channels: int = 2
+    sample_rate: float = 25600.0
+    interval_s: float = 600.0
+
+    def __post_init__(self) -> None:
+        check_whole(self, seed=0, conditions=1, bearings_per_condition=1, min_snapshots=2)
+        check_whole(self, max_snapshots=self.min_snapshots, samples=16, channels=1)
+        check_positive(self, "sample_rate", "interval_s")
+
+    def names(self) -> list[str]:
+        return [
+            f"simulated{condition + 1}_{number + 1}"
+            for condition in range(self.conditions)
+            for number in range(self.bearings_per_condition)
+        ]
+
+    def open(self, name: str) -> Run:
+        names = self.names()
+        check_name(name, names, "the simulator")
+        condition, number = divmod(names.index(name), self.bearings_per_condition)
+        fate = self._fate(condition, number)
+
+        def read(indices: Sequence[int]) -> np.ndarray:
+            snapshots = np.empty((len(indices), self.channels, self.samples), np.float32)
+            for row, index in enumerate(indices):
+                snapshots[row] = self._snapshot(fate, range(fate.life)[index])
+            return snapshots
+
+        bearing = Bearing(name, str(condition + 1), True, self.sample_rate, fate.shaft_hz, GEOMETRY)
+        age_s = np.arange(1.0, fate.life + 1) * self.interval_s
+        # Cached features must not outlive an edit of the simulator.
+        stamp = str(Path(__file__).stat().st_mtime_ns)
+        return Run(
+            bearing, age_s, f"{self} {name}", [f"{i} {stamp}" for i in range(fate.life)], read
+        )
+
+    def _fate(self, condition: int, number: int) -> _Fate:
+        key = (self.seed, condition, number)
+        random = np.random.default_rng([*key, 0])
+        abrupt = (condition + number) % 3 == 2
+        return _Fate(
+            key=key,
+            life=int(random.integers(self.min_snapshots, self.max_snapshots, endpoint=True)),
+            onset=random.uniform(0.9, 0.94) if abrupt else random.uniform(0.35, 0.65),
+            severity=random.uniform(7, 11),
+            noise=random.uniform(0.27, 0.33) * (1 + 0.1 * condition),
+            shaft_hz=30 / (1 + 0.2 * condition),
+            inner_race=number % 2 == 1,
+            resonance=random.uniform(0.12, 0.18),
+        )
+
+    def _snapshot(self, fate: _Fate, index: int) -> np.ndarray:
+        random = np.random.default_rng([*fate.key, index + 1])
+        fraction = (index + 1) / fate.life
+        spall = max(0.0, (fraction - fate.onset) / (1 - fate.onset))
+        damage = math.expm1(2.5 * spall) / math.expm1(2.5)
+        run_in = 0.3 * math.exp(-index / (0.05 * self.min_snapshots))
+        level = fate.noise * (1 + run_in + 0.25 * fraction + 1.5 * damage)
+        level *= random.lognormal(0, 0.03)
+        noise = level * random.standard_normal((self.channels, self.samples))
+        turns = fate.shaft_hz * np.arange(self.samples) / self.sample_rate + random.random()
+        shaft = 0.08 * np.sin(2 * np.pi * turns) + 0.03 * np.sin(4 * np.pi * turns)
+        ringing = fate.severity * damage * self._ringing(fate, turns, random)
+        return noise + np.outer(0.7 ** np.arange(self.channels), shaft + ringing)
+
+    def _ringing(self, fate: _Fate, turns: np.ndarray, random: np.random.Generator) -> np.ndarray:
+        """Impacts at the race's ball-pass frequency, convolved with a damped sinusoid."""
+        balls, ball, pitch, _ = GEOMETRY
+        ball_pass = balls / 2 * (1 + (ball if fate.inner_race else -ball) / pitch)
+        period = self.sample_rate / (ball_pass * fate.shaft_hz)
+        count = math.ceil(self.samples / period)
+        slip = random.normal(0, 0.01, count)
+        at = np.round(period * (np.arange(count) + random.random() + slip)).astype(int)
+        at = at[(at >= 0) & (at < self.samples)]
+        force = random.lognormal(0, 0.2, len(at))
+        if fate.inner_race:  # The spall turns with the shaft, in and out of the load zone.
+            force *= 1 + 0.6 * np.cos(2 * np.pi * turns[at])
+        phase = 2 * np.pi * fate.resonance * np.arange(128)
+        response = np.exp(-0.06 * phase) * np.sin(phase)
+        return np.convolve(np.bincount(at, force, self.samples), response)[: self.samples]
+
+
+def write_fleet(
+    root: str | Path,
+    source: Simulated | None = None,
+    running: Mapping[str, float] | None = None,
+    suffix: str = ".npy",
+) -> Path:
+    """Write simulated bearings as a tree for ``data=folder``, with its ``runs.csv``.
+
+    ``running`` maps bearings that have not failed yet to the share of their life to write.
+    ``suffix`` is ``.npy`` or ``.csv``. Files that exist are left alone, so a second call with
+    larger shares grows the fleet as a logger would. Returns ``root``.
+    """
+    root, source, running = Path(root).expanduser(), source or Simulated(), running or {}
+    if suffix not in (".npy", ".csv"):
+        raise InputError(f"suffix={suffix}: expected .npy or .csv")
+    for name, share in running.items():
+        check_name(name, source.names(), "the simulator")
+        if not 0 < share <= 1:
+            raise InputError(f"running[{name}]={share}: expected a share above 0 and up to 1")
+    rows: list[list[object]] = [["bearing", "condition", "shaft_rpm", "failed"]]
+    header = ",".join(f"channel{channel + 1}" for channel in range(source.channels))
+    for name in source.names():
+        run = source.open(name)
+        (root / name).mkdir(parents=True, exist_ok=True)
+        for index in range(math.ceil(len(run.age_s) * running.get(name, 1))):
+            path = root / name / f"{index + 1:05d}{suffix}"
+            if path.exists():
+                continue
+            samples = run.read([index])[0].T
+            if suffix == ".npy":
+                np.save(path, samples)
+            else:
+                np.savetxt(path, samples, "%.9g", ",", header=header, comments="")
+        rpm = 60 * (run.bearing.shaft_hz or 0)
+        rows.append([name, run.bearing.condition, rpm, "no" if name in running else "yes"])
+    with (root / "runs.csv").open("w", newline="") as file:
+        csv.writer(file).writerows(rows)
+    return root

@@ -1,0 +1,201 @@
+"""One snapshot, saved in many ways, gives the same samples or a message."""
+
+import io
+import wave
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+from scipy.io import wavfile
+
+from rulkit.data import Folder
+from rulkit.data.text_grid import parse_grid
+from rulkit.errors import InputError
+
+X = np.random.default_rng(0).normal(size=(2, 40)).round(4)
+FRAME = pd.DataFrame({"x": X[0], "y": X[1]})
+TIME = np.arange(40) / 25600
+DATES = pd.Timestamp("2024-03-01") + pd.to_timedelta(TIME, "s")
+CLEAN = FRAME.to_csv(index=False)
+
+
+def rows(form):
+    return "".join(form.format(x=x, y=y, i=i, t=TIME[i]) + "\n" for i, (x, y) in enumerate(X.T))
+
+
+def read(folder, contents, suffix=".csv", indices=None, **settings):
+    for number, content in enumerate(contents, 1):
+        data = content.encode() if isinstance(content, str) else content
+        (folder / f"{number}{suffix}").write_bytes(data)
+    run = Folder(folder, interval_s=1, **settings).open(folder.name)
+    return run.read(indices or range(len(contents)))
+
+
+def saved(save, *arguments, **options):
+    file = io.BytesIO()
+    save(file, *arguments, **options)
+    return file.getvalue()
+
+
+SPELLINGS = {
+    "no header": rows("{x},{y}"),
+    "decimal commas": FRAME.to_csv(index=False, sep=";", decimal=","),
+    "tabs and decimal commas": FRAME.to_csv(index=False, sep="\t", decimal=","),
+    "spaces and decimal commas": rows("{x} {y}").replace(".", ","),
+    "quoted decimal commas": FRAME.to_csv(index=False, decimal=","),
+    "aligned": rows("  {x:12.4e} {y:+12.4f}"),
+    "quotes": rows('"{x}","{y}"'),
+    "spaces after commas": rows("{x}, {y}"),
+    "plus signs": rows("{x:+}|{y:+.6E}"),
+    "trailing delimiter": "x;y;\n" + rows("{x};{y};"),
+    "title": "Rig 3; pump, north\nSample rate,25600\n\n" + CLEAN,
+    "title alone": "Recorded 2024-03-01\n" + rows("{x},{y}"),
+    "units": "Time,x,y\n[s],[g],[g]\n" + rows("{t},{x},{y}"),
+    "latin header": "x m/s²,y m/s²\n".encode("latin-1") + rows("{x},{y}").encode(),
+    "bom and crlf": "\ufeff" + rows("{x},{y}\r"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "empty rows": CLEAN.replace("\n", "\n\n", 5) + ",\n  \n,\n",
+    "no last line end": rows("{x:.4f},{y:.4f}").rstrip(),
+    "unnamed time": rows("{t},{x},{y}"),
+    "coarse time": rows("{x},{y},{t:.4f}"),
+    "milliseconds": FRAME.assign(time_ms=1000 * TIME).to_csv(index=False),
+    "dates": FRAME.set_index(DATES).to_csv(header=False),
+    "clock in four columns": rows("9,39,0,{i},{x},{y}"),
+    "pandas index": FRAME.to_csv(),
+    "pandas positions": pd.DataFrame(X.T).to_csv(),
+    "pandas positions alone": pd.DataFrame(X.T).to_csv(index=False),
+    "labels": FRAME.assign(RUL=120.5, note="ok").to_csv(index=False),
+}
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+@pytest.mark.parametrize("odd", [[0], [2], [0, 1, 2, 3]])
+def test_every_spelling_gives_the_same_samples(tmp_path, spelling, odd):
+    contents = [SPELLINGS[spelling] if i in odd else CLEAN for i in range(4)]
+    np.testing.assert_array_equal(read(tmp_path, contents, sample_rate=25600), np.float32([X] * 4))
+
+
+@pytest.mark.parametrize(
+    ("suffix", "content"),
+    [
+        (".npy", saved(np.save, X)),
+        (".NPY", saved(np.save, X.T.astype(">f8"))),
+        (".npy", saved(np.save, np.c_[TIME, X.T][None])),
+        (".npy", saved(np.save, FRAME.to_records())),
+        (".parquet", FRAME.set_index(DATES).to_parquet()),
+        (".parquet", FRAME.assign(t=TIME).to_parquet()),
+        (".wav", saved(wavfile.write, 25600, X.T.astype(np.float32))),
+    ],
+    ids=range(7),
+)
+def test_binary_formats(tmp_path, suffix, content):
+    np.testing.assert_array_equal(read(tmp_path, [content] * 2, suffix), np.float32([X] * 2))
+
+
+def test_text_with_a_row_per_channel(tmp_path):
+    long = np.tile(X, 2)
+    np.testing.assert_array_equal(read(tmp_path, [saved(np.savetxt, long)])[0], np.float32(long))
+
+
+@pytest.mark.parametrize("width", [1, 2, 3, 4])
+def test_integer_wav_has_a_full_scale_of_one(tmp_path, width):
+    half = 1 << 8 * width - 2
+    counts = [count + 128 * (width == 1) for count in (0, half, -2 * half, -half)]
+    with wave.open(str(tmp_path / "1.wav"), "wb") as file:
+        file.setparams((1, width, 48000, 0, "NONE", ""))
+        file.writeframes(b"".join(c.to_bytes(width, "little", signed=width > 1) for c in counts))
+    run = Folder(tmp_path, interval_s=1, scale=50).open(tmp_path.name)
+    assert run.bearing.sample_rate == 48000
+    assert run.read([0]).tolist() == [[[0, 25, -50, -25]]]
+
+
+def test_channels_follow_their_names_and_the_users_choice(tmp_path):
+    swapped = FRAME[["y", "x"]].rename(columns=str.upper).to_csv(index=False)
+    contents = [CLEAN, swapped, CLEAN]
+    np.testing.assert_array_equal(read(tmp_path, contents), np.float32([X] * 3))
+    np.testing.assert_array_equal(read(tmp_path, contents, columns=["Y"]), np.float32([X[1:]] * 3))
+    doubled = read(tmp_path, [CLEAN] * 3, columns=[2, 1], scale=2)
+    np.testing.assert_array_equal(doubled, np.float32([2 * X[::-1]] * 3))
+    for columns, message in [([0], "columns 1 to 2, so no column 0"), (["z"], "columns are x, y")]:
+        with pytest.raises(InputError, match=message):
+            read(tmp_path, [CLEAN] * 3, columns=columns)
+
+
+def test_a_dead_channel_stays_a_channel(tmp_path):
+    np.testing.assert_array_equal(read(tmp_path, [rows("0,{y}")])[0], np.float32([0 * X[0], X[1]]))
+
+
+def test_one_column_with_decimal_commas_is_not_two_columns(tmp_path):
+    assert read(tmp_path, ["1,5\n-0,25\n2,5\n"]).tolist() == [[[1.5, -0.25, 2.5]]]
+    assert read(tmp_path, ["1,5\n3,-25\n2,5\n"]).tolist() == [[[1, 3, 2], [5, -25, 5]]]
+    doubtful = ["1,5\n3,25\n2,5\n"]
+    with pytest.raises(InputError, match=r"1\.csv: '2,5' may be one number or two"):
+        read(tmp_path, doubtful)
+    assert read(tmp_path, doubtful, decimal="comma").tolist() == [[[1.5, 3.25, 2.5]]]
+    assert read(tmp_path, doubtful, decimal="point").shape == (1, 2, 3)
+
+
+NPY, WAV = saved(np.save, X), saved(wavfile.write, 25600, X.T.astype(np.float32))
+PARQUET = FRAME.to_parquet()
+DAMAGE = [
+    (".csv", rows("{x},{y}")[:-300].rpartition("\n")[0] + "\n", "samples, not the usual 40"),
+    (".csv", rows("{x},{y},{x}"), "has 3 channels, not the usual 2"),
+    (".csv", CLEAN[:-3], "is cut short in its last number"),
+    (".csv", CLEAN.replace(f"\n{X[0, 0]}", "\nn/a"), "line 2, column 1 is 'n/a'"),
+    (".csv", CLEAN.replace(f",{X[1, 9]}", ","), "line 11, column 2 is empty"),
+    (".csv", CLEAN.replace(f",{X[1, 9]}", ",1,2"), "line 11 has 3 cells"),
+    (".csv", CLEAN.encode("utf-16"), "UTF-16"),
+    (".csv", rows("{x},{y}").replace(".", ","), "commas mark both columns and decimals"),
+    (".csv", "1,234\t2,345\n" * 40, "decimals or thousands"),
+    (".csv", FRAME.assign(time=2 * TIME).to_csv(index=False), "12800 Hz, but 25600 Hz"),
+    (".npy", NPY[:-8], "cut short"),
+    (".npy", saved(np.save, np.array([{}, {}])), "not a .npy array of numbers"),
+    (".npy", saved(np.save, X + 0j), "holds complex128"),
+    (".npy", saved(np.save, np.ones((3, 2, 40))), r"has the shape \(3, 2, 40\)"),
+    (".npy", saved(np.save, np.where(X[1, 4] == X, np.nan, X)), "sample 5 of column 2 is nan"),
+    (".wav", WAV[:-8], "cut short"),
+    (".wav", b"not a sound", "not a PCM"),
+    (".wav", saved(wavfile.write, 48000, X.T.astype(np.float32)), "48000 Hz, but 25600 Hz"),
+    (".parquet", PARQUET[:-8], "cut short"),
+    (".parquet", FRAME.mask(FRAME > 1).to_parquet(), "column x has empty cells"),
+]
+
+
+@pytest.mark.parametrize(("suffix", "content", "message"), DAMAGE, ids=range(len(DAMAGE)))
+@pytest.mark.parametrize("odd", [0, 3])
+def test_the_odd_file_is_named_even_when_read_alone(tmp_path, suffix, content, message, odd):
+    contents = [{".csv": CLEAN, ".npy": NPY, ".wav": WAV, ".parquet": PARQUET}[suffix]] * 4
+    contents[odd] = content
+    for indices in ([odd], None):
+        with pytest.raises(InputError, match=rf"{odd + 1}\{suffix}: .*{message}"):
+            read(tmp_path, contents, suffix, indices, sample_rate=25600)
+
+
+def test_a_short_file_is_not_made_up_for_by_a_long_one(tmp_path):
+    head, _, last = CLEAN.rstrip().rpartition("\n")
+    with pytest.raises(InputError, match=r"3\.csv: has 39 samples"):
+        read(tmp_path, [CLEAN, CLEAN, head + "\n", CLEAN + last + "\n", *[CLEAN] * 60])
+
+
+@given(
+    arrays(float, (2, 5, 3), elements=st.floats(allow_nan=False, allow_infinity=False)),
+    st.sampled_from([",.", ";,", "\t,", " .", "|."]),
+    st.sampled_from(["\n", "\r\n"]),
+)
+def test_the_quick_parser_is_exact(values, marks, line_end):
+    delimiter, decimal = marks
+    bodies = [
+        line_end.join(delimiter.join(repr(x).replace(".", decimal) for x in row) for row in file)
+        for file in values.tolist()
+    ]
+    parsed = parse_grid([body.encode() for body in bodies], delimiter, decimal, 3, [2, 0])
+    np.testing.assert_array_equal(parsed, [values[..., 2], values[..., 0]])
+
+
+@given(st.integers(0, len(CLEAN) - 2))
+def test_no_cut_passes_unseen(tmp_path_factory, length):
+    with pytest.raises(InputError, match=r"3\.csv"):
+        read(tmp_path_factory.mktemp("cut"), [CLEAN, CLEAN, CLEAN[:length]])
