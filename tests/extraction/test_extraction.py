@@ -1,0 +1,140 @@
+import multiprocessing
+import os
+import queue
+import signal
+import time
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from rulkit.data import Bearing, Run, Xjtu
+from rulkit.errors import InputError
+from rulkit.extraction import FeatureSet, cache, cut_at_20g, extract, stream
+from rulkit.features import TIME_FEATURES, time_features
+
+SIGNALS = np.random.default_rng(0).normal(size=(20, 2, 64)).astype(np.float32)
+TIME = FeatureSet("time", [0])
+
+
+def logged_run(log, rows=20, name="a", before_read=lambda indices: None):
+    def read(indices):
+        before_read(indices)
+        with log.open("a") as file:
+            file.write("".join(f"{name}{i} " for i in indices))
+        return SIGNALS[list(indices)]
+
+    stamps = [str(i) for i in range(rows)]
+    return Run(Bearing(name, sample_rate=1e3), np.arange(1.0, rows + 1), name, stamps, read)
+
+
+def taken(log):
+    """The snapshots read since the last call."""
+    words = log.read_text().split() if log.exists() else []
+    log.unlink(missing_ok=True)
+    return words
+
+
+def test_batches_are_bounded_and_change_nothing(tmp_path, device, monkeypatch):
+    monkeypatch.setattr(stream, "LARGEST_BATCH_BYTES", 3 * SIGNALS[0].nbytes)
+    sizes = []
+    run = logged_run(tmp_path / "log", before_read=lambda indices: sizes.append(len(indices)))
+    (table,) = extract([run], FeatureSet("time", [1]), device)
+    assert max(sizes) == 3
+    assert table.names == tuple(f"ch1_{name}" for name in TIME_FEATURES)
+    expected = time_features(torch.from_numpy(SIGNALS[:, 1]).to(device)).double()
+    torch.testing.assert_close(table.values, expected, rtol=1e-5, atol=1e-6)
+    summary = np.stack(
+        [abs(SIGNALS).max(-1), SIGNALS.std(-1), np.zeros((20, 2)), np.full((20, 2), 64)], -1
+    )
+    np.testing.assert_allclose(table.signal.cpu(), summary, rtol=1e-5)
+
+
+def test_the_cache_reads_only_what_changed(tmp_path, monkeypatch):
+    log = tmp_path / "log"
+
+    def reads(run, features=TIME):
+        (table,) = extract([run], features, "cpu", tmp_path)
+        count = len(taken(log))
+        torch.testing.assert_close(table.values, extract([run], features, "cpu")[0].values)
+        taken(log)
+        return count
+
+    run = logged_run(log)
+    assert [reads(logged_run(log, 15)), reads(run), reads(run)] == [15, 5, 0]
+    assert reads(replace(run, stamps=["edited", *run.stamps[1:]])) == 1
+    assert reads(run, FeatureSet("time", [1])) == 20
+    assert reads(replace(run, bearing=replace(run.bearing, sample_rate=2e3))) == 20
+    for damage in (lambda b: b[:100], lambda b: b[:-1] + bytes([b[-1] ^ 1]), lambda b: b""):
+        for path in tmp_path.glob("features/*.safetensors"):
+            path.write_bytes(damage(path.read_bytes()))
+        assert reads(run) == 20
+    monkeypatch.setattr(cache, "definitions", lambda: "edited")
+    assert [reads(run), reads(run)] == [20, 0]
+
+
+def killed_job(folder):
+    def die_late(indices):
+        if 13 in indices:
+            time.sleep(1)
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    stream.SAVE_EVERY_S, stream.LARGEST_BATCH_BYTES = 0, 4 * SIGNALS[0].nbytes
+    extract([logged_run(folder / "log", before_read=die_late)], TIME, "cpu", folder)
+
+
+def parallel_job(folder):
+    runs = [logged_run(folder / "log", 20, name, lambda _: time.sleep(0.1)) for name in "abc"]
+    extract(runs, TIME, "cpu", folder)
+
+
+def in_processes(job, folder, count):
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)  # OpenMP's threads do not survive a fork.
+    jobs = [
+        multiprocessing.get_context("fork").Process(target=job, args=[folder]) for _ in range(count)
+    ]
+    for process in jobs:
+        process.start()
+    for process in jobs:
+        process.join(60)
+    torch.set_num_threads(threads)
+    return [process.exitcode for process in jobs]
+
+
+def test_a_killed_job_leaves_its_work_and_no_lock(tmp_path):
+    assert in_processes(killed_job, tmp_path, 1) == [-signal.SIGKILL]
+    taken(tmp_path / "log")
+    (table,) = extract([logged_run(tmp_path / "log")], TIME, "cpu", tmp_path)
+    assert taken(tmp_path / "log") == [f"a{i}" for i in range(13, 20)]
+    np.testing.assert_allclose(table.columns(["ch0_max"])[:, 0], SIGNALS[:, 0].max(-1), rtol=1e-6)
+
+
+def test_parallel_jobs_extract_each_snapshot_once(tmp_path):
+    assert in_processes(parallel_job, tmp_path, 3) == [0, 0, 0]
+    assert sorted(taken(tmp_path / "log")) == sorted(f"{n}{i}" for n in "abc" for i in range(20))
+
+
+def test_an_absent_channel_is_named(tmp_path):
+    with pytest.raises(InputError, match=r"features.channels=\[2\]: a has channels \[0, 1\]"):
+        extract([logged_run(tmp_path / "log")], FeatureSet("time", [2]))
+
+
+def test_xjtu_check_values(real_data, cache_dir):
+    source = Xjtu(str(real_data / "xjtu"))
+    tables = extract([source.open(f"Bearing1_{i}") for i in (1, 2, 3)], TIME, "cpu", cache_dir)
+    assert tables[0].columns(["ch0_rms"])[[0, -1], 0].tolist() == pytest.approx(
+        [0.564, 7.268], abs=1e-3
+    )
+    assert [len(cut_at_20g(table)) for table in tables] == [90, 73, 148]
+
+
+def test_off_the_cpu_the_next_batch_is_read_during_the_work(tmp_path, monkeypatch):
+    monkeypatch.setattr(stream, "LARGEST_BATCH_BYTES", 8 * SIGNALS[0].nbytes)
+    asked = queue.Queue()
+    run = logged_run(tmp_path / "log", before_read=asked.put)
+    batches = stream._batches(run, list(range(20)), torch.device("meta"))
+    first = next(batches)
+    assert [asked.get(timeout=10), asked.get(timeout=10)] == [[0], list(range(1, 9))]
+    np.testing.assert_array_equal(np.concatenate([b for _, b in (first, *batches)]), SIGNALS)
