@@ -1,0 +1,64 @@
+"""Splitting training runs for tuning, and thinning them."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from rulkit.data.run import FeatureTable
+from rulkit.errors import InputError
+
+FOLDS = 5
+MOST_SINGLE_FOLDS = 7
+"""Up to this many bearings get a fold each. No public operating condition has more."""
+
+
+class Piece(NamedTuple):
+    """Rows ``start:stop`` of the run at index ``run``."""
+
+    run: int
+    start: int
+    stop: int
+
+    @property
+    def rows(self) -> slice:
+        return slice(self.start, self.stop)
+
+
+class InnerFold(NamedTuple):
+    train: tuple[Piece, ...]
+    validation: tuple[Piece, ...]
+
+
+def inner_folds(tables: Sequence[FeatureTable]) -> list[InnerFold]:
+    """Hold out each bearing once: alone, or in five folds if there are more than seven.
+
+    Bearings of one group stay together, unless there is no other. A lone bearing is split into
+    five contiguous blocks of time.
+    """
+    pieces = [Piece(run, 0, len(table)) for run, table in enumerate(tables)]
+    if len(tables) == 1:
+        if (rows := len(tables[0])) < FOLDS:
+            raise InputError(
+                f"{tables[0].bearing.name} is the only training bearing and has {rows} snapshots; "
+                f"tuning on it needs at least {FOLDS}"
+            )
+        pieces = [Piece(0, rows * i // FOLDS, rows * (i + 1) // FOLDS) for i in range(FOLDS)]
+    keys = [table.bearing.group or run for run, table in enumerate(tables)]
+    numbers = {key: number for number, key in enumerate(dict.fromkeys(keys))}
+    units = [numbers[key] for key in keys] if len(numbers) > 1 else list(range(len(pieces)))
+    count = max(units) + 1 if max(units) < MOST_SINGLE_FOLDS else FOLDS
+    return [
+        InnerFold(
+            tuple(p for p, unit in zip(pieces, units, strict=True) if unit % count != fold),
+            tuple(p for p, unit in zip(pieces, units, strict=True) if unit % count == fold),
+        )
+        for fold in range(count)
+    ]
+
+
+def thinned(rows: int, most: int | None, device: torch.device) -> Tensor:
+    """Return at most ``most`` evenly spaced row indices, the first and the last among them."""
+    kept = min(rows, most or rows)
+    return torch.arange(kept, device=device) * (rows - 1) // max(1, kept - 1)

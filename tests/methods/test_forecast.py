@@ -1,0 +1,227 @@
+import math
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from rulkit.data.pronostia import Pronostia
+from rulkit.data.run import Bearing, FeatureTable
+from rulkit.data.xjtu import Xjtu
+from rulkit.errors import InputError
+from rulkit.evaluation.metrics import score
+from rulkit.extraction import FeatureSet, extract
+from rulkit.methods.clock import Clock
+from rulkit.methods.forecast import Forecast
+from rulkit.methods.life_prior import life_priors
+
+
+def abrupt(fraction, noise):
+    damage = ((fraction - 0.8) / 0.2).clip(0)
+    return [np.exp(2 * damage + noise()), -3 - damage + noise(), noise(), 0.1 + 0 * fraction]
+
+
+def gradual(fraction, noise):
+    return [-20 - 4 * fraction + noise()]
+
+
+def fleet(count, seed=0, columns=abrupt, device="cpu"):
+    """Simulated trend tables with uneven gaps."""
+    rng, tables = np.random.default_rng(seed), []
+    for number in range(count):
+        age = rng.uniform(0.3, 1.7, 120).cumsum() * rng.lognormal(0, 0.5)
+        values = np.stack(columns(age / age[-1], lambda: rng.normal(0, 0.05, 120)), 1)
+        names = tuple("abcd"[: values.shape[1]])
+        age, values = (torch.tensor(v, device=device) for v in (age, values))
+        tables.append(FeatureTable(Bearing(f"b{number}", "pump"), age, names, values))
+    return tables
+
+
+def stopped(table, rows):
+    return replace(table[:rows], bearing=replace(table.bearing, failed=False))
+
+
+def numbers(prediction):
+    names = ("life_fraction", "rul_low_s", "rul_s", "rul_high_s", "alarm")
+    return torch.stack([getattr(prediction, name).double() for name in names]).cpu()
+
+
+def assert_sound(prediction):
+    answers = numbers(prediction)
+    assert answers.isfinite().all() and (answers >= 0).all() and (answers[0] <= 1).all()
+    assert (answers[1:4].diff(dim=0) >= 0).all()
+
+
+def means(scores):
+    return {name: np.mean([s[name] for s in scores]) for name in scores[0]}
+
+
+def mean_scores(method, tables):
+    return means([score(table, method.predict(table)) for table in tables])
+
+
+@pytest.fixture(scope="module")
+def model():
+    return Forecast().fit(fleet(6))
+
+
+@given(st.lists(st.integers(0, 120), max_size=8))
+def test_any_chunking_gives_the_same_numbers_from_a_state_of_one_size(model, cuts):
+    (table,), state, pieces, sizes = fleet(1, seed=1), {}, [], set()
+    for rows in torch.arange(120).tensor_split(sorted(cuts)):
+        prediction, state = model.step(state, table[rows])
+        pieces.append(numbers(prediction))
+        sizes.add(sum(memory.numel() for memory in state.values()))
+    torch.testing.assert_close(
+        torch.cat(pieces, 1), numbers(model.predict(table)), rtol=1e-10, atol=0
+    )
+    assert len(sizes) == 1
+
+
+@pytest.mark.parametrize("row", [1, 2, 60, 110])
+def test_the_future_changes_nothing(model, row):
+    (table,) = fleet(1, seed=1)
+    other = replace(table, age_s=table.age_s.clone(), values=table.values.clone())
+    other.values[row:] *= 7
+    other.age_s[row:] += 1000
+    before, after = numbers(model.predict(table)), numbers(model.predict(stopped(other, 120)))
+    assert torch.equal(before[:, :row], after[:, :row])
+    assert not torch.equal(before[:, row], after[:, row])
+
+
+def test_it_learns_signed_falling_and_idle_columns(model):
+    test = fleet(30, seed=1)
+    ours, clock = mean_scores(model, test), mean_scores(Clock().fit(fleet(6)), test)
+    assert ours["rmse"] < 0.9 * clock["rmse"]
+    assert ours["rul_mae_life_last_tenth"] < 0.2 * clock["rul_mae_life_last_tenth"]
+    assert ours["alarm_last_five"] == 1 and ours["alarm_early"] < 0.02
+    assert model.model.index.failure_rise.sign().nan_to_num().tolist() == [1, -1, 0, 0]
+
+
+def test_a_telling_level_earns_a_narrow_forecast(model):
+    sharp = Forecast().fit(fleet(10, columns=gradual))
+    assert sharp.model.posterior.precision > model.model.posterior.precision
+    result = mean_scores(sharp, fleet(20, seed=1, columns=gradual))
+    assert result["rmse"] < 0.04 and result["coverage"] > 0.85
+
+
+def test_noise_raises_no_alarm_and_says_so(caplog):
+    tables = fleet(8, columns=lambda _, noise: [noise(), noise()])
+    assert not Forecast().fit(tables[:7]).predict(tables[7]).alarm.any()
+    assert "the alarm will never be on" in caplog.text
+
+
+def test_one_wild_snapshot_raises_no_alarm(model):
+    table = fleet(1, seed=1)[0][:60]
+    table.values[30] *= 1e6
+    assert not model.predict(table).alarm.any()
+
+
+@pytest.mark.parametrize("factor", [1e-3, 1e7])
+def test_the_unit_of_time_does_not_matter(factor):
+    tables = fleet(3)
+    scaled = [replace(table, age_s=table.age_s * factor) for table in tables]
+    plain, other = (numbers(Forecast().fit(t[:2]).predict(t[2])) for t in (tables, scaled))
+    other[1:4] /= factor
+    torch.testing.assert_close(other, plain, rtol=1e-3, atol=0)
+
+
+@pytest.mark.parametrize(("failed", "running"), [(1, 0), (2, 0), (1, 2)])
+def test_few_bearings(failed, running, device):
+    *tables, test = fleet(failed + running + 1, device=device)
+    method = Forecast().fit(tables[:failed] + [stopped(t, 50) for t in tables[failed:]])
+    prediction = method.predict(test)
+    assert_sound(prediction)
+    assert prediction.alarm[-5:].all() and prediction.rul_s.device == test.age_s.device
+
+
+@pytest.mark.parametrize("rows", [1, 2])
+def test_tiny_runs(rows):
+    tables = fleet(3)
+    assert_sound(Forecast().fit([table[-rows:] for table in tables]).predict(tables[0]))
+
+
+def test_survivors_lengthen_the_forecast_and_newcomers_do_not():
+    *tables, test = fleet(7)
+    old = [stopped(replace(t, age_s=t.age_s * 10), 80) for t in tables[3:]]
+    new = [stopped(replace(t, age_s=t.age_s / 100), 20) for t in tables[3:]]
+    alone, longer, same = (
+        float(Forecast().fit(tables[:3] + more).predict(test).rul_s[:60].mean())
+        for more in ([], old, new)
+    )
+    assert longer > 2 * alone and same == pytest.approx(alone, rel=0.15)
+
+
+def test_alike_conditions_are_pooled_and_unlike_ones_are_not():
+    def kept_share_of_the_gap(factor):
+        tables = fleet(3)
+        others = [replace(t, bearing=Bearing("f", "fan"), age_s=t.age_s * factor) for t in tables]
+        priors = life_priors(tables + others)
+        assert priors[""][1] > priors["fan"][1]
+        return (priors["fan"][0] - priors["pump"][0]) / math.log(factor)
+
+    assert kept_share_of_the_gap(1.1) == pytest.approx(3 / 5)
+    assert kept_share_of_the_gap(100) > 0.97
+
+
+def test_an_unknown_condition_and_any_age_get_an_answer(model):
+    (table,) = fleet(1, seed=1)
+    age = torch.logspace(-9, 12, 120, dtype=torch.double)
+    assert_sound(model.predict(replace(table, bearing=Bearing("b", "new"), age_s=age)))
+
+
+def test_a_dead_channel_is_left_out():
+    tables = fleet(4, columns=lambda f, noise: [abrupt(f, noise)[0] for _ in range(3)])
+    tables = [replace(table, signal=torch.ones(120, 3, 3)) for table in tables]
+    for table in tables:
+        table.values[:, 2] = 0
+    tables[0].values[:, 1] = tables[3].values[10:, 0] = 0
+    prediction = Forecast().fit(tables[:3]).predict(tables[3])
+    assert_sound(prediction)
+    assert prediction.alarm[-5:].all() and prediction.alarm[:60].sum() <= 2
+
+
+def test_columns_are_found_by_name(model):
+    (table,) = fleet(1, seed=1)
+    values = torch.cat([table.values.flip(1), table.values[:, :1]], 1)
+    shuffled = replace(table, names=(*table.names[::-1], "extra"), values=values)
+    assert torch.equal(numbers(model.predict(shuffled)), numbers(model.predict(table)))
+
+
+def test_messages(model):
+    (table,) = fleet(1)
+    with pytest.raises(InputError, match="b0 lacks the features d"):
+        model.predict(replace(table, names=tuple("abcx")))
+    with pytest.raises(InputError, match="no training bearing has failed"):
+        Forecast().fit([stopped(table, 9)])
+    with pytest.raises(InputError, match="b0 has no feature columns"):
+        Forecast().fit([replace(table, names=(), values=table.values[:, :0])])
+    with pytest.raises(InputError, match="window=0"):
+        Forecast(window=0)
+    with pytest.raises(InputError, match="early_alarms=2"):
+        Forecast(early_alarms=2)
+
+
+def leave_one_out(source):
+    tables = extract([source.open(name) for name in source.names()], FeatureSet("trend"), "cpu")
+    splits = [(table, [t for t in tables if t is not table]) for table in tables]
+    return [
+        means([score(table, method().fit(rest).predict(table)) for table, rest in splits])
+        for method in (Forecast, Clock)
+    ]
+
+
+def test_accuracy_on_pronostia(real_data):
+    ours, clock = leave_one_out(Pronostia(str(real_data / "pronostia")))
+    assert ours["rmse"] <= 0.16
+    assert ours["rul_mae_life"] <= 0.75 * clock["rul_mae_life"]
+    assert ours["rul_mae_life_last_tenth"] <= 0.4 * clock["rul_mae_life_last_tenth"]
+    assert 0.85 <= ours["coverage"] <= 0.95 and ours["interval_score"] < clock["interval_score"]
+    assert ours["alarm_last_five"] == 1 and ours["alarm_early"] <= 0.02
+
+
+def test_accuracy_on_xjtu(real_data):
+    ours, clock = leave_one_out(Xjtu(str(real_data / "xjtu")))
+    assert ours["rmse"] < clock["rmse"]
