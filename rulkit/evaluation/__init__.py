@@ -1,0 +1,1 @@
+"""Protocols, which say who trains and who is tested, and metrics."""

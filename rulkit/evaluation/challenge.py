@@ -1,0 +1,50 @@
+"""The IEEE PHM 2012 challenge: one prediction at the end of each truncated run."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import torch
+
+from rulkit.evaluation.metrics import challenge_score
+from rulkit.evaluation.protocols import Split, Tables, evaluate
+from rulkit.evaluation.results import Evaluation, Outcome
+from rulkit.methods.base import Method
+
+FALLBACK = "no answer, so the clock's is used"
+
+
+def challenge(
+    methods: Sequence[Method], learning: Tables, test: Tables, true_rul_s: Mapping[str, float]
+) -> Evaluation:
+    """Fit on ``learning``, and score the last prediction for each censored run of ``test``."""
+    result = evaluate("challenge", methods, [Split(table, learning) for table in test], learning)
+    clocks = result.outcomes[-len(test) :]
+    for index, outcome in enumerate(result.outcomes):
+        if outcome.prediction.rul_s[-1].isnan():
+            _use_last_of(clocks[index % len(test)], outcome)
+        age, truth = float(outcome.table.age_s[-1]), true_rul_s[outcome.table.bearing.name]
+        guess = float(outcome.prediction.rul_s[-1])
+        outcome.life_s = age + truth
+        error = abs(float(outcome.prediction.life_fraction[-1]) - age / outcome.life_s)
+        outcome.metrics = {
+            "mae": error,
+            "rmse": error,
+            "r2": float("nan"),
+            "rul_mae_s": abs(guess - truth),
+            "true_rul_s": truth,
+            "predicted_rul_s": guess,
+            "error_percent": 100 * (truth - guess) / truth,
+            "challenge_score": challenge_score(truth, guess),
+            "note": outcome.notes[-1],
+        }
+    return result
+
+
+def _use_last_of(clock: Outcome, outcome: Outcome) -> None:
+    ours, theirs = outcome.prediction, clock.prediction
+    outcome.prediction = replace(
+        ours,
+        life_fraction=torch.cat([ours.life_fraction[:-1], theirs.life_fraction[-1:]]),
+        rul_s=torch.cat([ours.rul_s[:-1], theirs.rul_s[-1:]]),
+    )
+    outcome.notes[-1] = FALLBACK

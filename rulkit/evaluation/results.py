@@ -1,0 +1,104 @@
+"""What a protocol finds, and its rows in the output files."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+from torch import Tensor
+
+from rulkit.data.run import FeatureTable
+from rulkit.methods.base import Method, Prediction
+
+OPTIMISTIC = " (optimistic)"
+"""Ends the name of a model whose numbers were chosen on the test bearing."""
+
+Row = dict[str, Any]
+
+
+@dataclass
+class Outcome:
+    """One model's predictions for one bearing."""
+
+    model: str
+    fit: Method
+    """The fitted method that made them."""
+    table: FeatureTable
+    prediction: Prediction
+    notes: list[str]
+    """A remark per row, mostly empty."""
+    life_s: float | None = None
+    """The true whole life, if known."""
+    metrics: Row = field(default_factory=dict)
+    """Empty if the life is unknown."""
+    trained_on: tuple[str, ...] = ()
+
+    def columns(self) -> dict[str, list[Any]]:
+        """Return the columns of ``predictions.csv`` without the truth. None is no answer."""
+        prediction, rows = self.prediction, len(self.table)
+
+        def cells(values: Tensor | None) -> list[Any]:
+            if values is None:
+                return [None] * rows
+            return [None if math.isnan(value) else value for value in values.tolist()]
+
+        names = self.fit.state_names
+        return {
+            "model": [self.model] * rows,
+            "bearing": [self.table.bearing.name] * rows,
+            "age_s": self.table.age_s.tolist(),
+            "life_fraction": cells(prediction.life_fraction),
+            "rul_s": cells(prediction.rul_s),
+            "rul_low_s": cells(prediction.rul_low_s),
+            "rul_high_s": cells(prediction.rul_high_s),
+            "state": [None if i is None else names[i] for i in cells(prediction.state)],
+            "alarm": [None if on is None else int(on) for on in cells(prediction.alarm)],
+            "note": self.notes,
+        }
+
+    def truth(self) -> dict[str, list[Any]]:
+        ages, life = self.table.age_s.tolist(), self.life_s
+        return {
+            "true_life_fraction": [life and age / life for age in ages],
+            "true_rul_s": [life and life - age for age in ages],
+        }
+
+
+@dataclass
+class Evaluation:
+    protocol: str
+    outcomes: list[Outcome] = field(default_factory=list)
+    """By model, the clock's last."""
+    final: dict[str, Method] = field(default_factory=dict)
+    """The methods to save, by model."""
+    final_tables: list[FeatureTable] = field(default_factory=list)
+    """The runs that those were fitted on."""
+    seconds: dict[str, float] = field(default_factory=dict)
+    """Each model's search time: ranking, grids and refits, over all folds."""
+    cases: list[Row] = field(default_factory=list)
+    """The paper protocol's table."""
+
+    def metrics(self) -> list[Row]:
+        return [_head(o) | o.metrics for o in self.outcomes if o.metrics]
+
+    def parameters(self) -> list[Row]:
+        """What was chosen for each test bearing."""
+        return [
+            _head(o)
+            | {"train": " ".join(o.trained_on), "model_search_s": self.seconds.get(o.model)}
+            | o.fit.chosen
+            for o in self.outcomes
+            if o.fit.chosen
+        ]
+
+    def means(self) -> dict[str, dict[str, float]]:
+        """Each model's metrics as means over the bearings that have them."""
+        values: dict[str, dict[str, list[float]]] = {}
+        for outcome in self.outcomes:
+            for name, value in outcome.metrics.items():
+                if isinstance(value, float) and not math.isnan(value):
+                    values.setdefault(outcome.model, {}).setdefault(name, []).append(value)
+        return {m: {k: sum(v) / len(v) for k, v in by.items()} for m, by in values.items()}
+
+
+def _head(outcome: Outcome) -> Row:
+    return {"model": outcome.model, "bearing": outcome.table.bearing.name}
