@@ -1,0 +1,1 @@
+"""A fitted method in service: checking its input, monitoring, saving and loading."""

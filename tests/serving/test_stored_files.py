@@ -1,0 +1,32 @@
+"""What a released version saved keeps its answers. Never regenerate these files.
+
+Each model was fitted on simulated bearings, and its monitor has seen ``snapshot(1)`` to
+``snapshot(20)``. ``answers.json`` holds what it said to the next ten.
+"""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import rulkit
+
+STORED = Path(__file__).parent / "format1"
+ANSWERS = json.loads((STORED / "answers.json").read_text())
+
+
+def snapshot(number):
+    """Growing impacts, over noise from the generator whose stream NumPy never changes."""
+    noise = np.random.RandomState(number).standard_normal((2, 256))
+    ringing = np.sin(np.arange(256) % 128 * 0.9) * np.exp(-0.05 * (np.arange(256) % 128))
+    return noise * (0.3 + 0.004 * number) + np.outer([1, 0.7], ringing) * 0.25 * max(0, number - 14)
+
+
+@pytest.mark.parametrize("name", ANSWERS)
+def test_format_1(name, device):
+    model = rulkit.load(STORED / f"{name}.safetensors", device.type)
+    monitor = model.restore_monitor(STORED / f"{name}-monitor.safetensors")
+    for number, expected in enumerate(ANSWERS[name], 21):
+        close = {k: pytest.approx(v, rel=1e-2) for k, v in expected.items() if isinstance(v, float)}
+        assert monitor.update(snapshot(number), 600 * number) == expected | close
