@@ -1,0 +1,1 @@
+"""Results as CSV files, terminal tables and self-contained pages."""

@@ -1,0 +1,45 @@
+"""Filling a template. Whatever enters one is text: nothing is marked as safe."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from rulkit.files import replacing
+from rulkit.report.wording import duration, printable
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    left: int = 1
+    """So many leading columns hold words, and the others numbers."""
+    caption: str = ""
+    bold: frozenset[tuple[int, int]] = frozenset()
+    """Cells, by row and column."""
+
+
+@cache
+def _templates() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("rulkit.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+        # A macro's output is a subclass of str, and has been through here already.
+        finalize=lambda value: printable(value) if type(value) is str else value,
+    )
+    environment.filters["duration"] = duration
+    return environment
+
+
+def write_page(path: Path, template: str, **content: Any) -> None:
+    with replacing(path) as scratch:
+        scratch.write_text(_templates().get_template(template).render(content), "utf-8")

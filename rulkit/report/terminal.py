@@ -1,0 +1,100 @@
+"""The tables that the commands close with."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from rulkit.report.fleet import by_urgency
+from rulkit.report.wording import MEASURES, SIMULATED_MODEL, caveats, duration, measure, printable
+
+if TYPE_CHECKING:  # The sweep report prints tables too, and needs no PyTorch.
+    from rulkit.evaluation.results import Evaluation, Outcome
+
+SHOWN = ("mae", "rmse", "r2", "rul_mae_life", "coverage", "alarm_lead_s")
+
+Cell = str | tuple[str, ...]
+"""One line, or several."""
+
+
+def print_table(
+    title: str, header: Sequence[str], rows: Iterable[Sequence[Cell]], left: int
+) -> None:
+    """Print text as it is, never as markup. The first ``left`` columns hold words, and may wrap."""
+    lines = [[(cell,) if isinstance(cell, str) else cell for cell in row] for row in rows]
+    table = Table(title=title, box=box.SIMPLE_HEAD, title_justify="left", pad_edge=False)
+    table.show_edge, table.collapse_padding = False, True
+    for name in header[:left]:
+        table.add_column(name, overflow="fold")
+    for index, name in enumerate(header[left:], left):
+        texts = [text for row in lines if index < len(row) for text in row[index]]
+        width = max(map(len, [*name.split(), *texts]))
+        table.add_column(name, justify="right", width=width, overflow="fold")
+    for row in lines:
+        table.add_row(*("\n".join(map(printable, cell)).strip("\n") for cell in row))
+    console = Console(markup=False, emoji=False, highlight=False)
+    if not console.is_terminal:
+        console.width = 200
+    console.print(table, "")
+
+
+def print_sweep(rows: Iterable[Sequence[str]]) -> None:
+    """Print the summary's cells with each interval below its mean, to fit 80 columns."""
+    narrow: list[Sequence[Cell]] = []
+    for name, settings, model, seeds, bearings, mean, interval, gap, gap_interval in rows:
+        narrow += [[], [name]] if name else []
+        numbers = f"{seeds} × {bearings}", (mean, interval), (gap, gap_interval)
+        narrow.append([settings, model, *numbers])
+    header = ["Settings", "Model", "Seeds × bearings", "Mean ± SD", "Minus clock"]
+    print_table("Means, each above its 95% interval", header, narrow[1:], left=2)
+
+
+def print_run(result: "Evaluation", folder: Path, simulated: bool) -> None:
+    means = result.means()
+    shown = ["predicted_rul_s", "true_rul_s", "challenge_score"]
+    if result.protocol != "challenge":
+        first = next(iter(means.values()), {})
+        shown = [name for name in SHOWN if name in first]
+        shown += ["answered"] * (first.get("answered", 1) < 1)
+    scored = [outcome for outcome in result.outcomes if outcome.metrics]
+    order = list(dict.fromkeys(outcome.table.bearing.name for outcome in scored))
+    scored.sort(key=lambda outcome: order.index(outcome.table.bearing.name))
+    rows = [
+        [o.table.bearing.name, o.model + "*" * bool(o.metrics.get("note"))]
+        + [measure(name, o.metrics.get(name)) for name in shown]
+        for o in scored
+    ]
+    rows.append([])
+    for model, values in means.items():
+        seconds = f"{result.seconds[model]:.1f} s" if model in result.seconds else ""
+        rows.append(["mean", model, *(measure(name, values.get(name)) for name in shown), seconds])
+    header = ["Bearing", "Model", *(MEASURES[name] for name in shown), "Search"]
+    print_table(f"Protocol {result.protocol}", header, rows, left=2)
+    if any(outcome.metrics.get("note") for outcome in scored):
+        print("* The method had no answer, so this is the clock's.")
+    print(*caveats(result, simulated), printable(f"Results are in {folder}"), sep="\n")
+
+
+def print_fleet(outcomes: Sequence["Outcome"], simulated: bool, files: Sequence[Path]) -> None:
+    rows = [
+        [
+            s.name,
+            "ALARM" if s.alarm else s.state or "",
+            s.note,
+            duration(s.age_s),
+            s.left,
+            s.interval,
+        ]
+        for s in by_urgency(outcomes)
+    ]
+    header = ["Bearing", "Status", "Note", "Age", "Time left", "90% interval"]
+    used = [i for i in range(len(header)) if any(row[i] for row in rows)]
+    kept = [[row[i] for i in used] for row in (header, *rows)]
+    print_table("Most urgent first", kept[0], kept[1:], left=sum(i < 3 for i in used))
+    if simulated:
+        print(SIMULATED_MODEL)
+    if files:
+        print("Wrote", printable(" and ".join(map(str, files))))

@@ -1,0 +1,138 @@
+"""How measures, times and caveats are put, in the terminal and on the pages alike."""
+
+import math
+import re
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from rulkit.evaluation.results import Evaluation
+
+MEASURES = {
+    "mae": "MAE",
+    "rmse": "RMSE",
+    "r2": "R²",
+    "answered": "Answered",
+    "rul_mae_s": "RUL MAE",
+    "rul_rmse_s": "RUL RMSE",
+    "rul_mae_life": "RUL MAE / life",
+    "rul_mae_life_last_tenth": "RUL MAE / life, last tenth",
+    "coverage": "Coverage",
+    "interval_score": "Interval score",
+    "alpha_lambda": "α-λ accuracy",
+    "prognostic_horizon_s": "Prognostic horizon",
+    "alarm_lead_s": "Alarm lead",
+    "alarm_last_five": "Alarm on, last five snapshots",
+    "alarm_early": "Alarm on, first half of life",
+    "predicted_rul_s": "Predicted RUL",
+    "true_rul_s": "True RUL",
+    "error_percent": "Error, %",
+    "challenge_score": "Score",
+}
+HIGHER_IS_BETTER = (
+    *("r2", "answered", "alpha_lambda", "prognostic_horizon_s"),
+    *("alarm_lead_s", "alarm_last_five", "challenge_score"),
+)
+IDEALS = {"coverage": 0.9, "error_percent": 0.0}
+PARAMETERS = {"n_features": "Features", "hidden": "Width L", "gamma": "γ", "epochs": "Epochs"}
+PROTOCOLS = {
+    "leave_one_out": "Leave-one-out: each bearing is predicted by a fit that never saw it.",
+    "cross_condition": "Cross-condition: each condition is predicted by a fit to the others.",
+    "challenge": "The PHM 2012 challenge: fitted on the learning set, tested on truncated runs.",
+    "paper": "The paper's optimistic protocol, with the fair leave-one-out figures beside it.",
+}
+
+SIMULATED = "These bearings are simulated: the numbers are no evidence of accuracy."
+SIMULATED_MODEL = "The model was trained on simulated bearings: it says nothing about real ones."
+OPTIMISTIC = (
+    "Optimistic numbers follow the paper: the training bearing, the feature count and the grid "
+    "point are chosen on the test bearing. The others are leave-one-out."
+)
+OFFICIAL = (
+    "Scores use the official remaining lives. For Bearing1_4 that is 339 s, though its files "
+    "give 2,890 s."
+)
+PARTIAL = "The normal state has no RUL. Both models are scored on the answered snapshots alone."
+
+
+def time_unit(seconds: float) -> tuple[str, int]:
+    """Return the unit that suits a span of time, and its length in seconds."""
+    return ("d", 86400) if seconds >= 3 * 86400 else ("h", 3600)
+
+
+def duration(seconds: float) -> str:
+    """Put a time in minutes, hours or days.
+
+    >>> duration(90), duration(5400), duration(1e6), duration(1e8)
+    ('1.5 min', '1.5 h', '11.6 d', '1,157 d')
+    """
+    size = abs(seconds)
+    unit, length = ("min", 60) if size < 3600 else time_unit(size)
+    return f"{seconds / length:,.{int(size < 100 * length)}f} {unit}"
+
+
+def measure(name: str, value: float | None) -> str:
+    if value is None or math.isnan(value):
+        return ""
+    if name in ("predicted_rul_s", "true_rul_s"):
+        return f"{value:,.0f} s"
+    if name == "error_percent":
+        return f"{value:+,.1f}"
+    if name.endswith("_s"):
+        return duration(value)
+    return f"{value:.3f}" if abs(value) < 100 else f"{value:,.0f}"
+
+
+def shortfall(name: str, value: float) -> float:
+    """Turn a measure's value into a number of which less is better."""
+    if name in IDEALS:
+        return abs(value - IDEALS[name])
+    return -value if name in HIGHER_IS_BETTER else value
+
+
+def parameter(name: str, value: Any) -> str:
+    """Put a chosen value, as a power of two where the papers' grids do.
+
+    >>> parameter("C", 2.0**-24), parameter("C", 0.3), parameter("hidden", 16)
+    ('2⁻²⁴', '0.3', '16')
+    """
+    if not isinstance(value, int | float):
+        return str(value)
+    mantissa, exponent = math.frexp(value)
+    if mantissa == 0.5 and name.rpartition("_")[2] in ("C", "gamma"):
+        return "2" + str(exponent - 1).translate(str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹"))
+    return f"{value:,}" if isinstance(value, int) else f"{value:.4g}"
+
+
+def listing(names: Sequence[str], most: int = 6) -> str:
+    """Name a few, and count the rest.
+
+    >>> listing("abc"), listing("abcdefgh", 3)
+    ('a, b, c', 'a, b and 6 more')
+    """
+    if len(names) <= most:
+        return ", ".join(names)
+    return f"{', '.join(names[: most - 1])} and {len(names) - most + 1} more"
+
+
+def printable(text: str) -> str:
+    r"""Spell out what would steer a terminal, reorder a line, or not encode.
+
+    >>> print(printable("Pumpe ä\x1b[2J"))
+    Pumpe ä\x1b[2J
+    """
+    if text.isprintable():
+        return text
+    unsafe = r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
+    return re.sub(unsafe, lambda found: ascii(found[0])[1:-1], text)
+
+
+def caveats(result: "Evaluation", simulated: bool) -> list[str]:
+    """What a reader must know before trusting a run's numbers."""
+    applies = {
+        SIMULATED: simulated,
+        OPTIMISTIC: result.protocol == "paper",
+        OFFICIAL: result.protocol == "challenge",
+        PARTIAL: any(outcome.metrics.get("answered", 1) < 1 for outcome in result.outcomes),
+    }
+    return [text for text, holds in applies.items() if holds]

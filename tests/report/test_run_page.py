@@ -1,0 +1,138 @@
+from dataclasses import replace
+
+import pytest
+import torch
+
+from rulkit.evaluation.challenge import FALLBACK, challenge
+from rulkit.evaluation.paper import paper
+from rulkit.evaluation.protocols import cross_condition, leave_one_out
+from rulkit.methods import Forecast, HealthStates, LifeFraction
+from rulkit.models import SVRGrid
+from rulkit.report import wording
+from rulkit.report.run_page import write_run_page
+
+RECORD = {
+    "config": {"seed": 7, "data": {"name": "folder"}},
+    "versions": {"torch": "2.99"},
+    "device": "cpu",
+    "data_fingerprint": "c0ffee",
+    "simulated": True,
+}
+
+
+@pytest.fixture
+def page_of(tmp_path, read_page):
+    def page(result, **record):
+        write_run_page(tmp_path / "report.html", result, RECORD | record)
+        return read_page(tmp_path / "report.html")
+
+    return page
+
+
+def changed(table, **bearing):
+    return replace(table, bearing=replace(table.bearing, **bearing))
+
+
+def test_the_page_of_a_job_agrees_with_its_files(train, tiny_job, read_page, read_csv):
+    folder = train(*tiny_job, "trials=3")
+    page, metrics = read_page(folder / "report.html"), read_csv(folder / "metrics.csv")
+    for name, title in ("mae", "MAE"), ("rmse", "RMSE"), ("r2", "R²"):
+        shown = {row["Bearing"]: row for row in page.table(title)}
+        for row in metrics:
+            numbers = (f"{float(row[key]):.3f}" for key in (name, f"{name}_std") if row[key])
+            assert shown[row["bearing"]][row["model"]] == " ± ".join(numbers)
+    ours, clock = ([float(r["r2"]) for r in metrics if r["model"] == m] for m in ("elm", "clock"))
+    wins = sum(a > b for a, b in zip(ours, clock, strict=True))
+    headline = f"{sum(ours) / 6:.3f} elm {sum(clock) / 6:.3f} clock Better than the clock on {wins}"
+    assert headline in page.text
+    chosen = read_csv(folder / "parameters.csv")
+    for row, figure in zip(
+        chosen, page.figures("elm: Validation RMSE over the grid"), strict=False
+    ):
+        C = {1: "2⁰", 64: "2⁶"}[float(row["C"])]
+        assert page.legend(figure)[-1] == f"chosen: C = {C}, Width L = {row['hidden']}"
+        assert f"Fold for {row['bearing']}." in page.words(figure)
+    for title in "over the grid", "by feature count", "RReliefF weights":
+        assert len(page.figures(title)) == 6 + 3  # The folds, two conditions and their pool.
+    assert wording.SIMULATED in page.text and "optimistic" not in page.text
+
+
+def test_weights_are_named_best_first(fleet, elm, page_of, device):
+    result = cross_condition([elm], fleet(device=device))
+    page, fit = page_of(result, simulated=False), result.outcomes[0].fit
+    names = [title.text for title in page.figures("RReliefF")[0].iter("title")]
+    weights = dict(zip(fit.names, fit.weights.tolist(), strict=True))
+    assert names == sorted(weights, key=lambda name: -weights[name])
+    assert "Fold for simulated1_1, simulated1_2, simulated1_3; trained on simulated2_1" in page.text
+    assert wording.SIMULATED not in page.text
+    assert all(fact in page.text for fact in ("seed7", "torch2.99", "fingerprintc0ffee"))
+
+
+def test_whatever_was_chosen_on_the_test_bearing_says_so(fleet, elm, page_of):
+    result = paper([elm, LifeFraction(SVRGrid([1.0], [0.5, 2.0]), [5], max_rows=15)], fleet()[:4])
+    page = page_of(result)
+    assert wording.OPTIMISTIC in page.text
+    rows = page.table("The paper's cases: elm")
+    assert {(r["Train"], r["Test"], r["R² (optimistic)"], r["R², fair"]) for r in rows} == {
+        (c["train"], c["test"], f"{c['r2']:.3f}", f"{c['fair_r2']:.3f}")
+        for c in result.cases
+        if c["model"] == "elm"
+    }
+    means = page.table("Means over the test bearings")
+    assert list(means[0])[1:] == ["elm (optimistic)", "svr (optimistic)", "elm", "svr", "clock"]
+    assert means[-1]["svr"] == f"{result.seconds['svr']:.1f} s"
+    assert len(page.figures("Test RMSE")) == len(page.figures("(optimistic): Test RMSE")) == 12
+    assert len(page.figures("Life fraction (optimistic)")) == 3
+    assert not any("optimistic" in page.words(figure) for figure in page.figures("test on"))
+    assert "γ" in page.table("Chosen by svr")[0]
+    for table in page.root.iter("table"):
+        if not table.findtext("caption").startswith("The paper's cases"):
+            assert not any("best optimistic" in cell.get("class") for cell in table.iter("td"))
+
+
+def test_health_states_show_their_timelines_and_clusters(fleet, page_of):
+    page = page_of(leave_one_out([HealthStates(C=[4.0], gamma=[1.0])], fleet("health")[:3]))
+    assert len(page.figures("Predicted state")) == len(page.figures("as a training run")) == 3
+    assert page.legend(page.figures("as a training run")[0]) == ["normal", "degradation", "failure"]
+    assert wording.PARTIAL in page.text
+    assert all(row["health_states"] == row["clock"] for row in page.table("Answered"))
+
+
+def test_the_challenge_marks_the_clocks_answers(fleet, page_of):
+    tables = fleet("health")
+    test = changed(tables[2][:3], failed=False)
+    method = HealthStates(C=[4.0], gamma=[1.0])
+    result = challenge([method], tables[:2], [test], {test.bearing.name: 12_345.0})
+    ours, clock = page_of(result).table("The PHM 2012 challenge")
+    assert (ours["Note"], clock["Note"], ours["True RUL"]) == (FALLBACK, "", "12,345 s")
+    assert ours["Score"] == f"{result.outcomes[1].metrics['challenge_score']:.3f}"
+
+
+def test_a_running_bearing_has_no_truth(fleet, page_of):
+    *tables, last = fleet("trend")
+    result = leave_one_out([Forecast()], [*tables, changed(last[:20], failed=False)])
+    first = result.outcomes[0]
+    first.prediction = replace(first.prediction, alarm=torch.ones(len(first.table), dtype=bool))
+    first.notes[3:5] = ["channel 1 dead"] * 2
+    page = page_of(result)
+    failed, *_, running = map(page.legend, page.figures("RUL, test on"))
+    assert {"forecast", "clock", "90% interval", "alarm", "has a note", "true"} == set(failed)
+    assert "true" not in running + page.legend(page.figures("Life fraction")[-1])
+    assert last.bearing.name not in [row["Bearing"] for row in page.table("RMSE")]
+    assert "channel 1 dead (2 snapshots)" in page.text and "still running" in page.text
+
+
+def test_users_text_stays_text(fleet, elm, page_of, markup):
+    tables = [
+        replace(
+            changed(table, name=f"{markup}{index}\x1b\udcff", condition=markup),
+            names=(markup, "flat"),
+            values=table.values[:, :2] * torch.tensor([1, 0]),
+            signal=None,
+        )
+        for index, table in enumerate(fleet()[:2])
+    ]
+    page = page_of(paper([elm], tables), config={"data": {"name": markup}})
+    assert page.table("RMSE")[0]["Bearing"] == markup + r"0\x1b\udcff"
+    assert markup in [title.text for title in page.figures("RReliefF")[0].iter("title")]
+    assert page.root.findtext("head/title").endswith(markup)

@@ -1,0 +1,186 @@
+"""``python -m rulkit.report``, on trained jobs and on folders written here."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+
+from rulkit.report import wording
+from rulkit.report.__main__ import main
+
+METRICS = "model,bearing,rmse\nelm,a,{}\nelm,b,{}\nclock,b,0.75\nclock,a,0.25\n"
+
+
+@pytest.fixture
+def job(tmp_path):
+    def write(name, seed=0, rmse=(0.125, 0.625), data="aaaa", device="cpu", metrics=None, **config):
+        folder = tmp_path / name
+        folder.mkdir(parents=True)
+        config = {"seed": seed, "protocol": {"name": "leave_one_out"}} | config
+        config["method"] = config.get("method", {}) | {"seed": seed}
+        record = {"config": config, "versions": {"torch": "2"}, "device": device}
+        record |= {"data_fingerprint": data, "simulated": False, "files": ["metrics.csv"]}
+        (folder / "run.json").write_text(json.dumps(record))
+        (folder / "metrics.csv").write_text(metrics or METRICS.format(*rmse))
+        return folder
+
+    return write
+
+
+@pytest.fixture
+def report(tmp_path, capsys, read_csv):
+    """Return the models' rows without the clock's, and what was printed."""
+
+    def run(*options):
+        main([str(tmp_path), *options])
+        rows = [row for row in read_csv(tmp_path / "summary.csv") if row["model"] != "clock"]
+        return rows, capsys.readouterr().out
+
+    return run
+
+
+def test_trained_jobs_agree_with_pandas(train, tiny_job, report, tmp_path, read_page):
+    frames = [
+        pd.read_csv(
+            train(*tiny_job, f"seed={seed}", f"protocol={name}", folder=f"{name}/{seed}")
+            / "metrics.csv"
+        ).assign(settings=f"protocol={name}", seed=seed)
+        for name in ("cross_condition", "paper")
+        for seed in (0, 1)
+    ]
+    by_seed = pd.concat(frames).groupby(["settings", "model", "seed"]).mean(numeric_only=True)
+    rows, printed = report()
+    assert {(row["settings"], row["model"]) for row in rows} == {
+        ("protocol=cross_condition", "elm"),
+        ("protocol=paper", "elm"),
+        ("protocol=paper", "elm (optimistic)"),
+    }
+    page, latex = read_page(tmp_path / "summary.html"), (tmp_path / "summary.tex").read_text()
+    for row in rows:
+        ours, clock = (by_seed[row["measure"]][row["settings"], m] for m in (row["model"], "clock"))
+        found = [float(row[name]) for name in ("mean", "seed_std", "minus_clock_mean")]
+        assert found == pytest.approx([ours.mean(), ours.std(), (ours - clock).mean()])
+        assert (row["seeds"], row["bearings"], row["simulated"]) == ("2", "6", "1")
+        if row["measure"] == "rmse":
+            cell = f"{ours.mean():.3f} ± {ours.std():.3f}"
+            assert cell in page.text and cell in printed and cell.replace("±", r"$\pm$") in latex
+    for text in page.text, printed, latex:
+        assert wording.SIMULATED in text and wording.OPTIMISTIC in text
+
+
+def test_the_difference_is_paired_by_bearing(job, report, tmp_path, read_page):
+    job("0")
+    (row,), _ = report()
+    assert (row["low"], row["high"], row["seed_std"]) == ("0.125", "0.625", "")
+    assert {row[f"minus_clock_{name}"] for name in ("mean", "low", "high")} == {"-0.125"}
+    assert "-0.125 to -0.125 better" in read_page(tmp_path / "summary.html").text
+
+
+def test_groups_are_named_by_what_differs(job, report):
+    elm, svr = ({"_target_": f"rulkit.models.{kind}Grid"} for kind in ("ELM", "SVR"))
+    for seed in 0, 1:
+        for index, (trials, model) in enumerate([(10, elm), (5, elm), (5, svr | {"gamma": 2})]):
+            model = model | {"checkpoint_dir": f"/{seed}"}
+            settings = {"trials": trials, "method": {"trials": trials}, "cache_dir": f"/c{seed}"}
+            job(f"{seed}{index}", seed, model=model, **settings)
+    rows, _ = report()
+    assert [(row["settings"], row["seeds"]) for row in rows] == [
+        ("model=elm trials=5", "2"),
+        ("model=elm trials=10", "2"),
+        ("model=svr trials=5", "2"),
+    ]
+
+
+def test_other_data_and_repeated_seeds_are_never_averaged(job, report):
+    job("newer", rmse=(1, 1))
+    os.utime(job("older", rmse=(9, 9)) / "run.json", (0, 0))
+    job("gpu", seed=1, rmse=(2, 2), device="H100")
+    job("other", seed=2, rmse=(5, 5), data="bbbb")
+    rows, printed = report()
+    assert [(row["settings"], row["mean"]) for row in rows] == [
+        ("data#aaaa", "1.5"),
+        ("data#bbbb", "5.0"),
+    ]
+    assert "kept apart: data#aaaa, data#bbbb" in printed and "seed: older." in printed
+    assert "different devices or versions in: data#aaaa" in printed
+
+
+def test_missing_jobs_are_listed_with_their_cause(job, report, tmp_path, read_page):
+    job("done", cache_dir=str(tmp_path / "cache"))
+    for name in "nested/waiting", ".submitit/1", "cache/features":
+        (tmp_path / name).mkdir(parents=True)
+    (tmp_path / "nested/loop").symlink_to(tmp_path)
+    for name, log in ("killed", ""), ("failed", "Job failed: old\nJob failed: k=9\nTraceback"):
+        (job(name) / "run.json").unlink()
+        (tmp_path / name / "train.log").write_text(log)
+    (job("no_keys") / "run.json").write_text("{}")
+    (job("no_json") / "run.json").write_text("")
+    (job("no_metrics") / "metrics.csv").unlink()
+    job("cut", metrics="model,bearing,rmse\nelm,a,1\nelm,")
+    (row,), printed = report()
+    expected = {
+        "nested/waiting": "not started",
+        "killed": "started but not finished: still running, or killed",
+        "failed": "last failed with: k=9",
+        "no_keys": "run.json is damaged: it lacks 'config'",
+        "no_json": "run.json is damaged: Expecting value: line 1 column 1 (char 0)",
+        "no_metrics": "metrics.csv cannot be read: No such file or directory",
+        "cut": "metrics.csv is damaged: a row is not as long as the header",
+    }
+    page = read_page(tmp_path / "summary.html")
+    assert {row["Folder"]: row["Why"] for row in page.table("Missing jobs")} == expected
+    assert all(f"Missing: {name}, {why}\n" in printed for name, why in expected.items())
+    assert row["seeds"] == "1"
+    assert "7 of 8 jobs are missing" in (tmp_path / "summary.tex").read_text()
+
+
+def test_the_challenge_is_summed_up_by_its_score(job, report):
+    metrics = "model,bearing,r2,rmse,challenge_score,note\nm,a,,1,0.5,no answer\nclock,a,,1,0.25,\n"
+    job("0", protocol={"name": "challenge"}, metrics=metrics)
+    rows, printed = report()
+    assert [(row["measure"], row["minus_clock_mean"], row["low"]) for row in rows] == [
+        ("rmse", "0.0", ""),
+        ("challenge_score", "0.25", ""),
+    ]
+    assert "+0.250" in printed and "RMSE" not in printed and "the clock's is scored" in printed
+    assert "RMSE" in report("--measures", "rmse")[1]
+
+
+def test_users_text_stays_text(job, report, markup, tmp_path, read_page):
+    job("0", root=markup + "\x1b")
+    job("1", root="~^--")
+    (tmp_path / "\x1b[2J").mkdir()
+    _, printed = report()
+    assert "\x1b" not in printed and markup in printed
+    assert markup in read_page(tmp_path / "summary.html").text
+    latex = (tmp_path / "summary.tex").read_text()
+    assert r"\&lt; \{\{7{*}7\}\} \$x\_1\$ {[}bold{]} :fire: \textbackslash{}b \%\#" in latex
+    assert r"root=\textasciitilde{}\textasciicircum{}-{}- &" in latex
+
+
+def test_bad_input_gets_one_message_and_no_files(job, tmp_path):
+    folder = job("sweep/0")
+    (tmp_path / "early/0").mkdir(parents=True)
+    for arguments, message in [
+        ([tmp_path / "absent"], "absent: no such folder"),
+        ([tmp_path / "early"], "early: no finished job.*\nMissing: 0, not started"),
+        ([folder, "--output", folder / "run.json"], "run.json: is a file"),
+        ([folder, "--measures", "coverage"], "--measures coverage: no job"),
+    ]:
+        with pytest.raises(SystemExit, match=message):
+            main(list(map(str, arguments)))
+    assert not list(tmp_path.rglob("summary.*"))
+
+
+def test_the_command_needs_no_pytorch_and_repeats_itself(job, report, tmp_path):
+    folder = job(
+        "0", metrics=METRICS.format(0.1, 0.7) + "".join(f"elm,{i},{i**0.5}\n" for i in range(9))
+    )
+    report()
+    line = [sys.executable, "-X", "importtime", "-m", "rulkit.report", folder]
+    done = subprocess.run([*line, "--output", folder / "out"], capture_output=True, text=True)
+    assert done.returncode == 0 and "torch" not in done.stderr and "hydra" not in done.stderr
+    assert (folder / "out/summary.csv").read_text() == (tmp_path / "summary.csv").read_text()
