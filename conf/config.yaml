@@ -1,0 +1,54 @@
+defaults:
+  - _self_
+  - data: simulated
+  - features: time
+  - model: elm
+  - method: life_fraction
+  - protocol: leave_one_out
+
+seed: 0
+device: auto # or cpu, cuda, cuda:N
+trials: 1 # random regressors to average over; the paper uses 100
+cache_dir: null # the user's cache folder
+baselines: {} # further models on the same folds and features
+
+hydra:
+  job:
+    name: train
+    chdir: false
+  run:
+    dir: outputs/${now:%Y-%m-%d}/${now:%H-%M-%S-%f}
+  sweep:
+    dir: multirun/${now:%Y-%m-%d}/${now:%H-%M-%S-%f}
+    # Named by its overrides, so a job finds its folder again when the sweep grows.
+    subdir: ${job_folder:${hydra.overrides.task}}
+  callbacks:
+    plan:
+      _target_: rulkit.train.sweep.Plan
+  job_logging:
+    formatters:
+      plain:
+        format: "%(message)s"
+    filters:
+      once:
+        (): rulkit.progress.Once
+    handlers:
+      console:
+        filters: [once]
+        formatter: plain
+        level: WARNING # train.log has the rest
+  help:
+    template: |
+      Train and test a method, and write its metrics, predictions, model and report.
+
+        python -m rulkit.train +experiment=elm_grid
+        python -m rulkit.train +experiment=elm_grid data=pronostia data.root=DIR
+        python -m rulkit.train +experiment=forecast data=folder "data.root='Pump (3)'" data.sample_rate=25600 data.interval_s=600
+        python -m rulkit.train -m +experiment=elm_grid seed=0,1,2
+
+      Groups (choose with group=option, or +experiment=option):
+
+      $APP_CONFIG_GROUPS
+      Settings (change with key=value):
+
+      $CONFIG

@@ -1,0 +1,15 @@
+# A sub-folder per bearing and a file per snapshot. docs/data.md explains each key.
+name: folder
+root: null
+sample_rate: null
+interval_s: null
+columns: null
+shaft_rpm: null
+geometry: null
+scale: 1.0
+pattern: null
+decimal: null
+day_first: null
+time_format: null
+bearings: null
+end_of_life: last_file # or 20g: before the first channel first passes 20 g

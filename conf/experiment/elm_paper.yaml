@@ -1,0 +1,9 @@
+# @package _global_
+# Paper 1's own, optimistic protocol, beside the fair one.
+defaults:
+  - override /protocol: paper
+
+paper_end_of_life:
+  xjtu: 20g
+data:
+  end_of_life: ${oc.select:paper_end_of_life.${data.name},last_file}

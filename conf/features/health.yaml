@@ -1,0 +1,2 @@
+name: health
+channels: null

@@ -1,0 +1,2 @@
+name: time
+channels: [0] # from 0; null takes all

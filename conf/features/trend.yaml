@@ -1,0 +1,2 @@
+name: trend
+channels: null

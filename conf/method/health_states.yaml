@@ -1,0 +1,13 @@
+# docs/health-states.md explains each key.
+_target_: rulkit.methods.HealthStates
+states: 3
+window: 11
+variance: 0.98
+classifier_features: 11
+degradation_features: 14
+failure_features: 4
+C: null
+gamma: null
+epsilon: 0.01
+max_rows: 300
+seed: ${seed}

@@ -1,0 +1,4 @@
+_target_: rulkit.models.ELMGrid
+C: null # the paper's 2^-24 ... 2^25
+hidden: null # the paper's 10, 20 ... 1000
+max_rows: null

@@ -1,0 +1,82 @@
+"""Where a sweep's jobs write, and how they share a machine."""
+
+import hashlib
+import os
+import re
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from itertools import cycle
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
+from hydra.core.global_hydra import GlobalHydra
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.experimental.callback import Callback
+from omegaconf import DictConfig
+
+ALLOWED_GPUS = "RULKIT_ALLOWED_GPUS"
+"""Carries CUDA_VISIBLE_DEVICES past submitit, which would give every local job GPU 0."""
+
+
+def job_folder(overrides: Iterable[str]) -> str:
+    """Name a job by its overrides, in any order.
+
+    >>> job_folder(["seed=1", "+experiment=elm_grid", "data.root=/a/b", "cache_dir=/c"])[:-7]
+    'experiment=elm_grid,seed=1'
+    """
+    kept = sorted(text.lstrip("+") for text in overrides if not text.startswith("cache_dir="))
+    shown = [re.sub(r"[^\w.=-]+", "_", t, flags=re.ASCII) for t in kept if "data.root=" not in t]
+    while len(",".join(shown)) > 150:  # File systems limit a name's length.
+        shown.remove(max(shown, key=len))
+    digest = hashlib.sha256("\n".join(kept).encode()).hexdigest()[:6]
+    return f"{','.join(shown)}-{digest}".lstrip("-.")
+
+
+class Plan(Callback):
+    """Make every job's folder first, so that a report sees the jobs that never started."""
+
+    def on_multirun_start(self, config: DictConfig, **kwargs: Any) -> None:
+        if "CUDA_VISIBLE_DEVICES" in os.environ:
+            os.environ[ALLOWED_GPUS] = os.environ["CUDA_VISIBLE_DEVICES"]
+        hydra = config.hydra
+        if "BasicSweeper" not in hydra.sweeper._target_ or "job_folder" not in str(hydra.sweep):
+            return
+        listed = [f"{key}={value}" for key, value in (hydra.sweeper.params or {}).items()]
+        parser = OverridesParser.create(config_loader=GlobalHydra.instance().config_loader())
+        overrides = parser.parse_overrides([*listed, *hydra.overrides.task])
+        for job in BasicSweeper.split_arguments(overrides, None)[0]:
+            (Path(hydra.sweep.dir) / job_folder(job)).mkdir(parents=True, exist_ok=True)
+
+
+@contextmanager
+def share_of_cores(hydra: Any) -> Iterator[int | None]:
+    """Yield a job's thread count, or None for all cores.
+
+    Submitit starts all local jobs at once, so each waits here for its share of the machine.
+    """
+    executor = os.environ.get("SUBMITIT_EXECUTOR")
+    if executor != "local":
+        yield int(os.environ.get("SLURM_CPUS_PER_TASK", 0)) or None
+        return
+    cores = (
+        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    )
+    threads = min(cores, hydra.launcher.get("cpus_per_task") or 1)
+    folder = Path(hydra.sweep.dir) / ".submitit"
+    slots = [FileLock(folder / f"cores{slot}.lock") for slot in range(cores // threads)]
+    for slot in cycle(slots):
+        try:
+            slot.acquire(blocking=False)
+            break
+        except Timeout:
+            time.sleep(0.5 / len(slots))
+    if os.environ.get("CUDA_VISIBLE_DEVICES") and ALLOWED_GPUS in os.environ:
+        gpus = os.environ[ALLOWED_GPUS].split(",")
+        os.environ["CUDA_VISIBLE_DEVICES"] = gpus[slots.index(slot) % len(gpus)]
+    try:
+        yield threads
+    finally:
+        slot.release()
