@@ -1,0 +1,56 @@
+"""Run each peer beside us, check that both agree, and print a Markdown table.
+
+Each ``bench_*`` module here yields its work from ``cases(device)``.
+"""
+
+import argparse
+import importlib
+import pkgutil
+import subprocess
+import sys
+
+import torch
+
+import benchmarks
+from benchmarks.harness import measure
+from rulkit.devices import resolve_device
+from rulkit.errors import one_message
+
+
+def main() -> None:
+    known = [m.name for m in pkgutil.iter_modules(benchmarks.__path__) if m.name[:6] == "bench_"]
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("names", nargs="*", help=", ".join(name[6:] for name in known))
+    parser.add_argument("--device", default="auto")
+    parser.add_argument("--match", default="", help="only cases whose work or size has this text")
+    parser.add_argument("--no-peers", action="store_true")
+    parser.add_argument("--test", action="store_true", help="first run the device's tests")
+    options = parser.parse_args()
+    with one_message():
+        device = resolve_device(options.device)
+    tests = [sys.executable, "-m", "pytest", "-q", "--ignore=tests/train", "-k", device.type]
+    if options.test and (status := subprocess.call(tests)):
+        sys.exit(status)
+    hardware = torch.cuda.get_device_name(device) if device.type == "cuda" else "CPU"
+    print(f"{hardware}, {torch.get_num_threads()} threads, torch {torch.__version__}\n")
+    print("| Work | Size | Ours, s | Ours, MB | Peer | Peer, s | Peer, MB | Ratio |")
+    print("|---|---|--:|--:|---|--:|--:|--:|")
+    for name in [f"bench_{name}" for name in options.names] or known:
+        for case in importlib.import_module(f"benchmarks.{name}").cases(device):
+            if options.match not in f"{case.work} {case.size}":
+                continue
+            ours = measure(case.ours)
+            row = f"| {case.work} | {case.size} | {ours.seconds:.3g} | {ours.megabytes:.0f} |"
+            if options.no_peers or not case.peers:
+                print(row, "| | | |", flush=True)
+                continue
+            for peer in case.peers:
+                theirs = measure(peer.run)
+                peer.check(ours.result, theirs.result)
+                seconds = theirs.seconds / peer.share
+                figures = f"{seconds:.3g} | {theirs.megabytes:.0f} | {seconds / ours.seconds:.1f}x"
+                print(row, f"{peer.name} | {figures} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,51 @@
+"""From raw PRONOSTIA files to metrics, as two whole commands. Ours starts with an empty cache."""
+
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import pandas as pd
+import torch
+
+from benchmarks.harness import Case, Peer
+from benchmarks.inputs import ROOT
+
+
+def ours(folders: list[Path], device: torch.device) -> pd.Series:
+    with tempfile.TemporaryDirectory() as scratch:
+        job = ["+experiment=elm_grid", "data=pronostia", f"data.root='{ROOT}/pronostia'"]
+        job += [
+            f"data.bearings=[{','.join(folder.name for folder in folders)}]",
+            f"device={device}",
+        ]
+        job += [f"cache_dir='{scratch}'", f"hydra.run.dir='{scratch}'"]
+        subprocess.run(
+            [sys.executable, "-m", "rulkit.train", *job], check=True, capture_output=True
+        )
+        return (
+            pd.read_csv(f"{scratch}/metrics.csv").query("model == 'elm'").set_index("bearing").rmse
+        )
+
+
+def script(folders: list[Path]) -> pd.Series:
+    with tempfile.TemporaryDirectory() as scratch:
+        output = f"{scratch}/metrics.csv"
+        subprocess.run(
+            [sys.executable, "-m", "benchmarks.peers_pipeline", output, *folders], check=True
+        )
+        return pd.read_csv(output).set_index("bearing").rmse
+
+
+def cases(device: torch.device) -> Iterator[Case]:
+    if ROOT is None:
+        return
+    sets = [ROOT / "pronostia" / name for name in ("Learning_set", "Full_Test_Set")]
+    every = [folder for part in sets for folder in part.glob("Bearing*")]
+    for label, folders in ("condition 3", [f for f in every if f.name[7] == "3"]), ("all", every):
+        check = partial(pd.testing.assert_series_equal, atol=5e-3)
+        peer = Peer("pandas, NumPy, scikit-learn script", partial(script, folders), check)
+        size = f"{label}, {len(folders)} real bearings"
+        yield Case("elm_grid, files to metrics", size, partial(ours, folders, device), [peer])

@@ -1,0 +1,40 @@
+"""RReliefF on sixty features, with ten neighbours."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import numpy as np
+import torch
+
+from benchmarks.harness import Case, Peer
+from benchmarks.inputs import LABEL, feature_rows
+from benchmarks.peers_rrelieff import numpy_rrelieff, scipy_neighbours, sklearn_neighbours
+from rulkit.selection.rrelieff import rrelieff
+
+_SEARCHES: dict[str, Callable] = {
+    "SciPy `cdist`, threaded": scipy_neighbours,
+    "scikit-learn `NearestNeighbors`, brute": partial(sklearn_neighbours, algorithm="brute"),
+    "scikit-learn `NearestNeighbors`, k-d tree": partial(sklearn_neighbours, algorithm="kd_tree"),
+}
+
+
+def _check(found: torch.Tensor, expected: np.ndarray) -> None:
+    np.testing.assert_allclose(found.cpu().numpy(), expected, rtol=0, atol=1e-10)
+
+
+def _case(x: np.ndarray, y: np.ndarray, label: str, device: torch.device) -> Case:
+    rows = np.arange(len(x))
+    peers = [
+        Peer(name, partial(numpy_rrelieff, x, y, rows, partial(search, k=10, queries=rows)), _check)
+        for name, search in _SEARCHES.items()
+    ]
+    ours = partial(rrelieff, torch.from_numpy(x).to(device), torch.from_numpy(y).to(device))
+    return Case("RReliefF", f"{len(x):,} x 60, {label}", ours, peers)
+
+
+def cases(device: torch.device) -> Iterator[Case]:
+    for rows in 3000, 25_000:
+        yield _case(*feature_rows(rows), LABEL, device)
+    # Independent features are the worst case: no bound rules any pair out.
+    noise = np.random.default_rng(0).random((6000, 60))
+    yield _case(noise, noise[:, 0] * noise[:, 1], "uniform noise", device)

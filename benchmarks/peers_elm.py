@@ -1,0 +1,71 @@
+"""The ELM grid by other means. Each returns the validation RMSE, ``(len(C), len(L))``."""
+
+import contextlib
+import io
+from collections.abc import Sequence
+
+import numpy as np
+
+Data = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
+
+
+def _rmse(predicted: np.ndarray, y: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.mean((predicted.T - y) ** 2, axis=-1))
+
+
+def by_svd(data: Data, C: Sequence[float], L: Sequence[int]) -> np.ndarray:
+    """The oracle: it never forms HᵀH."""
+    h, y, h_val, y_val = data
+    scores = []
+    for width in L:
+        u, s, vt = np.linalg.svd(h[:, :width], full_matrices=False)
+        beta = vt.T @ ((s * (y @ u))[:, None] / (s[:, None] ** 2 + 1 / np.asarray(C)))
+        scores.append(_rmse(h_val[:, :width] @ beta, y_val))
+    return np.stack(scores, 1)
+
+
+def by_eigh(
+    data: Data, C: Sequence[float], L: Sequence[int], cuts: Sequence[int] = ()
+) -> np.ndarray:
+    """One Gram matrix, and one eigendecomposition per L.
+
+    ``cuts`` splits the validation rows into sets, which are the result's first axis.
+    """
+    h, y, h_val, y_val = data
+    gram, moment, scores = h.T @ h, y @ h, []
+    for width in L:
+        values, vectors = np.linalg.eigh(gram[:width, :width])
+        beta = vectors @ (
+            (moment[:width] @ vectors)[:, None] / (values[:, None] + 1 / np.asarray(C))
+        )
+        parts = np.split(h_val[:, :width] @ beta, list(cuts)), np.split(y_val, list(cuts))
+        scores.append(list(map(_rmse, *parts)))
+    return np.stack(scores, -1)
+
+
+def by_sklearn(data: Data, C: Sequence[float], L: Sequence[int]) -> np.ndarray:
+    from sklearn.linear_model import Ridge
+
+    h, y, h_val, y_val = data
+
+    def score(c: float, width: int) -> np.ndarray:
+        model = Ridge(1 / c, fit_intercept=False).fit(h[:, :width], y)
+        return _rmse(model.predict(h_val[:, :width]), y_val)
+
+    return np.array([[score(c, width) for width in L] for c in C])
+
+
+def by_hpelm(data: Data, layer: np.ndarray, C: Sequence[float], L: Sequence[int]) -> np.ndarray:
+    """Takes features, not activations. Its sigmoid is 1/(1 + exp(z)), so the layer is negated."""
+    import hpelm
+
+    x, y, x_val, y_val = data
+
+    def score(c: float, width: int) -> np.ndarray:
+        model = hpelm.ELM(x.shape[1], 1, norm=1 / c, batch=len(x), accelerator="basic")
+        model.add_neurons(width, "sigm", -layer[:width, :-1].T, -layer[:width, -1])
+        model.train(x, y[:, None], "r")
+        return _rmse(model.predict(x_val)[:, 0], y_val)
+
+    with contextlib.redirect_stdout(io.StringIO()):
+        return np.array([[score(c, width) for width in L] for c in C])
