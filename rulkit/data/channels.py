@@ -1,7 +1,9 @@
-"""Telling a recording's vibration channels from the clocks and counters beside them."""
+"""Telling a recording's vibration channels from the clocks, counters and gauges beside them."""
 
+import logging
 import re
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +13,18 @@ from rulkit.data.formats import MAX_COLUMNS, Recording
 from rulkit.data.settings import some
 from rulkit.errors import InputError
 
+log = logging.getLogger(__name__)
+
 _CLOCK_PART = re.compile(r"hours?|min|minutes?|secs?|(milli|micro|[uμ]_?)?seconds?")
+_GAUGE = re.compile(
+    r"(speed|temperatur[ae]?|tachometer|torque|drehzahl|pressure|humidity)(?![a-z])"
+    r"|(?<![a-z])(rpm|temp|tacho?|load|force|current|power|trigger|key_?phasor|encoder)(?![a-z])"
+)
+_VIBRATION = re.compile(
+    r"(?<![a-z])(acc|vib|vel)|_(g|mm_s|m_s[2²]?)$|(high|mid|low)_?speed|speed_[xyz]"
+    r"|(load|power)_(zone|side|end)"
+)
+"""Overrules a gauge's word, as in ``Accel 1800 rpm`` or ``High speed shaft``."""
 
 
 def pick_channels(
@@ -20,7 +33,7 @@ def pick_channels(
     """Return the channels' positions among the columns, and their ``(channels, samples)``.
 
     ``wanted`` holds column names, or positions from 1. Without it, every column of numbers is
-    a channel, unless its name or its values mark it as a time, an index or a label.
+    a channel, unless its name or its values mark it as a time, an index, a label or a gauge.
     """
     if wanted:
         columns = [column for item in wanted for column in _find(recording, item, path)]
@@ -34,6 +47,11 @@ def pick_channels(
         for column, name in enumerate(names)
         if recording.numeric[column] and not any(other.fullmatch(name) for other in others)
     ]
+    if gauges := [
+        c for c in columns if _GAUGE.search(names[c]) and not _VIBRATION.search(names[c])
+    ]:
+        _warn_once(some([recording.names[column] for column in gauges]))
+        columns = [column for column in columns if column not in gauges]
     if len(columns) > MAX_COLUMNS:
         raise InputError(f"{path}: has {len(columns)} channels; pick some with data.columns")
     if columns:
@@ -44,9 +62,14 @@ def pick_channels(
         if not counting.all():
             return [columns[i] for i in np.flatnonzero(~counting)], values[~counting]
     raise InputError(
-        f"{path}: every column looks like a time, an index or text; name the channels with"
-        " data.columns"
+        f"{path}: every column looks like a time, an index, a gauge or text; name the channels"
+        " with data.columns"
     )
+
+
+@cache
+def _warn_once(gauges: str) -> None:
+    log.warning("Not vibration, so left out: %s. To choose the channels, set data.columns", gauges)
 
 
 def _find(recording: Recording, item: int | str, path: Path) -> list[int]:

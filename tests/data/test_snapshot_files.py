@@ -68,6 +68,7 @@ SPELLINGS = {
     "pandas positions": pd.DataFrame(X.T).to_csv(),
     "pandas positions alone": pd.DataFrame(X.T).to_csv(index=False),
     "labels": FRAME.assign(RUL=120.5, note="ok").to_csv(index=False),
+    "gauges": FRAME.assign(RPM=1800 + X[0], temp=61.5).to_csv(index=False),
 }
 
 
@@ -122,6 +123,27 @@ def test_channels_follow_their_names_and_the_users_choice(tmp_path):
     for columns, message in [([0], "columns 1 to 2, so no column 0"), (["z"], "columns are x, y")]:
         with pytest.raises(InputError, match=message):
             read(tmp_path, [CLEAN] * 3, columns=columns)
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["Shaft speed [1/min]", "MotorSpeed", "Temp. (°C)", "temp_2_bearing", "Tacho1", "Load (kN)"],
+)
+def test_a_gauge_is_left_out_unless_it_is_chosen(tmp_path, caplog, name):
+    contents = [FRAME.rename(columns={"x": name}).to_csv(index=False)] * 3
+    np.testing.assert_array_equal(read(tmp_path, contents), np.float32([X[1:]] * 3))
+    assert caplog.text.count(f"left out: {name}") == 1
+    chosen = read(tmp_path, contents, columns=[name, "y"])
+    np.testing.assert_array_equal(chosen, np.float32([X] * 3))
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["High speed shaft", "Accel 1800 rpm", "Load zone", "Speed (mm/s)", "Attached", "Voltage"],
+)
+def test_a_channel_may_be_named_after_its_place(tmp_path, name):
+    contents = [FRAME.rename(columns={"x": name}).to_csv(index=False)]
+    np.testing.assert_array_equal(read(tmp_path, contents), np.float32([X]))
 
 
 def test_a_dead_channel_stays_a_channel(tmp_path):
