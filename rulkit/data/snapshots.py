@@ -24,8 +24,8 @@ from rulkit.data.formats import (
 from rulkit.data.text_grid import parse_grid
 from rulkit.errors import InputError
 
-_GROUP_CELLS = 125_000
-"""Under 1 MB of text: enough to hide the cost of starting the parser, and still in the cache."""
+_GROUP_CELLS = 270_000
+"""A few MB of text: enough that threads seldom wait for each other, and still in the cache."""
 _WITNESSES = 5
 _LARGEST = float(np.finfo(np.float32).max)
 

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 _SWAP_MARKS = bytes.maketrans(b",.", b".,")
-_SCANNED_BYTES = 1 << 18
+_SCANNED_BYTES = 1 << 19
 """A block and its masks stay in the cache."""
 
 
@@ -32,7 +32,7 @@ def parse_grid(
     edges, lines = _edges(codes, ord(separator))
     if len(edges) != lines * width + 1 or lines % len(bodies):
         return None
-    line_ends = edges[::width]
+    line_ends = edges[::width].astype(np.intp)
     body_ends = np.cumsum([0, *(len(body) + 1 for body in bodies)])
     if (codes.take(line_ends) != ord("\n")).any():
         return None
@@ -45,7 +45,7 @@ def parse_grid(
         np.add(edges[column:-1:width], 1, out=starts)
         ends[:] = edges[column + 1 :: width]
         if column == width - 1 and b"\r" in text:
-            ends -= codes.take(ends - 1) == ord("\r")
+            ends -= codes.take(line_ends[1:] - 1) == ord("\r")
         if (numbers := _to_floats(text, offsets)) is None:
             return None
         values.append(numbers.reshape(len(bodies), -1))
@@ -60,17 +60,20 @@ def _edges(codes: np.ndarray, delimiter: int) -> tuple[np.ndarray, int]:
         is_edge = block == ord("\n")
         lines += int(np.count_nonzero(is_edge))
         is_edge |= block == delimiter
-        edges.append(np.add(_places(is_edge), start, dtype=np.int32))
+        edges.append(_places(is_edge))
+        edges[-1] += start
     return np.concatenate(edges), lines
 
 
 def _places(mask: np.ndarray) -> np.ndarray:
-    """``nonzero``, eight bytes at a time if no two edges lie that close."""
-    if 12 * (count := np.count_nonzero(mask)) < len(mask):
+    """``nonzero`` as int32, eight bytes at a time if no two edges lie that close."""
+    if 12 * np.count_nonzero(sample := mask[:4096]) < len(sample):
         bits = np.packbits(mask, bitorder="little")
-        if len(places := (bits != 0).nonzero()[0]) == count:
-            return 8 * places + np.bitwise_count(bits.take(places) - 1)
-    return mask.nonzero()[0]
+        places = (bits != 0).nonzero()[0]
+        bits = bits.take(places)
+        if not (bits & (below := bits - 1)).any():
+            return 8 * places.astype(np.int32) + np.bitwise_count(below)
+    return mask.nonzero()[0].astype(np.int32)
 
 
 def _to_floats(text: bytes, offsets: np.ndarray) -> np.ndarray | None:
