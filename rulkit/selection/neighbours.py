@@ -112,8 +112,11 @@ class _Search:
         rows = self.member_rows[where_at_most((signs[:, None] @ self.members.mT)[:, 0], limits)]
         # Then with s = sign(x − c) for this leaf's centre c: ‖x − c‖₁ ≤ s·(q − c) + reach.
         size = batch_size(q.device, _PAIR_BYTES * len(q) + 3 * q[0].nbytes, _CHUNK_BYTES)
+        # If hardly any row is out yet, this bound may fail too, and a few rows will show it.
+        outside = (len(self.leaves) - len(self.leaves[group])) * len(self.leaves[number])
+        first = min(len(q), size) if len(rows) > 0.95 * outside else size
         dense = False
-        for part in rows.split(size):
+        for part in rows.tensor_split(list(range(first, len(rows), size))):
             others = self.rough.index_select(0, part)
             if not dense:
                 offsets = others - centre
@@ -121,7 +124,7 @@ class _Search:
                 j, i = where_at_most(offsets.abs_().sum(1, keepdim=True), scores)
                 dense = len(i) > _DENSE_SHARE * len(q) * max(len(part), len(q))
             if dense:
-                i, j = where_at_most(distances_between(q, others), reach[:, None])
+                j, i = where_at_most(distances_between(others, q), reach)
             yield measure(self.x, queries[i], part[j]).within(self.reach)
 
     def _gather(self, found: list[Pairs], more: Iterator[Pairs], rows: int) -> Pairs:

@@ -52,14 +52,14 @@ class Triangle:
     def __init__(self, x: Tensor) -> None:
         self.rows, self.packed = len(x), torch.pdist(x, p=1)
 
-    def strip(self, start: int, stop: int, first: int) -> Tensor:
+    def strip(self, start: int, stop: int, first: int, out: Tensor | None = None) -> Tensor:
         """Distances from ``x[start:stop]`` to ``x[first:]``, with ``first`` above ``start``.
 
         An entry means nothing unless its second row comes after its first.
         """
         i = torch.arange(start, stop, device=self.packed.device)
         starts = i * (2 * self.rows - i - 3) // 2 + first - 1
-        return self.packed.unfold(0, self.rows - first, 1).index_select(0, starts)
+        return torch.index_select(self.packed.unfold(0, self.rows - first, 1), 0, starts, out=out)
 
 
 def distances_among(x: Tensor) -> Tensor:
@@ -73,8 +73,10 @@ def distances_among(x: Tensor) -> Tensor:
 
 def distances_between(a: Tensor, b: Tensor) -> Tensor:
     # A triangle of both together wastes least if they are about equally large.
-    parts = b.split(max(len(a), 128))
-    return torch.cat([Triangle(torch.cat([a, v])).strip(0, len(a), len(a)) for v in parts], 1)
+    table, size = a.new_empty(len(a), len(b)), max(len(b), 128)
+    for part, out in zip(a.split(size), table.split(size), strict=True):
+        Triangle(torch.cat([part, b])).strip(0, len(part), len(part), out)
+    return table
 
 
 def kth_smallest(table: Tensor, k: int) -> Tensor:
