@@ -9,6 +9,8 @@ from rulkit.errors import InputError
 
 NUMBER = re.compile(r"[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|nan|inf|infinity)", re.IGNORECASE)
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([ '’,.])\d{3}(\1\d{3})*((?!\1)[.,]\d+)?")
+_TYPOGRAPHY = str.maketrans("−–－．\xa0\u202f０１２３４５６７８９", "---.  0123456789")
 
 _UNIT = r"(_?(s|ms|us|μs|ns|secs?|seconds?|min|minutes?|h|hrs?|hours?|d|days?|utc))?"
 TIME_NAME = re.compile(
@@ -39,6 +41,20 @@ def key(name: str) -> str:
     ('age_s', 'shaft_rpm')
     """
     return re.sub(r"[\W_]+", "_", tidy(name).casefold()).strip("_")
+
+
+def plain_number(cell: str) -> str:
+    """Undo a number's typography, and thousands marks that can be nothing else. Text stays.
+
+    >>> [plain_number(cell) for cell in ("−0.5", "1.200,5", "1 200", "1,200", "m/s²")]
+    ['-0.5', '1200,5', '1200', '1,200', 'm/s²']
+    """
+    text = cell if cell.isascii() else cell.translate(_TYPOGRAPHY)
+    if match := _GROUPED.fullmatch(text):
+        mark, more_groups, decimals = match.groups()
+        if mark not in ",." or decimals or (mark == "," and more_groups):
+            return text.replace(mark, "")
+    return text if text is cell or NUMBER.fullmatch(text) else cell
 
 
 def decimal_mark(cells: Iterable[str], delimiter: str, path: Path) -> str:

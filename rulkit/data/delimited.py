@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from rulkit.data.cells import NUMBER, decimal_mark, not_a_number, to_number
+from rulkit.data.cells import NUMBER, decimal_mark, not_a_number, plain_number, to_number
 from rulkit.data.text_grid import parse_grid
 from rulkit.errors import InputError
 
@@ -45,12 +45,14 @@ class Layout:
 
 def split(line: str, delimiter: str) -> list[str]:
     if delimiter == " ":
-        return [cell.strip('"') for cell in line.split()]
+        return [plain_number(cell.strip('"')) for cell in line.split()]
     try:
         cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
     except csv.Error:  # An overlong cell: this is not the delimiter, or not a table.
         cells = [line]
-    return [cell.strip() for cell in cells]
+    # Cut at its commas, the line 0,5 123,4 must not seem to hold the number 5 123.
+    cells = [cell.strip() for cell in cells]
+    return [cell if delimiter == "," and " " in cell else plain_number(cell) for cell in cells]
 
 
 def _decode(line: bytes) -> str:

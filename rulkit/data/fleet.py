@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 
-from rulkit.data.cells import tidy, to_number
+from rulkit.data.cells import plain_number, tidy, to_number
 from rulkit.data.disk import entries, stamp
-from rulkit.data.sheets import column_list, has_failed, label, read_sheet
+from rulkit.data.sheets import column_list, has_failed, label, read_sheet, spelt_alike
 from rulkit.data.times import cell_seconds
 from rulkit.errors import InputError
 
@@ -40,7 +40,7 @@ class Entry:
     fault: str = ""
 
     def number(self, column: str) -> float | None:
-        if not (cell := self.cells.get(column)):
+        if not (cell := plain_number(self.cells.get(column, ""))):
             return None
         value = to_number(cell, "," if "," in cell else ".")
         # 1.800 rpm is 1800 rpm to some and 1.8 to others.
@@ -97,6 +97,7 @@ def _read(path: Path, _stamp: str, day_first: bool | None) -> list[Entry]:
     if not {"failed", "censored"} & set(columns):
         sheet.refuse_unread_verdict(_KNOWN, any_name=True)
     count = len(sheet.lines)
+    columns["condition"] = spelt_alike(columns.get("condition", [""] * count))
     starts = cell_seconds(columns.get("start", [""] * count), day_first, None, path)
     rows = []
     owners: dict[object, int] = {}

@@ -3,6 +3,7 @@
 import io
 import math
 import re
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -161,6 +162,16 @@ def label(cell: str) -> str:
     """Spell a number one way, so that the conditions ``1`` and ``1.0`` are the same."""
     number = float(cell.replace(",", ".")) if NUMBER.fullmatch(cell) else math.nan
     return f"{number:.15g}" if math.isfinite(number) else cell
+
+
+def spelt_alike(cells: Sequence[str]) -> list[str]:
+    """Give cells that differ only in letter case their commonest spelling.
+
+    >>> spelt_alike(["HIGH", "high", "low", "high"])
+    ['high', 'high', 'low', 'high']
+    """
+    usual = {cell.casefold(): cell for cell, _ in reversed(Counter(cells).most_common())}
+    return [usual[cell.casefold()] for cell in cells]
 
 
 def has_failed(cell: str, place: str, inverse: bool = False) -> bool:

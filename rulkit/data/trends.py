@@ -14,13 +14,14 @@ from rulkit.data.cells import (
     decimal_mark,
     key,
     not_a_number,
+    plain_number,
     tidy,
     to_number,
 )
 from rulkit.data.disk import natural
 from rulkit.data.formats import is_numeric
 from rulkit.data.settings import some
-from rulkit.data.sheets import has_failed, label, read_sheet
+from rulkit.data.sheets import has_failed, label, read_sheet, spelt_alike
 from rulkit.data.times import ages_since, cell_seconds
 from rulkit.errors import InputError
 
@@ -70,6 +71,8 @@ class Trends:
         self.rows = self._rows_by_bearing()
         found = {name: sheet.find(name) for name in _OPTIONAL}
         self.cells = {name: sheet.texts(at) for name, at in found.items() if at is not None}
+        if "condition" in self.cells:
+            self.cells["condition"] = spelt_alike(self.cells["condition"])
         if not {"failed", "censored"} & set(self.cells):
             sheet.refuse_unread_verdict([*_KNOWN, *map(key, columns)], any_name=False)
         self.age = sheet.find(*_AGE_UNITS)
@@ -213,7 +216,7 @@ class Trends:
         cells = self.sheet.table.column(column)
         if not (pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type)):
             return []
-        return [cell or "" for cell in cells[:: 1 + len(cells) // 500].to_pylist()]
+        return [plain_number(cell or "") for cell in cells[:: 1 + len(cells) // 500].to_pylist()]
 
     def _numbers(self, column: int) -> np.ndarray:
         import pyarrow.compute as pc  # Slow to import.
@@ -226,7 +229,8 @@ class Trends:
                 cells = pc.replace_substring(pc.replace_substring(cells, ".", "?"), ",", ".")
             return cells.cast(pa.float64(), safe=False).to_numpy()
         except pa.ArrowException:
-            return np.array([to_number(cell, self.decimal) for cell in self.sheet.texts(column)])
+            texts = map(plain_number, self.sheet.texts(column))
+            return np.array([to_number(cell, self.decimal) for cell in texts])
 
     def _bad_number(self, row: int, column: int) -> InputError:
         name, cell = self.sheet.table.column_names[column], self.sheet.table[column][row].as_py()

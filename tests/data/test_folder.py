@@ -137,6 +137,15 @@ def test_a_start_may_be_a_file_number(tmp_path):
     assert Folder(tmp_path, interval_s=99).open("pump").age_s.tolist() == [10, 30]
 
 
+def test_conditions_and_speeds_as_typed(tmp_path):
+    for name in "abc":
+        write(tmp_path / name)
+    rows = "a;HIGH;1 800\nb;high;1.800,0\nc;high;1800\n"
+    (tmp_path / "runs.csv").write_text(f"bearing;condition;rpm\n{rows}")
+    bearings = [Folder(tmp_path, interval_s=1).open(name).bearing for name in "abc"]
+    assert {(bearing.condition, bearing.shaft_hz) for bearing in bearings} == {("high", 30)}
+
+
 def test_a_bearing_that_runs_csv_omits_is_still_running(tmp_path, caplog):
     write(tmp_path / "old")
     write(tmp_path / "new")

@@ -50,6 +50,8 @@ SPELLINGS = {
     "quotes": rows('"{x}","{y}"'),
     "spaces after commas": rows("{x}, {y}"),
     "plus signs": rows("{x:+}|{y:+.6E}"),
+    "Swedish minus signs": rows("{x};{y}").replace(".", ",").replace("-", "−"),
+    "full-width first row": CLEAN.replace(".", "．", 2),
     "trailing delimiter": "x;y;\n" + rows("{x};{y};"),
     "title": "Rig 3; pump, north\nSample rate,25600\n\n" + CLEAN,
     "title alone": "Recorded 2024-03-01\n" + rows("{x},{y}"),
@@ -221,3 +223,15 @@ def test_the_quick_parser_is_exact(values, marks, line_end):
 def test_no_cut_passes_unseen(tmp_path_factory, length):
     with pytest.raises(InputError, match=r"3\.csv"):
         read(tmp_path_factory.mktemp("cut"), [CLEAN, CLEAN, CLEAN[:length]])
+
+
+@pytest.mark.parametrize(
+    ("form", "marks"),
+    [("{};{:,}", ",."), ("{};{:,}", ".,"), ("{}\t{:,}", " ,"), ("{} {}", " ,"), ("{},{}", ",.")],
+)
+@pytest.mark.parametrize("offset", [500, 5000])
+def test_thousands_marks_are_told_from_delimiters(tmp_path, form, marks, offset):
+    x = (X + np.array([[7], [offset]])).round(1)
+    text = "".join(form.format(*row) + "\n" for row in x.T.tolist())
+    found = read(tmp_path, [text.translate(str.maketrans(",.", marks))] * 2)
+    np.testing.assert_array_equal(found[1], np.float32(x))

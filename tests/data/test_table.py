@@ -32,6 +32,8 @@ SPELLINGS = {
     "tabs": FRAME.to_csv(index=False, sep="\t").replace("\n", "\n\n"),
     "spaces": CLEAN.replace(",", ", "),
     "quoted decimal commas": FRAME.to_csv(index=False, decimal=","),
+    "minus signs": CLEAN.replace("-", "−"),
+    "thousands marks": FRAME.to_csv(sep="\t", float_format="{:,}".format),
     "hours": FRAME.assign(age_s=FRAME.age_s / 3600).to_csv().replace("age_s", "Age (h)"),
     "event": FRAME.assign(failed=[0, 0, 1, 0, 0]).to_csv(),
     "censored": FRAME.assign(failed=~FRAME.failed).to_csv().replace("failed", "censored"),
@@ -144,3 +146,16 @@ def test_a_bad_cell_stops_its_bearing_alone(tmp_path, old, new, message):
 def test_an_unusable_table_is_refused(tmp_path, text, message):
     with pytest.raises(InputError, match=rf"trends\.csv: .*{message}"):
         table(tmp_path, text).names()
+
+
+def test_a_condition_is_the_same_in_any_letter_case(tmp_path):
+    source = table(tmp_path, FRAME.assign(condition=["HIGH", *["High"] * 2, "high", ""]).to_csv())
+    assert [source.open(name).bearing.condition for name in source.names()] == ["High"] * 2
+
+
+@pytest.mark.parametrize("marks", [",.", ".,", "\u202f,", "'."])
+def test_a_column_with_thousands_marks_throughout_is_a_feature(tmp_path, marks):
+    cells = "1,200.5", "2,000,000.25"
+    low, high = (cell.translate(str.maketrans(",.", marks)) for cell in cells)
+    run = table(tmp_path, f"bearing;age_s;a;b\np;1;{low};1\np;2;{high};2\n").open("p")
+    assert run.values.tolist() == [[1200.5, 1], [2000000.25, 2]]
