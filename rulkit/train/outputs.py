@@ -28,6 +28,8 @@ LIBRARIES = ("rulkit", "torch", "numpy", "lightning", "torchmetrics", "hydra-cor
 
 
 def _version(library: str) -> str | None:
+    if library == "torch":
+        return str(torch.__version__)  # Only this one names the CUDA build.
     try:
         return version(library)
     except PackageNotFoundError:  # A clone that was never installed.
