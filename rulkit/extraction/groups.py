@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -10,8 +11,18 @@ from rulkit.data.run import FeatureTable, Run
 log = logging.getLogger(__name__)
 
 
+def _marks(table: FeatureTable) -> set[bytes]:
+    """What a copy would share. A snapshot is unique, but rounded trends are so only as a whole."""
+    rows = (table.values if table.signal is None else table.signal).cpu().numpy()
+    if (rows == rows[0]).all():
+        return set()
+    if table.signal is None:
+        return {hashlib.sha256(rows.tobytes()).digest()}
+    return {row.tobytes() for row in rows}
+
+
 def grouped(runs: Sequence[Run | FeatureTable], tables: list[FeatureTable]) -> list[FeatureTable]:
-    """Give one group to bearings that share their files, and to copies of one bearing.
+    """Give one group to bearings that share their files, and to copies, whole or in part.
 
     Bearings on one shaft are stopped together, so the last age of one is the life of another.
     """
@@ -22,14 +33,15 @@ def grouped(runs: Sequence[Run | FeatureTable], tables: list[FeatureTable]) -> l
             index = parent[index]
         return index
 
-    first: dict[str, int] = {}
-    for index, (run, table) in enumerate(zip(runs, tables, strict=True)):
-        values = table.values.cpu().numpy()
-        content = (
-            hashlib.sha256(values.tobytes()).hexdigest() if (values != values[0]).any() else ""
-        )
-        for key in filter(None, (run.folder if isinstance(run, Run) else "", content)):
-            low, high = sorted((root(index), root(first.setdefault(key, index))))
+    first: dict[str | bytes, int] = {}
+    marks = [_marks(table) for table in tables]
+    for index, (run, own) in enumerate(zip(runs, marks, strict=True)):
+        shared = Counter(first.setdefault(mark, index) for mark in own)
+        others = [i for i, count in shared.items() if 2 * count > min(len(own), len(marks[i]))]
+        if isinstance(run, Run) and run.folder:
+            others.append(first.setdefault(run.folder, index))
+        for other in others:
+            low, high = sorted((root(index), root(other)))
             parent[high] = low
     members: dict[int, list[str]] = {}
     for index, table in enumerate(tables):

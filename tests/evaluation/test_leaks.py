@@ -100,3 +100,20 @@ def test_bearings_that_share_recordings_are_held_out_together(tmp_path, tiny, el
     assert sorted(map(sorted, held)) == [["a", "sibling"], ["b", "copy"], ["c"]]
     with pytest.raises(InputError, match="too few bearings: all that have failed share b's"):
         leave_one_out([elm], [table for table in tables if table.bearing.group == "b"])
+
+
+@pytest.mark.parametrize("name", ["backup", "zipped"])
+@pytest.mark.parametrize("kept", [slice(12), slice(-12, None), slice(None, None, 3)])
+def test_part_of_a_bearing_is_held_out_with_the_whole(tmp_path, tiny, elm, name, kept):
+    root = write_fleet(tmp_path, replace(tiny, conditions=1))
+    (root / "runs.csv").unlink()
+    (root / name).mkdir()
+    files = sorted((root / "simulated1_2").iterdir())
+    for file in files[kept]:
+        shutil.copy(file, root / name)
+    # One stray file does not make a copy.
+    shutil.copy(files[0], root / "simulated1_3")
+    source = Folder(root, interval_s=600)
+    tables = extract([source.open(name) for name in source.names()], FeatureSet("time"), "cpu")
+    trained_on = {o.table.bearing.name: o.trained_on for o in leave_one_out([elm], tables).outcomes}
+    assert trained_on[name] == trained_on["simulated1_2"] == ("simulated1_1", "simulated1_3")
