@@ -44,13 +44,14 @@ def write_table(
         return " & ".join([*map(escaped, cells[:left]), *numbers]) + r" \\"
 
     lines = [
-        r"% Needs \usepackage{booktabs}.",
+        r"% Needs \usepackage{booktabs,graphicx}.",
         r"\begin{table*}",
         r"\centering\footnotesize",
         rf"\caption{{{escaped(caption)}}}",
+        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         rf"\begin{{tabular}}{{{'l' * left}{'r' * (len(header) - left)}}}",
         *(r"\toprule", line(header), r"\midrule", *map(line, rows), r"\bottomrule"),
-        r"\end{tabular}",
+        r"\end{tabular}}",
         r"\end{table*}",
     ]
     with replacing(path) as scratch:
