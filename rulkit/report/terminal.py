@@ -1,5 +1,7 @@
 """The tables that the commands close with."""
 
+import io
+import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -35,6 +37,8 @@ def print_table(
         table.add_column(name, justify="right", width=width, overflow="fold")
     for row in lines:
         table.add_row(*("\n".join(map(printable, cell)).strip("\n") for cell in row))
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Not every terminal can show R² or a name.
+        sys.stdout.reconfigure(errors="replace")
     console = Console(markup=False, emoji=False, highlight=False)
     if not console.is_terminal:
         console.width = 200

@@ -76,6 +76,12 @@ def test_the_two_commands(command, tiny_job, tiny, tmp_path, cache_dir, read_csv
     )
 
 
+def test_a_terminal_that_lacks_a_letter(command, tiny_job, tmp_path, cache_dir, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    done = command("rulkit.train", *tiny_job, f"cache_dir={cache_dir}", cwd=tmp_path)
+    assert "R?" in done.stdout
+
+
 def test_a_seed_gives_the_same_numbers(train, tiny_job):
     a, b, c = (
         train(*tiny_job, f"seed={seed}", folder=f"run{i}") for i, seed in enumerate([3, 3, 4])
