@@ -20,6 +20,7 @@ from rulkit.errors import InputError
 _SAMPLED_LINES = 24
 _MAX_HEADER_LINES = 1000
 _CLOCK = re.compile(r"\d+[-:/.]\d+[-:/.][-+:/.,\dTZ APM]+|\d+:\d+")
+_ONE_OR_TWO = re.compile(r"-?[1-9]\d{0,2}([ ,.])\d{3}(?!\1)[.,]\d+")
 _MISSING = re.compile(r"#?n/?a|null|none|#\S+[!?]", re.IGNORECASE)
 _DAMAGED = re.compile(rf"{_MISSING.pattern}|-*|.*\d[.,]\d.*", re.IGNORECASE)
 _UNIT = re.compile(r"[(\[].*[)\]]|units?|-?|m?[gsv]|[uµ][sm]|sec|m?m/s\S*", re.IGNORECASE)
@@ -51,8 +52,8 @@ def split(line: str, delimiter: str) -> list[str]:
     except csv.Error:  # An overlong cell: this is not the delimiter, or not a table.
         cells = [line]
     # Cut at its commas, the line 0,5 123,4 must not seem to hold the number 5 123.
-    cells = [cell.strip() for cell in cells]
-    return [cell if delimiter == "," and " " in cell else plain_number(cell) for cell in cells]
+    cells, bare = [cell.strip() for cell in cells], delimiter == "," and '"' not in line
+    return [cell if bare and " " in cell else plain_number(cell) for cell in cells]
 
 
 def _decode(line: bytes) -> str:
@@ -138,6 +139,12 @@ def find_layout(data: bytes, path: Path, decimal: str | None) -> Layout:
     is_named = rows and not any(rows[-1][1][len(kinds) :])
     names_line, names = rows[-1] if is_named else (None, [])
     names = names[: len(kinds)]
+    doubtful = [line for line in sample if _ONE_OR_TWO.fullmatch(line.strip())]
+    if kinds == "nn" and not names and 2 * len(doubtful) > len(sample):
+        raise InputError(
+            f"{path}: {doubtful[0]!r} may be one number or two;"
+            " save one column without thousands marks, or name two in a header"
+        )
     return Layout(delimiter, decimal, kinds, len(row), tuple(header), tuple(names), names_line)
 
 

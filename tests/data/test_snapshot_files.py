@@ -235,3 +235,13 @@ def test_thousands_marks_are_told_from_delimiters(tmp_path, form, marks, offset)
     text = "".join(form.format(*row) + "\n" for row in x.T.tolist())
     found = read(tmp_path, [text.translate(str.maketrans(",.", marks))] * 2)
     np.testing.assert_array_equal(found[1], np.float32(x))
+
+
+@pytest.mark.parametrize("marks", [",.", ".,", " ,"])
+def test_a_thousands_mark_that_may_be_a_delimiter(tmp_path, marks):
+    x = (100 * X + 5000).round(1)
+    first, second = ([f"{v:,}".translate(str.maketrans(",.", marks)) for v in c] for c in x)
+    with pytest.raises(InputError, match="may be one number or two"):
+        read(tmp_path, ["\n".join([*first, ""])] * 2)
+    quoted = "".join(f'"{a}","{b}"\n' for a, b in zip(first, second, strict=True))
+    np.testing.assert_array_equal(read(tmp_path, [quoted] * 2)[1], np.float32(x))
