@@ -10,7 +10,16 @@ WHO_FAILED = 'a Folder or Table takes failed="all" if its bearings ran until the
 
 
 class InputError(ValueError):
-    """A file, setting or argument cannot be used. The message names it and the cause."""
+    """A file, setting or argument cannot be used. The message names it and the cause.
+
+    Where a file is ambiguous, ``line`` is the line of its description that settles the matter.
+    """
+
+    def __init__(self, message: str = "", *, line: str = "") -> None:
+        if line:
+            message = f"{message}. To settle it, add this to the description (rulkit.toml): {line}"
+        super().__init__(message)
+        self.line = line
 
 
 def check_count(key: str, value: object, least: int = 1) -> None:

@@ -4,6 +4,14 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
+class Limit:
+    """A level that the user states, such as 4.5 mm/s."""
+
+    value: float
+    unit: str = ""
+
+
+@dataclass(frozen=True)
 class Bearing:
     """One life of one bearing."""
 
@@ -26,6 +34,15 @@ class Bearing:
     """``rigid`` or ``flexible``."""
     expected_life_s: float | None = None
     """The running time that its owner expects of it."""
+    machine: str = ""
+    """The machine that it belongs to; empty if unknown."""
+    stopped_below: Limit | None = None
+    """The vibration under which the machine stands still."""
+    watch_above: Limit | None = None
+    alarm_above: Limit | None = None
+    """The user's own limits. Each applies to the columns whose unit converts to its own."""
+    fault_orders: tuple[float, ...] | None = None
+    """BPFO, BPFI, FTF and BSF as multiples of the shaft rate, in place of the geometry."""
 
     def tells_of(self, other: "Bearing") -> bool:
         return bool(self.group) and self.group == other.group

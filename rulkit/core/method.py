@@ -102,6 +102,10 @@ class Method(ABC):
     def step(self, state: State, rows: FeatureTable) -> tuple[Prediction, State]:
         """Predict a bearing's next rows, each from itself and earlier rows only."""
 
+    def after_event(self, state: State, event: str) -> State:
+        """Return the state once the bearing has been ``repaired`` or its sensor ``remounted``."""
+        return state
+
     def fit_each(self, sets: Sequence[Tables]) -> Iterable[Self]:
         """Yield a fitted clone per training set, in order. Override it to share work between sets.
 

@@ -10,9 +10,12 @@ from torch import Tensor
 from rulkit.errors import InputError
 
 STATUSES = ("ok", "watch", "alarm", "learning", "no data")
+ACTIONS = ("none", "check data", "inspect", "plan replacement", "replace now")
+"""What to do about a bearing, the least urgent first."""
+_PER_COLUMN = ("baseline", "watch_limit", "alarm_limit")
 _ESTIMATES = ("life_fraction", "rul_s", "rul_low_s", "rul_high_s", "trials")
 _NOT_FLOATS = dict.fromkeys(("alarm", "running"), torch.bool) | dict.fromkeys(
-    ("state", "status", "fault", "zone"), torch.int64
+    ("state", "status", "fault", "zone", "action", "indicator"), torch.int64
 )
 
 
@@ -48,6 +51,13 @@ class Prediction:
     """RMS from 10 to 1,000 Hz in mm/s, of the channel or column where it is highest."""
     zone: Tensor | None = None
     """Int64 indices into ``rulkit.features.ZONES``, A to D of ISO 20816-3. -1 is unknown."""
+    action: Tensor | None = None
+    """Int64 indices into ``ACTIONS``."""
+    indicator: Tensor | None = None
+    """Int64: the place of the table's column that decides the status. -1 is none."""
+    watch_limit: Tensor | None = None
+    alarm_limit: Tensor | None = None
+    """``(columns, rows)``: the values from which each column gives that status, in its own unit."""
 
     def checked(self, age_s: Tensor, label: str) -> Self:
         """Return what a method gave for these ages, NumPy arrays too, in the types stated above."""
@@ -57,7 +67,7 @@ class Prediction:
                 continue
             dtype = _NOT_FLOATS.get(name, torch.float64)
             found[name] = values = torch.as_tensor(given, dtype=dtype, device=age_s.device).detach()
-            axes = 2 if name in ("trials", "baseline") else 1
+            axes = 2 if name in ("trials", *_PER_COLUMN) else 1
             if values.ndim != axes or values.shape[-1] != len(age_s):
                 raise InputError(
                     f"{label}: step gave {name} the shape {tuple(values.shape)} "

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from rulkit.core.bearing import Bearing
 from rulkit.core.channels import Channel
+from rulkit.core.roles import OPERATING, suggest_role
 from rulkit.core.run import Skipped
 from rulkit.errors import WHO_FAILED, InputError
 
@@ -43,6 +44,23 @@ class FeatureTable:
     skipped: tuple[Skipped, ...] = ()
     any_length: bool = False
     """Whether the features are the same for snapshots of any length."""
+    roles: Mapping[str, str] = field(default_factory=dict)
+    """The role of each feature and of the operating data, by name: one of
+    ``rulkit.core.roles.ROLES``. A column that is left out gets the suggested role."""
+    ignored: Mapping[str, str] = field(default_factory=dict)
+    """The file's other columns, each with the reason why it was left out."""
+
+    def __post_init__(self) -> None:
+        suggested = {
+            name: suggest_role(name, self.units.get(name, "")).role
+            for name in (*self.names, *self.operating)
+            if name not in self.roles
+        }
+        for name in self.operating:
+            if suggested.get(name, "load") not in OPERATING:
+                suggested[name] = "load"
+        if suggested:
+            object.__setattr__(self, "roles", {**self.roles, **suggested})
 
     def __len__(self) -> int:
         return len(self.age_s)
