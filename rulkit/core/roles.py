@@ -1,10 +1,11 @@
-"""What a column is used for. This is the only place that reads meaning from a column's name."""
+"""What a column is used for. This is the only place that reads a role from a name or a unit."""
 
 import re
 from functools import lru_cache
 from typing import NamedTuple
 
 from rulkit.core import units
+from rulkit.core.names import key, split_unit
 
 VIBRATION, SHAPE, TEMPERATURE = "vibration", "shape", "temperature"
 SYMPTOMS = (VIBRATION, SHAPE, TEMPERATURE)
@@ -12,15 +13,6 @@ SYMPTOMS = (VIBRATION, SHAPE, TEMPERATURE)
 OPERATING = ("speed", "load", "running")
 """The roles of the columns that say how the machine is run. They are never symptoms."""
 ROLES = (*SYMPTOMS, *OPERATING, "quality", "feature", "ignore")
-
-_WORDS = {
-    SHAPE: r"kurt|crest|impulse|clearance",
-    VIBRATION: r"rms|vib|\bvel|\bacc|peak|band|env",
-    TEMPERATURE: r"temp",
-    "speed": r"speed|rpm",
-    "running": r"^running$",
-    "load": r"load|torque|current|power",
-}
 
 
 class Suggestion(NamedTuple):
@@ -30,16 +22,174 @@ class Suggestion(NamedTuple):
     reason: str
 
 
+class _Rule(NamedTuple):
+    """Applies if the unit is of one of the ``quantities`` and the name has one of the ``words``.
+
+    Both are regular expressions. A column without a known unit has the quantity ``none``.
+    """
+
+    quantities: str
+    words: str
+    role: str
+    reason: str
+
+
+_ANY = ""
+_TIME = (
+    r"^(t( [muμ]?s)?|x value|((rel(ative)?|abs(olute)?|elapsed|sample|local|unix) ?)?"
+    r"(time|time ?stamp|date|date ?time|elapsed|zeit(stempel)?|datum|uhrzeit|temps|tiempo|epoch"
+    r"|age)( in)?( ?(s|ms|us|μs|ns|secs?|seconds?|min|minutes?|h|hrs?|hours?|d|days?|utc))?"
+    r"|hours?|minutes?|secs?|(milli|micro|[uμ] ?)?seconds?)$"
+)
+_OUTCOME = (
+    r"\b(rul|ttf|eol|remaining|(time|life|hours|days|cycles) left|(to|until|before|will) fail\w*"
+    r"|fail\w* (in|within|time|date|age)|life ?(fraction|time|pct|percent\w*)|surviv\w+)\b"
+    r"|\b(life|labels?|target|class|stage|events?|outcomes?|fail(ed|ures?)|censored|faulty|broken"
+    r"|anomaly|changepoint)( [shd]| hours| days| yes no)?$"
+)
+_LIMIT = r"\b(limit|threshold|(alarm|alert|warning|trip)( level| setpoint)?s?)$|^prev(ious)? "
+_MACHINE = r"^((is|machine|motor|pump|fan|drive) )?"
+_STOP_FLAG = rf"{_MACHINE}(stop(ped)?|standstill|idle)( flag)?$"
+_RUN_FLAG = rf"{_MACHINE}(run(ning)?|on( off)?|run stop|in operation)( flag| stat(us|e)| signal)?$"
+_BOOKKEEPING = (
+    r"\b(id|uu?id|no|nr|num|number|idx|index level \d+|unnamed \d+|code|flag|serial|mac|seq"
+    r"|sequence|version|firmware|state|status|type|mode|valid|hours|\w*stunden|age)$"
+    r"|\b(count(er)?|starts|trips|revolutions|uptime|run ?time|(running|operating) time|odometer"
+    r"|kwh|samples|threshold|limit|sampl(e|ing) (rate|freq\w*)|batt\w*|vbat|bater[ií]a|akku|rssi"
+    r"|rsrp|lqi|snr|link ?quality|signal (strength|level|quality|power))\b"
+    r"|^(i|n|row|index|(sample|snapshot|row) index|year|month|week(day)?|day|fs|odr|snapshot|file"
+    r"|step|cycles?|(pct |percent )?change|电量|)$"
+)
+_MOTION = (
+    r"\b(gyr(o|oscope)? ?[xyz]?|g[xyz] dps|(mag|magn|magnet(ic|ometer)?) ?[xyz]|magnet\w*"
+    r"|angle ?[xyz]?|angular|roll|pitch|yaw|quat(ernion)?|orientation|heading|azimuth|inclination"
+    r"|lat(itude)?|lon(gitude)?|lng|gps|altitude|easting|northing|elevation|coord\w*"
+    r"|pos(ition)? [xyz]|[xyz] ?pos)\b|^q[0-3wxyz]$"
+)
+_SURROUNDINGS = (
+    r"\b(volt(s|age)?|humidity|(?<!sound )\w*pressure|press|ambient|amb|environment|outdoor"
+    r"|outside|room|mic(rophone)?|faults?)\b"
+)
+_BEARING = (
+    r"\b(bear(ing)?s?|brg|n?de|(drive|load|fan) (end|side)|(in|out)board|roulement|rodamiento"
+    r"|rolamento)\d*\b|lager"
+)
+_SAYS_VIBRATION = r"vib|schwing|\b(\d+ ?)?v[tex] ?\d{3}"  # VT-101 is a vibration transmitter.
+_SPECTRUM = r"\b(band ?\d*|envelope|env|b[ps]f[io]?|ftf|psd|spectrum)\b"
+_AMPLITUDE = (
+    r"\b[xyzavgh]?rms|peak|velocit|\b[xyz]?(vel|acc)[xyz\d]*\b|accel|beschleunigung"
+    r"|\b(disp(lacement)?|overall|amplitude|p2p|pk)\b"
+)
+_TEMPERATURE = r"\btemp\d*\b|temperatur"
+_SPEED = (
+    r"(?<!high )(?<!mid )(?<!low )\b(?!high|low)\w*(speed|drehzahl)\b(?! [xyz]$)|обороты"
+    r"|\b(rpm|cpm|vitesse|velocidad|tach(o|ometer)?|key ?phasor|encoder|trigger)\b"
+    r"|\b(drive|vfd|inverter|motor|shaft|rotation|output|supply) (hz|freq(uency)?)\b"
+    r"|^(rotat(e|ion)|fr[eé]qu[eê]n(cy|cia|ce|z))$"
+)
+_PROCESS = r"\b(current|\w*torque|flow(rate)?|wind ?(speed)?|(line|mains|grid) freq\w*)\b"
+_LOAD = (
+    r"\b(load|power|pwr)\b(?! (zone|side|end))|\b(drehmoment|force|amps|throughput|ток)\b"
+    r"|^(last|charge|carga|carico|leistung|(motor ?)?strom)$"
+)
+_PEAK_FREQUENCY = r"(peak|dominant|频率)\D*$"
+_TRANSMITTER = r"^(\d+ ?)?[fijlps][it]c? ?\d{3,}[a-z]?( pv)?$"  # Such as PT-101, by ISA-5.1.
+
+_RULES = (
+    _Rule(_ANY, _OUTCOME, "ignore", "it may give the outcome away"),
+    _Rule(_ANY, _LIMIT, "ignore", "it is a limit or an earlier value, and no reading"),
+    _Rule(_ANY, r"kurt|crest|skew|\b(impulse|clearance|shape|margin) factor", SHAPE, "{word}"),
+    # A unit fixes the quantity, whatever the words say.
+    _Rule("acceleration|velocity|envelope", _ANY, VIBRATION, "{unit}"),
+    _Rule("m/s", r"wind|flow", "load", "{word}"),
+    _Rule("m/s|displacement", f"{_SAYS_VIBRATION}|{_BEARING}|rms|p2p|disp", VIBRATION, "{both}"),
+    _Rule("m/s|displacement", _ANY, "feature", "{unit}, but its name does not speak of vibration"),
+    _Rule("temperature", _BEARING, TEMPERATURE, "{both}"),
+    _Rule("temperature", r"\b(amb(ient)?|out(side|door)|room)\b", "ignore", "{word}"),
+    _Rule("temperature", _ANY, "feature", "{unit}, but its name does not speak of a bearing"),
+    _Rule("speed|Hz", _PEAK_FREQUENCY, "ignore", "it is the frequency of a peak, and no level"),
+    _Rule("angular rate", _SPEED, "speed", "{both}"),
+    _Rule("angular rate|angle|magnetic field|time", _ANY, "ignore", "{unit}"),
+    _Rule("speed|Hz", f"{_SAYS_VIBRATION}|{_SPECTRUM}|accel|rms", VIBRATION, "{word}"),
+    _Rule("speed", _ANY, "speed", "{unit}"),
+    # Without such a unit, the name decides.
+    _Rule(_ANY, f"{_RUN_FLAG}|{_STOP_FLAG}", "running", "{word}"),
+    _Rule(_ANY, f"{_TIME}|{_BOOKKEEPING}", "ignore", "it is a time, a count or a device's state"),
+    _Rule("none", r"quality|validity|dataintegrity|^q$", "quality", "{word}"),
+    _Rule("none", f"^(?=.*({_BEARING})).*?(?P<word>{_TEMPERATURE})", TEMPERATURE, "{word}"),
+    _Rule("current|power|torque|force", _ANY, "load", "{unit}"),
+    _Rule("pressure", r"^(?!.*(sound|acoustic))", "ignore", "{unit}"),
+    _Rule(_ANY, r"\b(amb(ient)?|humidity)\b", "ignore", "{word}"),
+    _Rule(_ANY, _TEMPERATURE, "feature", "it is a temperature, but not by its name a bearing's"),
+    _Rule("level", _ANY, "feature", "{unit}, so it cannot be judged as a multiple"),
+    _Rule(_ANY, r"\b(ratio|factor|entropy)\b", "feature", "{word}"),
+    _Rule(_ANY, f"{_SAYS_VIBRATION}|{_SPECTRUM}", VIBRATION, "{word}"),
+    _Rule(_ANY, _PROCESS, "load", "{word}"),
+    _Rule(_ANY, r"\b(angular|gyro\w*|volt(s|age)?|peak freq\w*)\b", "ignore", "{word}"),
+    _Rule(_ANY, _AMPLITUDE, VIBRATION, "{word}"),
+    _Rule(_ANY, _SPEED, "speed", "{word}"),
+    _Rule(_ANY, _LOAD, "load", "{word}"),
+    _Rule(_ANY, f"{_MOTION}|{_SURROUNDINGS}|{_TRANSMITTER}", "ignore", "{word}"),
+)
+"""The first rule that applies gives the role."""
+_QUANTITY_OF_UNIT = {"m/s": "m/s", "Hz": "Hz", "°/s": "angular rate", "rad/s": "angular rate"}
+"""These units say less than the others of their kind: wind is in m/s too."""
+
+
 @lru_cache(maxsize=4096)
 def suggest_role(name: str, unit: str = "") -> Suggestion:
     """Suggest the role of a column that has none, from its unit and then from its name.
 
-    >>> suggest_role("Outside RMS", "mm/s").role, suggest_role("h_kurtosis").role
-    ('vibration', 'shape')
+    ``name`` may be a whole heading, with its unit.
+
+    >>> suggest_role("Outside RMS [mm/s]")
+    Suggestion(role='vibration', reason='its unit is mm/s')
+    >>> [suggest_role(name).role for name in ("h_kurtosis", "Wind (m/s)", "Flue gas (°C)", "RUL")]
+    ['shape', 'load', 'feature', 'ignore']
     """
-    if units.kind(unit) in units.VIBRATION:
-        return Suggestion(VIBRATION, f"its unit is {unit}")
-    for role, words in _WORDS.items():
-        if found := re.search(words, name.replace("_", " ").casefold()):
-            return Suggestion(role, f"its name has the word {found[0]}")
+    unit = units.canonical(unit) or split_unit(name)[1]
+    quantity = _QUANTITY_OF_UNIT.get(unit) or units.kind(unit) or "none"
+    words = _words(name) + (" hz" if unit == "Hz" else "")
+    for rule in _RULES:
+        applies = not rule.quantities or quantity in rule.quantities.split("|")
+        if applies and (found := re.search(rule.words, words)):
+            by_unit, by_word = f"its unit is {unit}", f"its name says {found[0].strip()!r}"
+            reason = rule.reason.format(unit=by_unit, word=by_word, both=f"{by_unit} and {by_word}")
+            return Suggestion(rule.role, reason)
     return Suggestion("feature", "neither its unit nor its name says what it measures")
+
+
+def _words(heading: str) -> str:
+    """Return a heading's words in lower case, without its unit."""
+    return key(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", split_unit(heading)[0])).replace("_", " ")
+
+
+def is_time(name: str, unit: str = "") -> bool:
+    """Whether a column is named like a time or an age, or has a unit of time.
+
+    >>> is_time("Zeit"), is_time("x", "ms"), is_time("Vib", "h")
+    (True, True, False)
+    """
+    unit = units.canonical(unit) or split_unit(name)[1]
+    # An h in brackets may stand for horizontal.
+    return bool(re.search(_TIME, _words(name))) or (units.kind(unit) == "time" and unit != "h")
+
+
+def is_stop_flag(name: str) -> bool:
+    """Whether a column with the role ``running`` is 1 while the machine stands still."""
+    return bool(re.search(_STOP_FLAG, _words(name)))
+
+
+def rpm_factor(name: str, unit: str = "") -> float | None:
+    """Return what turns a speed into the shaft's speed in rpm, if it is known to be that.
+
+    A drive's frequency is not, because the shaft's speed also depends on the motor's poles.
+
+    >>> rpm_factor("RPM"), rpm_factor("shaft_hz"), rpm_factor("drive_hz"), rpm_factor("speed")
+    (1.0, 60.0, None, None)
+    """
+    in_name = re.search(r"\b[rc]pm\b", _words(name))
+    unit = units.canonical(unit) or split_unit(name)[1] or ("rpm" if in_name else "")
+    if unit == "Hz" and not re.search("shaft|speed|rotation|drehzahl|tach", _words(name)):
+        return None
+    return units.factor(unit, "rpm")

@@ -14,7 +14,7 @@ from rulkit.core.run import Run
 from rulkit.core.table import FeatureTable
 from rulkit.errors import InputError
 
-PLACES = ("root", "cache_dir", "bearings", "url", "failed")
+PLACES = ("root", "cache_dir", "bearings", "url", "failed", "description", "remembered")
 """Settings that describe the training data, not how to read data."""
 
 

@@ -16,7 +16,7 @@ _UNITS: dict[str, dict[str, tuple[float | None, str]]] = {
         "mg": (G / 1e3, "millig"),
         "m/s²": (1, "m/s/s ms-2 ms2 mps2 m/ss"),
         "cm/s²": (1e-2, "gal"),
-        "mm/s²": (1e-3, "mm/s/s mms-2"),
+        "mm/s²": (1e-3, "mm/s/s mms-2 mm/ss"),
         "in/s²": (0.0254, "ips2"),
         "ft/s²": (0.3048, ""),
     },
@@ -35,7 +35,7 @@ _UNITS: dict[str, dict[str, tuple[float | None, str]]] = {
         "in": (0.0254, "inch"),
     },
     "speed": {
-        "rpm": (1, "1/min /min min-1 r/min rev/min u/min tr/min"),
+        "rpm": (1, "cpm 1/min /min min-1 r/min rev/min u/min tr/min"),
         "Hz": (60, "1/s s-1 rps rev/s"),
         "kHz": (6e4, ""),
         "rad/s": (30 / math.pi, ""),
@@ -65,6 +65,8 @@ _UNITS: dict[str, dict[str, tuple[float | None, str]]] = {
     "envelope": {"gE": (None, "")},
     "count": {"counts": (None, "count lsb")},
 }
+_KELVIN = {"K": (1, 0), "°C": (1, 273.15), "°F": (5 / 9, 459.67 * 5 / 9)}
+"""The size of each degree, and the zero of its scale, in kelvin."""
 _PEAK = re.compile(r"(.+?)[ _,-]*(pk-pk|p-?p|0-pk?|pk|peak)", re.IGNORECASE)
 
 
@@ -120,6 +122,21 @@ def factor(source: str, target: str) -> float | None:
     if size and other[2] and (measure, amplitude) == (other[1], other[3]):
         return size / other[2]
     return None
+
+
+def conversion(source: str, target: str) -> tuple[float, float] | None:
+    """Return the scale and the offset that turn values in ``source`` into ``target``, or None.
+
+    Where either unit is unknown (empty), the values are taken as they stand.
+
+    >>> conversion("in/s", "mm/s"), conversion("K", "°C"), conversion("g", "mm/s")
+    ((25.4, 0.0), (1.0, -273.15), None)
+    """
+    if source in _KELVIN and target in _KELVIN:
+        (size, zero), (target_size, target_zero) = _KELVIN[source], _KELVIN[target]
+        return size / target_size, (zero - target_zero) / target_size
+    scale = factor(source, target) if source and target else 1.0
+    return (scale, 0.0) if scale else None
 
 
 def scaled(unit: str, scale: float) -> str:

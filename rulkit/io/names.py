@@ -1,12 +1,12 @@
 """What a column's heading says: its name, its unit, and what it measures."""
 
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
 
 from rulkit.core import units
+from rulkit.core.names import key, split_unit, tidy
 
 _TIME_UNIT = r"(_?(s|ms|us|μs|ns|secs?|seconds?|min|minutes?|h|hrs?|hours?|d|days?|utc))?"
 _WHOLE_NAMES = {
@@ -41,43 +41,6 @@ _VIBRATION = re.compile(
 """Overrules another word, as in ``Accel 1800 rpm`` or ``High speed shaft``."""
 _BY_KIND = {"force": "load", "torque": "load", "power": "load", "current": "load"}
 _BY_KIND |= {"temperature": "ambient", "angle": "motion", "magnetic field": "motion"}
-_BRACKETED = re.compile(r"(.*?)[\s_,]*[\[({]([^\[\]()]+)[\])}]\s*")
-_SEPARATED = re.compile(r"\s+in\s+|\s*[/,]\s*|[\s_]+")
-
-
-def tidy(text: str) -> str:
-    """Remove the differences that nobody sees: outer and repeated spaces, and Unicode forms."""
-    return " ".join(unicodedata.normalize("NFC", text).split())
-
-
-@lru_cache(maxsize=4096)
-def key(name: str) -> str:
-    """Return the form in which names are compared.
-
-    >>> key(" Age (s)"), key("Shaft RPM")
-    ('age_s', 'shaft_rpm')
-    """
-    return re.sub(r"[\W_]+", "_", tidy(name).casefold()).strip("_")
-
-
-@lru_cache(maxsize=4096)
-def split_unit(heading: str) -> tuple[str, str]:
-    """Return a heading's name and its unit, if it ends in a known one.
-
-    >>> [split_unit(h) for h in ("front [m/s2]", "vel_mm_s", "age_h", "vib_h", "Acc (DE)")]
-    [('front', 'm/s²'), ('vel', 'mm/s'), ('age', 'h'), ('vib_h', ''), ('Acc (DE)', '')]
-    """
-    heading = tidy(heading)
-    if (match := _BRACKETED.fullmatch(heading)) and units.kind(match[2]):
-        return match[1], units.canonical(match[2])
-    for gap in _SEPARATED.finditer(heading):
-        name, unit = heading[: gap.start()], units.canonical(heading[gap.end() :])
-        kind = units.kind(unit)
-        # Without brackets, a letter more often names a direction or a place than a unit.
-        plain = kind in ("acceleration", "velocity", "speed") or unit in ("µm", "kN", "kW", "°C")
-        if name and (plain or (kind == "time" and re.fullmatch(_WHOLE_NAMES["time"], key(name)))):
-            return name, unit
-    return heading, ""
 
 
 def split_units(headings: Sequence[str]) -> list[tuple[str, str]]:

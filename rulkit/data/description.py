@@ -1,0 +1,262 @@
+"""How files are read: the contents of ``rulkit.toml``. Every key is optional."""
+
+import re
+import tomllib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields, is_dataclass, replace
+from pathlib import Path
+from typing import Any, Self, TypeVar
+from zoneinfo import available_timezones
+
+from rulkit.core import units
+from rulkit.core.roles import ROLES
+from rulkit.data.checks import is_positive
+from rulkit.errors import InputError
+from rulkit.io.disk import read_bytes
+from rulkit.io.text import to_utf8
+
+FILE_NAME = "rulkit.toml"
+LABELS = ("machine", "bearing", "axis", "tag")
+"""The roles of the columns that say whose a row is, and what it measures."""
+STRUCTURE = (*LABELS, "time", "age", "value", "unit", "fact")
+"""The roles of the columns that give a table its shape. No feature table has them."""
+FACTS = (
+    *("machine", "condition", "shaft_rpm", "geometry", "fault_orders", "machine_group", "mounting"),
+    *("expected_life_s", "stopped_below", "watch_above", "alarm_above"),
+)
+"""The keys that stand in for a cell of ``runs.csv``."""
+Section = TypeVar("Section")
+
+
+@dataclass(frozen=True)
+class Column:
+    """What one heading, or one tag of a long table, means."""
+
+    role: str | None = None
+    unit: str | None = None
+    name: str | None = None
+    """The name of the feature. Columns of one bearing that share a name are joined."""
+    bearing: str | None = None
+    machine: str | None = None
+    """A column with a machine but no bearing belongs to each bearing of that machine."""
+    inverted: bool | None = None
+    """For the role ``running``: whether 1 means that the machine stands still."""
+    good: list[float | str] | None = None
+    """For the role ``quality``: the codes or words of a good value."""
+    applies_to: list[str] | None = None
+    """For the role ``quality``: the headings that it speaks of. By default, all."""
+    reason: str | None = field(default=None, compare=False)
+    """Why it has this role. It is written as a comment."""
+
+
+@dataclass(frozen=True)
+class Time:
+    """Where the times stand, and how they are written."""
+
+    column: str | None = None
+    format: str | None = None
+    """A ``strptime`` format. For snapshots, it describes the file's name without its suffix."""
+    zone: str | None = None
+    """The zone of the times that state none, such as ``Europe/Berlin``."""
+    day_first: bool | None = None
+
+
+@dataclass(frozen=True)
+class Description:
+    """How a table or a folder of snapshots is read. What it leaves out is suggested.
+
+    >>> stated = Description.from_toml('decimal = ","\\ncolumns.Staub = { role = "ignore" }')
+    >>> print(stated.over(Description(decimal=".", interval_s=60)).to_toml())
+    decimal = ","
+    interval_s = 60
+    <BLANKLINE>
+    [columns]
+    Staub = {role = "ignore"}
+    <BLANKLINE>
+    """
+
+    delimiter: str | None = None
+    decimal: str | None = None
+    header_line: int | None = None
+    """The line or row of the headings, from 1."""
+    time: Time = Time()
+    interval_s: float | None = None
+    unit: str | None = None
+    """The unit of the vibration that states none."""
+    sample_rate: float | None = None
+    scale: float | None = None
+    pattern: str | None = None
+    waveform: str | None = None
+    """How a snapshot file holds its samples: ``columns``, ``rows``, ``lines`` or ``folded``."""
+    failed: str | None = None
+    """``all`` or ``none``, for the bearings of which the data does not say."""
+    machine: str | None = None
+    condition: str | None = None
+    shaft_rpm: float | None = None
+    geometry: list[float] | None = None
+    fault_orders: list[float] | None = None
+    machine_group: int | None = None
+    mounting: str | None = None
+    expected_life_s: float | None = None
+    stopped_below: str | None = None
+    watch_above: str | None = None
+    alarm_above: str | None = None
+    columns: Mapping[str, Column] = field(default_factory=dict)
+    """By heading or tag. For snapshots, also by position from 1, written as text."""
+    bearings: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    """Facts about single bearings, by name. Their keys are those of ``FACTS``."""
+
+    @classmethod
+    def from_toml(cls, text: str, where: object = "the description") -> "Description":
+        """Read a description. ``where`` names it in messages."""
+        try:
+            return _checked(cls, tomllib.loads(text))
+        except (tomllib.TOMLDecodeError, InputError) as error:
+            raise InputError(f"{where}: {error}") from None
+
+    @classmethod
+    def of_settings(cls, settings: Mapping[str, Any]) -> "Description":
+        """Check a source's settings, and return those that a description can state too."""
+        shared = {name: settings.get(name) for name in _EXPECTED if name in vars(cls())}
+        time = {"format": settings.get("time_format"), "day_first": settings.get("day_first")}
+        return _checked(cls, shared | {"time": time})
+
+    def over(self, lower: "Description | None") -> Self:
+        """Return this description, with what it leaves out taken from one of lower precedence."""
+        return merged(self, lower)
+
+    def to_toml(self) -> str:
+        """Write the description, with the reason for each column's role as a comment."""
+        import tomlkit
+
+        document = tomlkit.document()
+        for name, value in _stated(self).items():
+            if name == "columns":
+                value = {heading: _inline_table(column) for heading, column in value.items()}
+            document[name] = _inline_table(value) if name == "time" else value
+        return tomlkit.dumps(document)
+
+
+def description_path(root: Path) -> Path:
+    """Return where ``rulkit inspect --write`` saves the description of a folder or a file."""
+    return root / FILE_NAME if root.is_dir() else root.with_suffix(f".{FILE_NAME}")
+
+
+def stated_for(source: Any) -> Description:
+    """Return what the user has said of a source: its settings, and under them its description.
+
+    ``source.description`` is a ``Description`` or the path of one. By default, it is the one that
+    lies with the data: a file's own, or else its folder's.
+    """
+    given, root = source.description, Path(source.root).expanduser()
+    if given is None:
+        places = (description_path(root), *([] if root.is_dir() else [root.with_name(FILE_NAME)]))
+        given = next(filter(Path.is_file, places), None)
+    if isinstance(given, str | Path):
+        text = to_utf8(read_bytes(Path(given).expanduser(), limit=1 << 26)).decode()
+        given = Description.from_toml(text, given)
+    return Description.of_settings(vars(source)).over(given)
+
+
+def merged(upper: Section, lower: Section | None) -> Section:
+    """Fill the gaps of a description, or of any part of one, from another."""
+    if upper is None or lower is None:
+        return lower if upper is None else upper  # type: ignore[return-value]
+    if is_dataclass(upper):
+        return replace(upper, **merged(vars(upper), vars(lower)))  # type: ignore[type-var]
+    if isinstance(upper, dict) and isinstance(lower, dict):
+        return lower | {name: merged(value, lower.get(name)) for name, value in upper.items()}  # type: ignore[return-value]
+    return upper
+
+
+def column_line(heading: str, **keys: Any) -> str:
+    """Return the line of description that says this of a column, for a message.
+
+    >>> print(column_line("Q code", good=[0]))
+    "Q code" = {good = [0]} under [columns]
+    """
+    return f"{Description(columns={heading: Column(**keys)}).to_toml().splitlines()[-1]} under [columns]"
+
+
+def _stated(section: Any) -> dict[str, Any]:
+    return {name: value for name, value in vars(section).items() if value not in (None, {}, Time())}
+
+
+def _inline_table(section: Column | Time) -> Any:
+    import tomlkit
+
+    table, keys = tomlkit.inline_table(), _stated(section)
+    reason = keys.pop("reason", None)
+    table.update(keys)
+    return table.comment(" ".join(reason.split())) if reason else table
+
+
+def _one_of(*choices: object) -> tuple[Callable[[Any], object], str]:
+    return choices.__contains__, " or ".join(map(repr, choices))
+
+
+_TEXT = (lambda value: isinstance(value, str), "text in quotation marks")
+_LIST = (lambda value: isinstance(value, list), "a list in square brackets")
+_POSITIVE = (is_positive, "a positive number")
+_LIMIT = (lambda value: re.match(r"\.?\d", str(value)), 'a number with a unit, such as "0.4 mm/s"')
+_EXPECTED: dict[str, tuple[Callable[[Any], object], str]] = {
+    "delimiter": (lambda value: len(str(value).encode()) == 1, "one character"),
+    "decimal": _one_of(".", ","),
+    "header_line": (lambda value: isinstance(value, int) and value > 0, "a line number, from 1"),
+    "unit": (lambda value: units.kind(str(value)), "a unit such as g, m/s2 or mm/s"),
+    "waveform": _one_of("columns", "rows", "lines", "folded"),
+    "failed": _one_of("all", "none"),
+    "machine_group": _one_of(1, 2),
+    "mounting": _one_of("rigid", "flexible"),
+    "role": _one_of(*ROLES, *STRUCTURE),
+    "zone": (lambda value: str(value) in available_timezones(), 'a zone such as "Europe/Berlin"'),
+    **dict.fromkeys(
+        ["interval_s", "sample_rate", "scale", "shaft_rpm", "expected_life_s"], _POSITIVE
+    ),
+    **dict.fromkeys(["geometry", "fault_orders", "good", "applies_to"], _LIST),
+    **dict.fromkeys(["stopped_below", "watch_above", "alarm_above"], _LIMIT),
+    **dict.fromkeys(["day_first", "inverted"], _one_of(True, False)),
+    "pattern": _TEXT,
+}
+"""A test of each key's value, and what it expects in words. Any other key takes text."""
+_SPELLINGS = {"point": ".", "comma": ",", "true": "all", "false": "none", "1": 1, "2": 2}
+_ANY_CASE = ("decimal", "failed", "machine_group", "mounting", "role")
+
+
+def _checked(kind: type[Section], table: Any) -> Section:
+    """Build a description, or a part of one, from a table of TOML."""
+    keys = _checked_keys(table, [entry.name for entry in fields(kind)])  # type: ignore[arg-type]
+    return kind(**keys)
+
+
+def _checked_keys(table: Any, allowed: Any = None) -> dict[str, Any]:
+    if not isinstance(table, dict):
+        raise InputError(
+            f"expected keys in braces, such as {{ role = ... }}, in place of {table!r}"
+        )
+    if allowed is None:
+        return table
+    if unknown := [name for name in table if name not in allowed]:
+        raise InputError(f"{unknown[0]} is no key here; choose from {', '.join(allowed)}")
+    is_column = "role" in allowed
+    return {
+        name: _checked_value(name, value, is_column)
+        for name, value in table.items()
+        if value is not None
+    }
+
+
+def _checked_value(name: str, value: Any, is_column: bool) -> Any:
+    if name == "time":
+        return _checked(Time, value)
+    if name == "columns":
+        return {heading: _checked(Column, keys) for heading, keys in _checked_keys(value).items()}
+    if name == "bearings":
+        return {name: _checked_keys(keys, FACTS) for name, keys in _checked_keys(value).items()}
+    if name in _ANY_CASE:
+        value = _SPELLINGS.get(str(value).lower(), str(value).lower())
+    # One column may have a unit that rulkit does not know.
+    is_valid, expected = _TEXT if is_column and name == "unit" else _EXPECTED.get(name, _TEXT)
+    if not is_valid(value):
+        raise InputError(f"{name} = {value!r}: expected {expected}")
+    return value
