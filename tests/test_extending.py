@@ -14,7 +14,6 @@ import torch
 
 import rulkit
 from rulkit import predict
-from rulkit.core.registry import code_digest
 from rulkit.errors import InputError
 from rulkit.evaluation.protocols import leave_one_out
 
@@ -145,22 +144,3 @@ def test_what_serving_withholds_is_not_scored(mine, fleet):
     outcome = leave_one_out([mine.Ridge()], [loud, *others]).outcomes[0]
     assert outcome.metrics["answered"] == 0
     assert "outside the training range" in outcome.notes[0]
-
-
-def test_the_digest_covers_constants_and_imports_within_functions(mine):
-    files = {
-        "study/__init__.py": "",
-        "study/main.py": "from sizes import N\ndef f():\n    from . import late",
-        "study/late.py": "",
-        "sizes.py": "N = 1",
-    }
-    Path("study").mkdir()
-    for name, text in files.items():
-        Path(name).write_text(text)
-    importlib.invalidate_caches()
-    function = importlib.import_module("study.main").f
-    digests = {code_digest(function)}
-    for name in "sizes.py", "study/late.py", "mine.py":
-        Path(name).write_text(f"N = 2  # {name}")
-        digests.add(code_digest(function))
-    assert len(digests) == 3

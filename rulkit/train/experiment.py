@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from rulkit.core.registry import code_digest
+from rulkit.core.digests import code_digest
 from rulkit.devices import resolve_device
 from rulkit.errors import InputError
 from rulkit.evaluation.fitting import resuming

@@ -8,8 +8,8 @@ from typing import Any
 import torch
 
 from rulkit.core import FeatureTable, Method
+from rulkit.core.digests import code_digest, imported_by, release
 from rulkit.core.method import Tables
-from rulkit.core.registry import code_digest, imported_by, release
 from rulkit.serving import storage
 
 

@@ -12,7 +12,7 @@ from typing import Any
 
 import torch
 
-from rulkit.core.registry import release
+from rulkit.core.digests import release
 from rulkit.data import FeatureTable
 from rulkit.evaluation.results import Evaluation
 from rulkit.files import replacing

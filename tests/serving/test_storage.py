@@ -1,12 +1,10 @@
 """What can be saved, and what a file can make the loader do."""
 
 import json
-import pkgutil
 import sys
 import threading
 from collections import namedtuple
-from dataclasses import dataclass, is_dataclass
-from importlib import import_module
+from dataclasses import dataclass
 
 import numpy as np
 import pytest
@@ -15,8 +13,6 @@ from safetensors.torch import save_file
 from sklearn.linear_model import Ridge
 from torch import nn
 
-import rulkit
-from rulkit.core.registry import is_ours, our_classes
 from rulkit.errors import InputError
 from rulkit.serving import storage
 
@@ -95,15 +91,3 @@ def test_a_file_gets_nothing_that_is_not_trusted(tmp_path, name, form):
     with pytest.raises(InputError, match=name):
         storage.read(tmp_path / "file", "test", CPU, ["json"])
     assert "this" not in sys.modules
-
-
-def test_no_two_of_our_classes_share_the_name_that_they_are_saved_under():
-    modules = pkgutil.walk_packages(rulkit.__path__, "rulkit.")
-    kinds = {
-        kind
-        for module in modules
-        for kind in vars(import_module(module.name)).values()
-        if isinstance(kind, type) and is_ours(kind)
-        if is_dataclass(kind) or issubclass(kind, nn.Module)
-    }
-    assert kinds == set(our_classes().values())

@@ -1,0 +1,120 @@
+"""Digests of code, and of files that settings name, so that no cached result outlives an edit.
+
+They err on the safe side: an edit to a Python file beside the user's own changes the digest, even
+if that file is never imported.
+"""
+
+import hashlib
+import inspect
+import os
+import sys
+import uuid
+from collections.abc import Iterable, Iterator
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+LIBRARIES = {"rulkit", "torch", "lightning", "numpy", "scipy", *sys.stdlib_module_names}
+"""Packages that are never the user's own code."""
+
+
+@cache
+def release() -> str:
+    """Identify rulkit's own code. Its version number does not change between two commits."""
+    return _content_digest(Path(__file__).parents[1].rglob("*.py"))
+
+
+def code_digest(*definitions: Any) -> str:
+    """Identify users' classes and functions by the Python files that they can draw on.
+
+    These are the packages that define them or their base classes, and all Python files in the
+    folders that the user's modules are imported from. Code that was typed into a notebook has no
+    file, so it gets a new digest at every call.
+    """
+    files: set[Path] = set()
+    for definition in definitions:
+        for ancestor in getattr(definition, "__mro__", [definition]):
+            if ancestor.__module__.partition(".")[0] in LIBRARIES:
+                continue
+            if not getattr(inspect.getmodule(ancestor), "__file__", None):
+                return uuid.uuid4().hex
+            files.update(_files_behind(ancestor))
+    return _content_digest(files)
+
+
+def imported_by(definition: Any) -> set[str]:
+    """The packages that a class's module imports from, with its own, but without ``LIBRARIES``."""
+    names = vars(sys.modules[definition.__module__]).values()
+    return set(map(_package_of, [definition, *names])) - LIBRARIES - {""}
+
+
+def file_digest(setting: object) -> str:
+    """Identify the file or folder that a setting names. It is empty for any other setting.
+
+    A file goes by its content, and a folder by the names, sizes and times of the files in it. The
+    working folder and those above it are passed over, since jobs write there.
+    """
+    if not isinstance(setting, str | Path):
+        return ""
+    # Unlike pathlib, os.path raises no error for a text that cannot be a path.
+    path = os.path.expanduser(setting)  # noqa: PTH111
+    if os.path.isfile(path):  # noqa: PTH113
+        return _content_digest([Path(path)])
+    if not os.path.isdir(path) or Path.cwd().is_relative_to(Path(path).resolve()):  # noqa: PTH112
+        return ""
+    states = {file: file.stat() for file in sorted(Path(path).rglob("*")) if file.is_file()}
+    listing = [(file, state.st_size, state.st_mtime_ns) for file, state in states.items()]
+    return hashlib.sha256(repr(listing).encode()).hexdigest()[:16]
+
+
+def _package_of(value: Any) -> str:
+    module = inspect.getmodule(value)
+    return module.__name__.partition(".")[0] if module else ""
+
+
+def _files_behind(definition: Any) -> Iterator[Path]:
+    """The files of its own package. Unless that is installed, also the user's other code."""
+    file = Path(inspect.getfile(definition))
+    package = _location(_package_of(definition)) or file
+    yield from (file, *package.rglob("*.py"))
+    if _is_installed(package):
+        return
+    folders = set(filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep)))
+    for place in filter(None, map(_location, imported_by(definition))):
+        if not _is_installed(place):
+            yield from place.rglob("*.py")
+            folders.add(str(place.parent))
+    for folder in map(Path, folders):
+        if not _is_installed(folder):
+            yield from _python_files(folder)
+
+
+def _location(package: str) -> Path | None:
+    """The folder of an imported package, or the file of a lone module."""
+    module = sys.modules.get(package)
+    place = next(iter(getattr(module, "__path__", ())), getattr(module, "__file__", None))
+    return Path(place) if place else None
+
+
+def _is_installed(path: Path) -> bool:
+    return not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
+
+
+def _python_files(folder: Path) -> Iterator[Path]:
+    """Those in a folder, and in each subfolder that can be imported and has Python files itself.
+
+    So folders of recordings and virtual environments are not searched.
+    """
+    yield from filter(Path.is_file, folder.glob("*.py"))
+    for child in {file.parent for file in folder.glob("*/*.py")}:
+        if child.name.isidentifier() and child.name != "rulkit":
+            yield from _python_files(child)
+
+
+def _content_digest(files: Iterable[Path]) -> str:
+    """The same wherever the files lie, so that a copy of the code on another machine matches."""
+    digests = set()
+    for file in files:
+        with file.open("rb") as content:
+            digests.add(hashlib.file_digest(content, "sha256").digest())
+    return hashlib.sha256(b"".join(sorted(digests))).hexdigest()[:16]
