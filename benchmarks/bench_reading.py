@@ -20,7 +20,7 @@ from benchmarks.harness import Case, Peer
 from rulkit.core import Run
 from rulkit.data import Folder, Pronostia, Simulated, Source, Xjtu, write_fleet
 from rulkit.extraction import FeatureSet, extract
-from rulkit.extraction.stream import CPU_BATCH_BYTES
+from rulkit.extraction.batches import CPU_BATCH_BYTES
 from rulkit.io.disk import natural
 from rulkit.io.formats.batch import GROUP_BYTES
 

@@ -69,8 +69,10 @@ def matching(
         if not all(channel.name for channel in (*have, *want)):
             raise InputError(f"{subject} has {len(have)} channels, but {other} has {len(want)}")
         ours, theirs = (", ".join(channel.name for channel in side) for side in (have, want))
-        advice = "; to say which is which, list them in order in data.columns" * bool(owners)
-        raise InputError(f"{subject} has the channels {ours}, but {other} has {theirs}{advice}")
+        message = f"{subject} has the channels {ours}, but {other} has {theirs}"
+        if owners:
+            message += "; to say which is which, list them in order under columns in runs.csv"
+        raise InputError(message)
     factors = []
     for place, wanted in zip(order, want, strict=True):
         unit = have[place].unit

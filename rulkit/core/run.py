@@ -32,6 +32,15 @@ class Snapshot(NamedTuple):
     """How the machine was run meanwhile."""
 
 
+class OtherLength(InputError):
+    """A sound recording that is longer or shorter than its bearing's others.
+
+    Features that do not depend on the length, such as the forecaster's, use its ``snapshot``.
+    """
+
+    snapshot: Snapshot
+
+
 def stacked(arrays: Sequence[np.ndarray]) -> np.ndarray:
     """Stack arrays of one shape. If they are all the rows of one block, in order, that is free."""
     block = arrays[0].base
@@ -85,6 +94,9 @@ class Run:
     life_s: float | None = None
     skipped: tuple[Skipped, ...] = ()
     units: Mapping[str, str] = field(default_factory=dict)
+    roles: Mapping[str, str] = field(default_factory=dict)
+    """Of the operating data. The features get theirs from their definitions."""
+    ignored: Mapping[str, str] = field(default_factory=dict)
 
     def each(self, indices: Sequence[int]) -> list[Snapshot | InputError]:
         """Return each snapshot, or why it cannot be used: a broken one costs only itself."""
@@ -96,6 +108,20 @@ class Run:
             if (half := len(indices) // 2) == 0:
                 return [error]
         return self.each(indices[:half]) + self.each(indices[half:])
+
+    def subset(self, indices: Sequence[int]) -> "Run":
+        """Return the run with these snapshots alone. Their ages stay as they are.
+
+        Extract it without a ``cache_dir``, since the cache forgets the snapshots that a run lacks.
+        """
+        rows = [int(index) for index in indices]
+        return replace(
+            self,
+            age_s=self.age_s[rows],
+            stamps=[self.stamps[row] for row in rows],
+            read=_Subset(self, rows),
+            time_s=None if self.time_s is None else self.time_s[rows],
+        )
 
     def matched(self, channels: Sequence[Channel], other: str, *owners: str) -> "Run":
         """Return the run with these channels, in their order and units, or refuse.
@@ -118,15 +144,25 @@ class Run:
         return replace(self, channels=meant, origin=origin, read=_Matched(self, order, factors))
 
 
+class _Subset(Reader):
+    def __init__(self, run: Run, rows: list[int]) -> None:
+        self.run, self.rows, self.__wrapped__ = run, rows, run.read
+
+    def each(self, indices: Sequence[int]) -> list[Snapshot | InputError]:
+        return self.run.each([self.rows[index] for index in indices])
+
+
 class _Matched(Reader):
     def __init__(self, run: Run, order: list[int], factors: list[float]) -> None:
         self.run, self.order, self.factors = run, order, np.array(factors, np.float32)[:, None]
         self.__wrapped__ = run.read
 
     def each(self, indices: Sequence[int]) -> list[Snapshot | InputError]:
-        return [
-            one._replace(samples=one.samples[self.order] * self.factors)
-            if isinstance(one, Snapshot)
-            else one
-            for one in self.run.each(indices)
-        ]
+        found = self.run.each(indices)
+        for one in found:
+            if isinstance(one, OtherLength):
+                one.snapshot = self._converted(one.snapshot)
+        return [self._converted(one) if isinstance(one, Snapshot) else one for one in found]
+
+    def _converted(self, snapshot: Snapshot) -> Snapshot:
+        return snapshot._replace(samples=snapshot.samples[self.order] * self.factors)

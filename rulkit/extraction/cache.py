@@ -1,10 +1,9 @@
 """Features on disk: a file per run and feature set, a row per snapshot."""
 
-import hashlib
 import json
 import logging
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
@@ -15,6 +14,7 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
+from rulkit.extraction.code_digest import digest
 from rulkit.files import locked, replacing
 
 log = logging.getLogger(__name__)
@@ -37,15 +37,8 @@ class Rows:
     broken: dict[str, str] = field(default_factory=dict)
     """Why each of these snapshots has no row."""
 
-    def add(self, stamps: Sequence[str], columns: Columns) -> None:
-        self.stamps += stamps
-        self.parts.append(columns)
-
     def places(self, stamps: list[str]) -> np.ndarray:
         """Return each snapshot's row, or -1."""
-        if stamps[: len(self.stamps)] == self.stamps:  # A folder that has only grown.
-            places = np.arange(len(stamps))
-            return np.where(places < len(self.stamps), places, -1)
         rows = dict(zip(self.stamps, count()))
         return np.fromiter(map(rows.get, stamps, repeat(-1)), int, len(stamps))
 
@@ -63,7 +56,7 @@ class Rows:
                 for part in self.parts
             ]
             joined[name] = np.concatenate(arrays)[places[known]]
-        self.stamps, self.parts = list(compress(stamps, known.tolist())), [joined] * bool(joined)
+        self.stamps, self.parts = list(compress(stamps, known.tolist())), [joined] if joined else []
         rest = (stamps[index] for index in np.flatnonzero(~known))
         self.broken = {stamp: self.broken[stamp] for stamp in rest if stamp in self.broken}
         return known
@@ -120,7 +113,6 @@ def cached_rows(
     if cache_dir is None:
         yield Rows()
         return
-    name = hashlib.sha256(key.encode(errors="surrogatepass")).hexdigest()[:32]
-    path = Path(cache_dir).expanduser() / "features" / f"{name}.safetensors"
+    path = Path(cache_dir).expanduser() / "features" / f"{digest(key)}.safetensors"
     with locked(path.with_suffix(".lock"), wait) as free:
         yield _load(path, code) if free else None

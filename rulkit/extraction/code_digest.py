@@ -16,13 +16,17 @@ from rulkit.core.registry import code_digest, is_ours
 _OURS = ("core", "io", "data", "features", "extraction", "tensors.py")
 
 
+def digest(text: str) -> str:
+    """Return a short digest of any text, fit for a file's name."""
+    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:32]
+
+
 @cache
 def own_code() -> str:
+    """Digest the parts of rulkit that read and measure snapshots."""
     package = Path(__file__).parents[1]
     files = [f for part in _OURS for f in (package / part, *package.glob(f"{part}/**/*.py"))]
-    return hashlib.sha256(
-        b"".join(f.read_bytes() for f in sorted(files) if f.is_file())
-    ).hexdigest()
+    return digest("".join(file.read_text("utf-8") for file in sorted(files) if file.is_file()))
 
 
 def users_code(thing: Any) -> str:

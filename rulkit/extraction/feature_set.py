@@ -7,12 +7,27 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
-from rulkit.core import Bearing
+from rulkit.core import Bearing, Channel
+from rulkit.core.roles import SHAPE, VIBRATION
 from rulkit.errors import InputError, check_count
 from rulkit.features.health import HEALTH_FEATURES, health_features
-from rulkit.features.spectral import fault_frequencies
+from rulkit.features.spectral import FAULT_FEATURES, fault_frequencies
 from rulkit.features.time import TIME_FEATURES, time_features
 from rulkit.features.trend import TREND_FEATURES, trend_features
+
+_AMPLITUDES = {
+    *("peak", "peak_to_peak", "mean_abs", "rms", "root_amplitude", "cubic_mean", "std"),
+    *("mean_abs_deviation", "iqr", "diff_mean_abs", "diff_rms", "diff_peak", "spectrum_mean"),
+    *(name for name in HEALTH_FEATURES if name.startswith("imf")),
+    *FAULT_FEATURES,
+    *TREND_FEATURES,
+}
+"""The features that are positive and grow in proportion to the signal, so they have its unit."""
+_SHAPES = {
+    *("kurtosis", "hyperkurtosis", "diff_kurtosis", "teager_kurtosis", "energy_operator"),
+    *("shape_factor", "crest_factor", "impulse_factor", "clearance_factor", "range_factor"),
+}
+"""The features that do not depend on the signal's level, and that impacts raise."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +56,27 @@ class Features(ABC):
     @abstractmethod
     def measure(self, x: Tensor, bearing: Bearing) -> tuple[Sequence[str], Tensor]:
         """Float32 ``(rows, channels, samples)`` -> names, and ``(rows, channels, len(names))``."""
+
+    def role(self, name: str) -> str | None:
+        """Return the role of one of the names that ``measure`` gives, or None to have it suggested.
+
+        A feature with the role ``vibration`` has the unit of its channel.
+        """
+        return None
+
+    def meanings(
+        self, columns: Sequence[str], channels: Sequence[Channel]
+    ) -> tuple[dict[str, str], dict[str, str]]:
+        """Return the roles and the units of this set's columns, where they are known."""
+        roles, units = {}, {}
+        channel_units = {f"ch{place}": channel.unit for place, channel in enumerate(channels)}
+        for column in columns:
+            channel, _, name = column.partition("_")
+            if role := self.role(name):
+                roles[column] = role
+            if role == VIBRATION and (unit := channel_units.get(channel)):
+                units[column] = unit
+        return roles, units
 
     def __call__(self, snapshots: Tensor, bearing: Bearing) -> tuple[tuple[str, ...], Tensor]:
         """``(rows, channels, samples)`` -> the columns' names, and float64 ``(rows, columns)``."""
@@ -93,15 +129,25 @@ class FeatureSet(Features):
     def any_length(self) -> bool:
         return self.name == "trend"
 
+    def role(self, name: str) -> str:
+        if name in _AMPLITUDES:
+            return VIBRATION
+        return SHAPE if name in _SHAPES else "feature"
+
     def measure(self, x: Tensor, bearing: Bearing) -> tuple[Sequence[str], Tensor]:
         if self.name == "time":
             return TIME_FEATURES, time_features(x)
         if self.name == "trend":
             return TREND_FEATURES, trend_features(x)
         if bearing.sample_rate is None:
-            raise InputError(f"{bearing.name}: the {self.name} features need data.sample_rate")
-        fault_hz = None
-        if bearing.shaft_hz and bearing.geometry:
+            raise InputError(
+                f"{bearing.name}: the health features need the sample rate in Hz",
+                line="sample_rate = 25600",
+            )
+        fault_hz: Sequence[float] | None = None
+        if bearing.shaft_hz and bearing.fault_orders:
+            fault_hz = tuple(bearing.shaft_hz * order for order in bearing.fault_orders)
+        elif bearing.shaft_hz and bearing.geometry:
             fault_hz = fault_frequencies(bearing.shaft_hz, *bearing.geometry)
         values = health_features(x, bearing.sample_rate, fault_hz)
         return HEALTH_FEATURES[: values.shape[-1]], values

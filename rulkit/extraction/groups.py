@@ -38,6 +38,21 @@ def _copied_trends(tables: Sequence[FeatureTable]) -> Iterator[tuple[int, int]]:
             yield first, second
 
 
+def _shared_recordings(
+    runs: Sequence[Run | FeatureTable], tables: Sequence[FeatureTable]
+) -> Iterator[tuple[int, int]]:
+    """Pairs of runs that have a file in common, or most of whose snapshots are copies."""
+    first_with: dict[object, int] = {}
+    marks = [_marks(table) for table in tables]
+    for index, (run, own) in enumerate(zip(runs, marks, strict=True)):
+        for other, count in Counter(first_with.setdefault(mark, index) for mark in own).items():
+            if 2 * count > min(len(own), len(marks[other])):
+                yield index, other
+        if isinstance(run, Run) and run.folder:
+            for other in {first_with.setdefault((run.folder, s), index) for s in run.stamps}:
+                yield index, other
+
+
 def grouped(runs: Sequence[Run | FeatureTable], tables: list[FeatureTable]) -> list[FeatureTable]:
     """Give one group to bearings that share their files, and to copies, whole or in part.
 
@@ -45,38 +60,16 @@ def grouped(runs: Sequence[Run | FeatureTable], tables: list[FeatureTable]) -> l
     """
     if len(tables) < 2:
         return tables
-    parent = list(range(len(tables)))
-
-    def root(index: int) -> int:
-        while parent[index] != index:
-            index = parent[index]
-        return index
-
-    def join(*pair: int) -> None:
-        low, high = sorted(map(root, pair))
-        parent[high] = low
-
-    for pair in _copied_trends(tables):
-        join(*pair)
-    first: dict[bytes, int] = {}
-    in_folder: dict[str, dict[str, int]] = {}
-    marks = [_marks(table) for table in tables]
-    for index, (run, own) in enumerate(zip(runs, marks, strict=True)):
-        shared = Counter(first.setdefault(mark, index) for mark in own)
-        others = [i for i, count in shared.items() if 2 * count > min(len(own), len(marks[i]))]
-        if isinstance(run, Run) and run.folder:
-            # Lives that follow each other in one folder have no file in common.
-            beside = in_folder.setdefault(run.folder, {})
-            others += {beside.setdefault(stamp, index) for stamp in run.stamps}
-        for other in others:
-            join(index, other)
-    members: dict[int, list[str]] = {}
-    for index, table in enumerate(tables):
-        members.setdefault(root(index), []).append(table.bearing.name)
-    for names in members.values():
-        if len(names) > 1:
-            log.warning("%s share recordings, so they are held out together", ", ".join(names))
-    return [
-        replace(table, bearing=replace(table.bearing, group=names[0])) if len(names) > 1 else table
-        for table, names in zip(tables, (members[root(i)] for i in range(len(tables))), strict=True)
-    ]
+    groups = np.arange(len(tables))  # A group goes by the index of its first member.
+    for pair in (*_copied_trends(tables), *_shared_recordings(runs, tables)):
+        low, high = sorted(groups[[*pair]])
+        groups[groups == high] = low
+    tables = list(tables)
+    for group in np.flatnonzero(np.bincount(groups) > 1):
+        members = np.flatnonzero(groups == group)
+        names = [tables[index].bearing.name for index in members]
+        log.warning("%s share recordings, so they are held out together", ", ".join(names))
+        for index in members:
+            bearing = replace(tables[index].bearing, group=names[0])
+            tables[index] = replace(tables[index], bearing=bearing)
+    return tables

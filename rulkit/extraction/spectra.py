@@ -36,6 +36,9 @@ class LogSpectrum(Features):
     def any_length(self) -> bool:
         return True
 
+    def role(self, name: str) -> str:
+        return "feature"
+
     def measure(self, x: Tensor, bearing: Bearing) -> tuple[Sequence[str], Tensor]:
         samples = x.shape[-1]
         if (lines := samples // 2) < self.bands:
@@ -65,6 +68,9 @@ class RawSnapshots(Features):
         check_count("features.samples", self.samples)
         if self.samples > MOST_SAMPLES:
             raise InputError(f"features.samples={self.samples}: the limit is {MOST_SAMPLES:,}")
+
+    def role(self, name: str) -> str:
+        return "feature"
 
     def measure(self, x: Tensor, bearing: Bearing) -> tuple[Sequence[str], Tensor]:
         x = x[..., : self.samples]

@@ -12,10 +12,11 @@ import numpy as np
 import pytest
 import torch
 
+from rulkit.core import Channel
 from rulkit.data import Bearing, Folder, Run, Xjtu
 from rulkit.data.snapshots import reader
 from rulkit.errors import InputError
-from rulkit.extraction import FeatureSet, cut_at_20g, extract, stream
+from rulkit.extraction import FeatureSet, batches, cut_at_20g, extract, extract_each, job, stream
 from rulkit.features import TIME_FEATURES, time_features
 
 SIGNALS = np.random.default_rng(0).normal(size=(20, 2, 64)).astype(np.float32)
@@ -41,7 +42,7 @@ def taken(log):
 
 
 def test_batches_are_bounded_and_change_nothing(tmp_path, device, monkeypatch):
-    monkeypatch.setattr(stream, "LARGEST_BATCH_BYTES", 3 * SIGNALS[0].nbytes)
+    monkeypatch.setattr(batches, "LARGEST_BATCH_BYTES", 3 * SIGNALS[0].nbytes)
     sizes = []
     run = logged_run(tmp_path / "log", before_read=lambda indices: sizes.append(len(indices)))
     (table,) = extract([run], FeatureSet("time", [1]), device)
@@ -76,7 +77,7 @@ def test_the_cache_reads_only_what_changed(tmp_path, monkeypatch):
         for path in tmp_path.glob("features/*.safetensors"):
             path.write_bytes(damage(path.read_bytes()))
         assert reads(run) == 20
-    monkeypatch.setattr(stream, "own_code", lambda: "edited")
+    monkeypatch.setattr(job, "own_code", lambda: "edited")
     assert [reads(run), reads(run)] == [20, 0]
 
 
@@ -140,7 +141,7 @@ def killed_job(folder):
             time.sleep(1)
             os.kill(os.getpid(), signal.SIGKILL)
 
-    stream.SAVE_EVERY_S, stream.LARGEST_BATCH_BYTES = 0, 4 * SIGNALS[0].nbytes
+    stream.SAVE_EVERY_S, batches.LARGEST_BATCH_BYTES = 0, 4 * SIGNALS[0].nbytes
     extract([logged_run(folder / "log", before_read=die_late)], TIME, "cpu", folder)
 
 
@@ -149,11 +150,12 @@ def parallel_job(folder):
     extract(runs, TIME, "cpu", folder)
 
 
-def in_processes(job, folder, count):
+def in_processes(work, folder, count):
     threads = torch.get_num_threads()
     torch.set_num_threads(1)  # OpenMP's threads do not survive a fork.
     jobs = [
-        multiprocessing.get_context("fork").Process(target=job, args=[folder]) for _ in range(count)
+        multiprocessing.get_context("fork").Process(target=work, args=[folder])
+        for _ in range(count)
     ]
     for process in jobs:
         process.start()
@@ -191,12 +193,55 @@ def test_xjtu_check_values(real_data, cache_dir):
 
 
 def test_off_the_cpu_the_next_batch_is_read_during_the_work(tmp_path, monkeypatch):
-    monkeypatch.setattr(stream, "LARGEST_BATCH_BYTES", 8 * SIGNALS[0].nbytes)
+    monkeypatch.setattr(batches, "LARGEST_BATCH_BYTES", 8 * SIGNALS[0].nbytes)
     asked = queue.Queue()
     run = logged_run(tmp_path / "log", before_read=asked.put)
-    batches = stream._reads(run, list(range(20)), torch.device("meta"))
-    first = next(batches)
+    found = batches.read_batches(run, list(range(20)), torch.device("meta"))
+    first = next(found)
     assert [asked.get(timeout=10), asked.get(timeout=10)] == [[0], list(range(1, 9))]
-    np.testing.assert_array_equal(
-        np.concatenate([b[0].samples for b, _ in (first, *batches)]), SIGNALS
-    )
+    snapshots = [one.samples for batch in (first, *found) for one in batch.snapshots.values()]
+    np.testing.assert_array_equal(snapshots, SIGNALS)
+
+
+def test_new_snapshots_of_many_bearings_share_their_batches(tmp_path, monkeypatch):
+    runs = [logged_run(tmp_path / "log", name=name) for name in "abcde"]
+    whole = extract(runs[:1], TIME, "cpu", inspect=True)[0]
+    taken(tmp_path / "log")
+    sizes, measure = [], FeatureSet.measure
+    monkeypatch.setattr(FeatureSet, "measure", lambda *a: sizes.append(len(a[1])) or measure(*a))
+    tables = extract_each([run.subset([i, 19]) for i, run in enumerate(runs)], TIME, "cpu")
+    assert (sizes, taken(tmp_path / "log")[:4]) == ([10], ["a0", "a19", "b1", "b19"])
+    for place, table in enumerate(tables):
+        assert table.age_s.tolist() == [place + 1, 20]
+        torch.testing.assert_close(table.values, whole.values[[place, 19]], rtol=1e-5, atol=1e-6)
+        assert set(table.signal) == set(whole.signal)
+
+
+def test_one_bearings_trouble_stops_no_other(tmp_path):
+    def refuse(indices):
+        raise InputError("the logger is busy")
+
+    good, busy = logged_run(tmp_path / "log"), logged_run(None, before_read=refuse)
+    rateless = [replace(good, bearing=Bearing(name)) for name in "xy"]
+    runs = [run.subset([3]) for run in (*rateless, busy, good)]
+    x, y, empty, table = extract_each(runs, FeatureSet("health"), "cpu")
+    assert (str(x)[:2], str(y)[:2], len(empty), len(table)) == ("x:", "y:", 0, 1)
+    assert empty.skipped == (("the logger is busy", 1, 4),)
+
+
+@pytest.mark.parametrize("name", ["time", "health", "trend"])
+def test_roles_and_units_follow_from_how_features_scale(name):
+    signal = np.random.default_rng(0).standard_t(5, size=(1, 1, 2048)).astype(np.float32)
+    bearing = Bearing("a", sample_rate=2048, shaft_hz=30, fault_orders=(3.6, 5.4, 0.4, 2.4))
+    snapshots = np.concatenate([signal, 4 * signal])
+    run = Run(bearing, np.array([1.0, 2.0]), "a", "12", lambda rows: snapshots[list(rows)])
+    (table,) = extract([replace(run, channels=(Channel("de", "g"),))], FeatureSet(name), "cpu")
+    expected = {"vibration": 4, "shape": 1}
+    for column, (once, fourfold) in zip(table.names, table.values.T.tolist(), strict=True):
+        role = table.roles[column]
+        assert table.units.get(column) == ("g" if role == "vibration" else None)
+        if role in expected:
+            assert once >= 0
+            assert fourfold == pytest.approx(expected[role] * once, rel=1e-3), column
+    assert table.roles["ch0_band0_rms" if name == "trend" else "ch0_rms"] == "vibration"
+    assert table.roles.get("ch0_kurtosis", "shape") == "shape"
