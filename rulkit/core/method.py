@@ -49,6 +49,9 @@ class Method(ABC):
     """Whether protocols fit it on each operating condition apart."""
     uses_censored: ClassVar[bool] = False
     """Whether protocols also pass it the runs that have not failed."""
+    uses_unlabelled: ClassVar[bool] = False
+    """Whether it also gets a split's unlabelled runs. They come last, as runs that have not
+    failed, and are never the test bearing."""
     needs_failures: ClassVar[bool] = True
     """If not, it can be fitted on runs none of which has failed, or on none at all."""
     takes_missing: ClassVar[bool] = False
@@ -71,7 +74,13 @@ class Method(ABC):
         return {}
 
     @property
+    def validation_error(self) -> float | None:
+        """The RMSE on held-out training bearings at the settings that ``fit`` chose, if known."""
+        return None
+
+    @property
     def state_names(self) -> tuple[str, ...]:
+        """The names of the health states that ``Prediction.state`` indexes."""
         return ()
 
     @property

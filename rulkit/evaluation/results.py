@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from rulkit.core import FeatureTable, Method, Prediction
+from rulkit.core import ACTIONS, STATUSES, FeatureTable, Method, Prediction
 from rulkit.evaluation import GEOMETRIC
 from rulkit.evaluation.stages import Stages, find_stages
 from rulkit.features import FAULTS
@@ -38,39 +38,37 @@ class Outcome:
     stages: Stages | None = None
     """Those that it was scored against."""
 
+    @property
+    def validation_error(self) -> float | None:
+        """The fit's error on held-out training bearings, which owes nothing to this bearing."""
+        return self.fit.validation_error
+
     def columns(self) -> dict[str, list[Any]]:
         """Return the columns of ``predictions.csv`` without the truth. None is no answer."""
-        prediction, rows = self.prediction, len(self.table)
-
-        def cells(values: Tensor | None) -> list[Any]:
-            if values is None:
-                return [None] * rows
-            return [None if math.isnan(value) else value for value in values.tolist()]
-
-        def flags(values: Tensor | None) -> list[Any]:
-            return [None] * rows if values is None else values.int().tolist()
-
-        def labels(places: Tensor | None, names: Sequence[str]) -> list[Any]:
-            return [None if i is None or i < 0 else names[i] for i in cells(places)]
-
+        prediction, age_s = self.prediction, self.table.age_s.tolist()
+        rows = len(age_s)
         return {
             "model": [self.model] * rows,
             "bearing": [self.table.bearing.name] * rows,
-            "age_s": self.table.age_s.tolist(),
-            "life_fraction": cells(prediction.life_fraction),
-            "rul_s": cells(prediction.rul_s),
-            "rul_low_s": cells(prediction.rul_low_s),
-            "rul_high_s": cells(prediction.rul_high_s),
-            "state": labels(prediction.state, self.fit.state_names),
-            "alarm": flags(prediction.alarm),
+            "age_s": age_s,
+            "life_fraction": _numbers(prediction.life_fraction, rows),
+            "rul_s": _numbers(prediction.rul_s, rows),
+            "rul_low_s": _numbers(prediction.rul_low_s, rows),
+            "rul_high_s": _numbers(prediction.rul_high_s, rows),
+            "state": _words(prediction.state, self.fit.state_names, rows),
+            "alarm": _words(prediction.alarm, (0, 1), rows),
             "note": self.notes,
             "time": iso_times(self.table),
-            "running": flags(prediction.running),
-            "damage": cells(prediction.damage),
-            "fault": labels(prediction.fault, FAULTS),
+            "running": _words(prediction.running, (0, 1), rows),
+            "damage": _numbers(prediction.damage, rows),
+            "fault": _words(prediction.fault, FAULTS, rows),
+            "status": _words(prediction.status, STATUSES, rows),
+            "reason": [""] * rows if prediction.reason is None else list(prediction.reason),
+            "action": _words(prediction.action, ACTIONS, rows),
         }
 
     def truth(self) -> dict[str, list[Any]]:
+        """Return the true columns of ``predictions.csv``. They are None if the life is unknown."""
         ages, life = self.table.age_s.tolist(), self.life_s
         if life and (running := self.prediction.running) is not None and not running.all():
             running_s, end_s = (self.stages or find_stages(self.table)).running_s(self.table)
@@ -83,6 +81,8 @@ class Outcome:
 
 @dataclass
 class Evaluation:
+    """What a protocol found: every model's outcome for every test bearing."""
+
     protocol: str
     outcomes: list[Outcome] = field(default_factory=list)
     """By model, the clock's last."""
@@ -101,16 +101,34 @@ class Evaluation:
     absent: dict[str, str] = field(default_factory=dict)
     """Why, by the methods of a leaderboard that could not run."""
     folds: int | None = None
+    tests_train: bool = True
+    """Whether a test bearing trains in another split. If so, a setting that is chosen by the mean
+    validation error has been chosen on the test bearings too."""
+    remark: str = ""
+    """A sentence that the protocol adds to the caption of its tables."""
 
     def of(self, model: str) -> list[Outcome]:
+        """One model's outcomes."""
         return [outcome for outcome in self.outcomes if outcome.model == model]
 
     def about(self) -> Row:
         """What a table's caption and its tests need to know, besides the scores."""
         bearings = [outcome.table.bearing for outcome in self.outcomes]
         groups = {bearing.name: bearing.group for bearing in bearings if bearing.group}
-        protocol = {"protocol": self.protocol, "folds": self.folds, "cost": self.priced_at}
-        return protocol | {"groups": groups, "absent": self.absent}
+        return {
+            "protocol": self.protocol,
+            "folds": self.folds,
+            "cost": self.priced_at,
+            "groups": groups,
+            "absent": self.absent,
+            "tests_train": self.tests_train,
+            "remark": self.remark,
+        }
+
+    def validation_error(self, model: str) -> float | None:
+        """The mean of a model's validation errors over its test bearings, if it has any."""
+        errors = [e for outcome in self.of(model) if (e := outcome.validation_error) is not None]
+        return fmean(errors) if errors else None
 
     def scores(self, measure: str) -> dict[str, Sequence[Mapping[str, float]]]:
         """One measure by model and bearing, as the tables compare it: a factor in logarithms."""
@@ -124,7 +142,14 @@ class Evaluation:
         return {model: additive(measure, [own]) for model, own in found.items()}
 
     def metrics(self) -> list[Row]:
-        return [_head(o) | o.metrics for o in self.outcomes if o.metrics]
+        """The rows of ``metrics.csv``."""
+        rows = []
+        for outcome in self.outcomes:
+            if outcome.metrics:
+                rows.append(_head(outcome) | outcome.metrics)
+                if outcome.validation_error is not None:
+                    rows[-1]["validation_error"] = outcome.validation_error
+        return rows
 
     def parameters(self) -> list[Row]:
         """What was chosen for each test bearing."""
@@ -153,11 +178,23 @@ def iso_times(table: FeatureTable) -> list[Any]:
     """Each row's time in ISO 8601: UTC with a Z, or else the logger's wall clock."""
     if table.time_s is None:
         return [None] * len(table)
-    moments = (table.time_s * 1000).round().long().cpu().numpy().astype("datetime64[ms]")
-    whole = bool((moments == moments.astype("datetime64[s]")).all())
-    return np.datetime_as_string(
-        moments, "s" if whole else "ms", "UTC" if table.zoned else "naive"
-    ).tolist()
+    milliseconds = [round(1000 * seconds) for seconds in table.time_s.tolist()]
+    unit: Any = "ms" if any(value % 1000 for value in milliseconds) else "s"
+    moments = np.array(milliseconds, "datetime64[ms]")
+    return np.datetime_as_string(moments, unit, "UTC" if table.zoned else "naive").tolist()
+
+
+def _numbers(values: Tensor | None, rows: int) -> list[Any]:
+    if values is None:
+        return [None] * rows
+    return [None if math.isnan(value) else value for value in values.tolist()]
+
+
+def _words(indices: Tensor | None, words: Sequence[Any], rows: int) -> list[Any]:
+    """Look each index up. A negative one is no answer."""
+    if indices is None:
+        return [None] * rows
+    return [None if index < 0 else words[index] for index in indices.tolist()]
 
 
 def _head(outcome: Outcome) -> Row:
