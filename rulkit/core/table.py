@@ -49,6 +49,11 @@ class FeatureTable:
     ``rulkit.core.roles.ROLES``. A column that is left out gets the suggested role."""
     ignored: Mapping[str, str] = field(default_factory=dict)
     """The file's other columns, each with the reason why it was left out."""
+    origin: str = field(default="", compare=False, repr=False)
+    """Set by extraction, and kept by every slice, copy and renaming. Tables with one origin come
+    from the same recordings, so a protocol never trains on one to test another."""
+    blinded: bool = False
+    """Whether ``blind`` has hidden its outcome. No baseline takes it for a bearing that runs on."""
 
     def __post_init__(self) -> None:
         suggested = {
@@ -102,7 +107,7 @@ class FeatureTable:
     def blind(self) -> "FeatureTable":
         """Return the table as a prediction may see it: without a sign of how the life ends."""
         bearing = replace(self.bearing, failed=False, group="")
-        return replace(self, bearing=bearing, life_s=None, skipped=())
+        return replace(self, bearing=bearing, life_s=None, skipped=(), blinded=True)
 
     @property
     def end_s(self) -> float:

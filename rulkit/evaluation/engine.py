@@ -4,9 +4,8 @@ import logging
 import time
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
-
-import torch
+from dataclasses import dataclass, fields, replace
+from typing import NamedTuple, cast
 
 from rulkit.core import FeatureTable, Method, clone
 from rulkit.core.method import Tables
@@ -14,6 +13,8 @@ from rulkit.errors import InputError
 from rulkit.evaluation.answering import Screen, answer
 from rulkit.evaluation.fitting import fit_all
 from rulkit.evaluation.gaps import no_answer, without_gaps
+from rulkit.evaluation.leaks import families
+from rulkit.evaluation.lookahead import Guarded
 from rulkit.evaluation.metrics import score
 from rulkit.evaluation.results import Evaluation, Outcome
 from rulkit.evaluation.stages import find_stages
@@ -28,15 +29,19 @@ Key = tuple[int, ...]
 
 @dataclass(frozen=True)
 class Split:
-    """A test bearing, and the bearings that may be known when predicting it."""
+    """A test bearing, and the bearings that may be known when predicting it.
+
+    The test bearing is left out of both lists, as are its copies, its slices and its shaft mates.
+    """
 
     test: FeatureTable
     others: Tables
+    unlabelled: Tables = ()
+    """Runs whose lives stay hidden. Only a method with ``uses_unlabelled`` gets them."""
 
     def known(self) -> list[FeatureTable]:
         """The others, without any that would give the test bearing away."""
-        test = self.test
-        return [t for t in self.others if t is not test and not t.bearing.tells_of(test.bearing)]
+        return list(_without_leaks([self])[0][0].others)
 
 
 def evaluate(
@@ -45,57 +50,79 @@ def evaluate(
     splits: Sequence[Split],
     final: Tables = (),
     pooled: bool = False,
+    final_unlabelled: Tables = (),
 ) -> Evaluation:
-    """Fit each method and the clock for every split and on ``final``, then predict and score.
+    """Fit each method and the age-only baseline for every split, then predict and score.
 
     Further methods are baselines to the first, and all are scored on the rows that it answers.
-    With ``pooled``, no method is fitted on each operating condition apart.
+    The methods to save are fitted on ``final`` and ``final_unlabelled``. With ``pooled``, no method
+    is fitted on each operating condition apart.
+
+    Raises:
+        LooksAhead: if a method's answers for a test bearing depend on its later rows.
     """
-    result = Evaluation(protocol)
-    known = _known(splits)
-    unfailed = [s.test for s, k in zip(splits, known, strict=True) if not _has_failure(k)]
-    if unfailed and any(method.needs_failures for method in methods):
+    splits, tests_train = _without_leaks(splits)
+    result = Evaluation(protocol, tests_train=tests_train, final_tables=list(final))
+    untrained = [split.test for split in splits if not _has_failure(split.others)]
+    if untrained and any(method.needs_failures for method in methods):
         raise InputError(
-            f"too few bearings: all that have failed share {unfailed[0].bearing.name}'s "
+            f"too few bearings: all that have failed share {untrained[0].bearing.name}'s "
             "recordings, so none is left to train on when it is tested"
         )
-    *labels, clock = distinct_labels([*methods, Clock()])
+    *labels, clock_label = distinct_labels([*methods, Clock()])
     leaders: dict[Key, Method] = {}
     for method, label in zip(methods, labels, strict=True):
         start = time.perf_counter()
-        training = _Training(method, known, splits, final, method.per_condition and not pooled)
-        fits = training.fit(leaders)
-        leaders = leaders or fits
-        result.outcomes += training.outcomes(label, fits)
+        by_condition = method.per_condition and not pooled
+        is_baseline = label != labels[0] or not method.reads_features
+        training = _Training(method, splits, by_condition, is_baseline, final, final_unlabelled)
+        training.fit(leaders)
+        leaders = leaders or training.fits
+        result.outcomes += training.outcomes(label)
         result.seconds[label] = time.perf_counter() - start
         if final:
-            result.final[label] = training.final(fits)
-            result.final_tables = list(final)
-    if len(unfailed) < len(splits):
-        training = _Training(Clock(), known, splits, (), by_condition=False)
-        result.outcomes += training.outcomes(clock, training.fit({}))
-    answered = [~outcome.prediction.rul_s.isnan() for outcome in result.outcomes[: len(splits)]]
-    timed = any(rows.any() for rows in answered)
-    stages = [find_stages(split.test) for split in splits]
-    for index, outcome in enumerate(result.outcomes):
-        outcome.stages = stages[index % len(splits)]
-        if outcome.table.bearing.failed or outcome.prediction.alarm is not None:
-            rows = answered[index % len(splits)] if timed else None
-            outcome.metrics = score(outcome.table, outcome.prediction, rows, outcome.stages)
+            result.final[label] = training.final()
+    if len(untrained) < len(splits):
+        training = _Training(Clock(), splits, by_condition=False, is_baseline=True)
+        training.fit({})
+        result.outcomes += training.outcomes(clock_label)
+    _score_all(result.outcomes, len(splits))
     return result
 
 
-def _known(splits: Sequence[Split]) -> list[Tables]:
-    """Splits of one fold get one list, so that it is prepared once."""
-    members: dict[int, set[int | str]] = {}
-    for others in {id(split.others): split.others for split in splits}.values():
-        members[id(others)] = {key for t in others for key in (id(t), t.bearing.group)} - {""}
-    return [
-        split.known()
-        if members[id(split.others)] & {id(split.test), split.test.bearing.group}
-        else split.others
-        for split in splits
+def _without_leaks(splits: Sequence[Split]) -> tuple[list[Split], bool]:
+    """Take each test bearing's family out of its split, and tell whether any trains in another.
+
+    A list that needs no change is kept, so that the splits of one fold still share it.
+    """
+    lists = {id(own): own for split in splits for own in (split.others, split.unlabelled)}
+    family = families([s.test for s in splits] + [t for own in lists.values() for t in own])
+    members = {key: {family[id(table)] for table in own} for key, own in lists.items()}
+
+    def unrelated(tables: Tables, test: FeatureTable) -> Tables:
+        if family[id(test)] not in members[id(tables)]:
+            return tables
+        return [table for table in tables if family[id(table)] != family[id(test)]]
+
+    safe = [
+        Split(s.test, unrelated(s.others, s.test), unrelated(s.unlabelled, s.test)) for s in splits
     ]
+    training = {id(split.others): split.others for split in safe}.values()
+    trained = {family[id(table)] for tables in training for table in tables}
+    return safe, any(family[id(split.test)] in trained for split in splits)
+
+
+def _score_all(outcomes: Sequence[Outcome], tests: int) -> None:
+    """Score every model's outcomes, which follow each other, on the rows that the first answers."""
+    answered = [~outcome.prediction.rul_s.isnan() for outcome in outcomes[:tests]]
+    gives_time_left = any(rows.any() for rows in answered)
+    for place, rows in enumerate(answered):
+        stages = find_stages(outcomes[place].table)
+        for outcome in outcomes[place::tests]:
+            outcome.stages = stages
+            if outcome.table.bearing.failed or outcome.prediction.alarm is not None:
+                where = rows if gives_time_left else None
+                outcome.metrics = score(outcome.table, outcome.prediction, where, stages)
 
 
 def distinct_labels(methods: Sequence[Method]) -> list[str]:
@@ -109,11 +136,12 @@ def distinct_labels(methods: Sequence[Method]) -> list[str]:
             if f.init and isinstance(value := getattr(method, f.name), str | int | float | None)
             if any(twin.get(f.name, value) != value for twin in twins)
         ]
-        labels.append(method.label + f" ({', '.join(differing)})" * bool(differing))
+        labels.append(f"{method.label} ({', '.join(differing)})" if differing else method.label)
     used: Counter[str] = Counter()
     for index, label in enumerate(labels):
         used[label] += 1
-        labels[index] += f" #{used[label]}" * (used[label] > 1)
+        if used[label] > 1:
+            labels[index] += f" #{used[label]}"
     return labels
 
 
@@ -130,6 +158,18 @@ def _key(tables: Tables) -> Key:
     return tuple(map(id, tables))
 
 
+class _TrainingSet(NamedTuple):
+    """What one fit is given, and the screen that its test bearings pass through."""
+
+    labelled: list[FeatureTable]
+    unlabelled: list[FeatureTable]
+    screen: Screen
+
+    @property
+    def key(self) -> Key:
+        return _key([*self.labelled, *self.unlabelled])
+
+
 class _Training:
     """One method's training sets: one per split, and those of the model to save.
 
@@ -139,66 +179,85 @@ class _Training:
     def __init__(
         self,
         method: Method,
-        known: Sequence[Tables],
         splits: Sequence[Split],
-        final: Tables,
         by_condition: bool,
+        is_baseline: bool,
+        final: Tables = (),
+        final_unlabelled: Tables = (),
     ) -> None:
         self.method, self.splits = method, splits
+        self.by_condition, self.is_baseline = by_condition, is_baseline
+        self.fits: dict[Key, Method] = {}
         self._screens: dict[Key, Screen] = {}
-        self._cleaned: dict[tuple[int, tuple[str, ...]], FeatureTable] = {}
-        self.screens, self.sets = [], []
-        folds: dict[int, tuple[Screen, dict[str, list[FeatureTable]]]] = {}
-        for split, others in zip(splits, known, strict=True):
-            if id(others) not in folds:
-                screen, tables = self._prepared(others)
-                folds[id(others)] = screen, condition_sets(tables) if by_condition else {"": tables}
-            screen, sets = folds[id(others)]
-            self.screens.append(screen)
-            self.sets.append(sets.get(split.test.bearing.condition, sets[""]))
-        tables = self._prepared(final)[1]
-        finals = condition_sets(tables) if by_condition else {"": tables}
-        # A lone bearing was scored on a pooled fit, so a pooled fit serves its condition.
-        tested = set(map(_key, self.sets))
-        self.finals = {
-            condition: own
-            for condition, own in (finals if final else {}).items()
-            if not condition or len(own) > 1 or _key(own) in tested
-        }
+        self._cleaned: dict[tuple[int, tuple[str, ...], bool], FeatureTable] = {}
+        self.sets: list[_TrainingSet] = []
+        folds: dict[Key, dict[str, _TrainingSet]] = {}
+        for split in splits:
+            if (fold := (id(split.others), id(split.unlabelled))) not in folds:
+                folds[fold] = self._sets_by_condition(split.others, split.unlabelled)
+            self.sets.append(folds[fold].get(split.test.bearing.condition, folds[fold][""]))
+        self.final_sets = self._sets_by_condition(final, final_unlabelled) if final else {}
+        # A bearing that is alone in its condition was scored on a pooled fit, so that one serves.
+        tested = {own.key for own in self.sets}
+        for condition, own in list(self.final_sets.items()):
+            if condition and len(own.labelled) == 1 and own.key not in tested:
+                del self.final_sets[condition]
 
-    def _prepared(self, tables: Tables) -> tuple[Screen, list[FeatureTable]]:
-        """The columns are chosen here, from these tables alone."""
-        kept = usable(self.method, tables)
-        if (key := _key(kept)) not in self._screens:
-            self._screens[key] = Screen.of(kept)
+    def _sets_by_condition(self, tables: Tables, unlabelled: Tables) -> dict[str, _TrainingSet]:
+        """The pooled set stands under the empty name. The labelled tables choose the columns."""
+        tables = usable(self.method, tables)
+        if self.is_baseline:  # A run whose outcome is hidden is no evidence that it survived.
+            tables = [table for table in tables if not table.blinded]
+        if (key := _key(tables)) not in self._screens:
+            self._screens[key] = Screen.of(tables)
         screen = self._screens[key]
-        if self.method.takes_missing:
-            return screen, kept
-        for table in kept:
-            if (id(table), screen.columns) not in self._cleaned:
-                self._cleaned[id(table), screen.columns] = without_gaps(table, screen.columns)
-        return screen, [self._cleaned[id(table), screen.columns] for table in kept]
+        tables = [self._clean(table, screen.columns, blind=False) for table in tables]
+        wanted = unlabelled if self.method.uses_unlabelled else ()
+        hidden = [self._clean(table, screen.columns, blind=True) for table in wanted]
+        sets = condition_sets(tables) if self.by_condition else {"": tables}
+        return {condition: _TrainingSet(own, hidden, screen) for condition, own in sets.items()}
 
-    def fit(self, leaders: dict[Key, Method]) -> dict[Key, Method]:
-        every = (*self.sets, *self.finals.values())
-        sets = {_key(s): s for s in every if _has_failure(s) or not self.method.needs_failures}
+    def _clean(self, table: FeatureTable, columns: tuple[str, ...], blind: bool) -> FeatureTable:
+        """Return the table as the method may see it, and the same object for every fold."""
+        if (key := (id(table), columns, blind)) not in self._cleaned:
+            shown = table if self.method.takes_missing else without_gaps(table, columns)
+            self._cleaned[key] = shown.blind() if blind else shown
+        return self._cleaned[key]
+
+    def fit(self, leaders: dict[Key, Method]) -> None:
+        """Fit every set, beside the first method's fit to the same set if there is one."""
+        sets = {
+            own.key: [*own.labelled, *own.unlabelled]
+            for own in (*self.sets, *self.final_sets.values())
+            if _has_failure(own.labelled) or not self.method.needs_failures
+        }
         fits = fit_all(self.method, list(sets.values()), [leaders.get(key) for key in sets])
-        return dict(zip(sets, fits, strict=True))
+        self.fits = dict(zip(sets, fits, strict=True))
 
-    def outcomes(self, label: str, fits: dict[Key, Method]) -> list[Outcome]:
-        outcomes = []
-        for split, screen, training in zip(self.splits, self.screens, self.sets, strict=True):
-            fit, test = fits.get(_key(training)), split.test
-            outcome = _tested(fit, screen, test, self.method)
-            outcome.model = label
-            outcome.life_s = test.end_s if test.bearing.failed else None
-            outcome.trained_on = tuple(table.bearing.name for table in training)
-            outcomes.append(outcome)
-        _refuse_foresight(outcomes, self.screens)
-        return outcomes
+    def outcomes(self, label: str) -> list[Outcome]:
+        """Predict each split's test bearing. They are not scored yet."""
+        places: dict[Key, list[int]] = {}
+        for place, own in enumerate(self.sets):
+            places.setdefault(own.key, []).append(place)
+        outcomes: dict[int, Outcome] = {}
+        for key, sharing in places.items():
+            fit = self.fits.get(key)
+            guarded = None if fit is None else cast(Method, Guarded(fit))
+            trained_on = tuple(table.bearing.name for table in self.sets[sharing[0]].labelled)
+            for place in sharing:
+                test = self.splits[place].test
+                outcomes[place] = replace(
+                    _tested(guarded, self.sets[place].screen, test, self.method),
+                    model=label,
+                    fit=self.method if fit is None else fit,
+                    life_s=test.end_s if test.bearing.failed else None,
+                    trained_on=trained_on,
+                )
+        return [outcomes[place] for place in sorted(outcomes)]
 
-    def final(self, fits: dict[Key, Method]) -> Method:
-        chosen = {condition: fits[_key(tables)] for condition, tables in self.finals.items()}
+    def final(self) -> Method:
+        """The method to save: one fit, or one for each operating condition."""
+        chosen = {condition: self.fits[own.key] for condition, own in self.final_sets.items()}
         joined = ByCondition(clone(self.method))
         joined.fits = {c: fit for c, fit in chosen.items() if not c or fit is not chosen[""]}
         return joined if len(joined.fits) > 1 else chosen[""]
@@ -206,7 +265,8 @@ class _Training:
 
 def _tested(fit: Method | None, screen: Screen, test: FeatureTable, method: Method) -> Outcome:
     """A bearing that the saved model would refuse is left unanswered, with the reason."""
-    missing = [name for name in screen.columns if name not in test.names]
+    present = set(test.names)
+    missing = [name for name in screen.columns if name not in present]
     if fit is None:
         cause = "no training bearing has failed"
     elif missing and not fit.takes_missing:
@@ -214,29 +274,4 @@ def _tested(fit: Method | None, screen: Screen, test: FeatureTable, method: Meth
         log.warning("%s %s, so it gets no answer", test.bearing.name, cause)
     else:
         return answer(fit, screen, {}, test)[0]
-    return Outcome(method.label, fit or method, test, no_answer(test), [cause] * len(test))
-
-
-def _refuse_foresight(outcomes: Sequence[Outcome], screens: Sequence[Screen]) -> None:
-    """A batch shows ``step`` the last age, which is the life. So cut one run short, and compare."""
-    answered = [int(outcome.prediction.rul_s.isfinite().sum()) for outcome in outcomes]
-    if not answered or max(answered) < 2:
-        return
-    index = answered.index(max(answered))
-    outcome, screen = outcomes[index], screens[index]
-    rows = int(outcome.prediction.rul_s.isfinite().nonzero()[max(answered) // 2])
-
-    def differs(table: FeatureTable) -> bool:
-        ours, again = outcome.prediction, answer(outcome.fit, screen, {}, table)[0].prediction
-        a, b = (
-            torch.stack([p.life_fraction, p.rul_s / outcome.table.end_s]) for p in (ours, again)
-        )
-        close = torch.isclose(a[:, :rows], b[:, :rows], rtol=1e-2, atol=1e-3, equal_nan=True)
-        return bool(close.double().mean() < 0.95)
-
-    # A method that answers at random differs from itself, whatever it is shown.
-    if differs(outcome.table[:rows]) and not differs(outcome.table):
-        raise InputError(
-            f"{outcome.model} looks ahead: its answers for the first {rows} snapshots of "
-            f"{outcome.table.bearing.name} change when the later ones are cut off"
-        )
+    return Outcome(method.label, method, test, no_answer(test), [cause] * len(test))

@@ -43,7 +43,7 @@ def leaderboard(
 
 def started(clocks: Evaluation) -> Evaluation:
     """An empty leaderboard, from the protocol's result for the clock."""
-    return Evaluation(clocks.protocol, clocks.of("clock"), folds=clocks.folds)
+    return replace(clocks, outcomes=clocks.of("clock"), final={}, final_tables=[], seconds={})
 
 
 def enter(board: Evaluation, name: str, evaluate: Callable[[], Evaluation]) -> None:

@@ -22,6 +22,7 @@ def splits(tables: Tables) -> list[Split]:
 
 
 def leave_one_out_splits(tables: Tables) -> list[Split]:
+    """Test each bearing, with all the others known."""
     return [Split(test, [table for table in tables if table is not test]) for test in tables]
 
 
@@ -77,20 +78,19 @@ def k_fold(
 
 def cross_dataset(methods: Sequence[Method], tables: Tables, test: Tables = ()) -> Evaluation:
     """Fit on one data set, pooled, and test on another. Equal names in the two mean nothing."""
+    held = cross_dataset_splits(methods, tables, test)
+    return evaluate("cross_dataset", methods, held, held[0].others, pooled=True)
+
+
+def cross_dataset_splits(methods: Sequence[Method], tables: Tables, test: Tables) -> list[Split]:
+    """A split per bearing of ``test``, if the methods can go from one data set to the other."""
     if not test:
         raise InputError("protocol=cross_dataset needs +test_data=NAME test_data.root=DIR")
     for key, own in ("data", tables), ("test_data", test):
         if not any(table.bearing.failed for table in own):
             raise InputError(f"too few bearings: none of {key} has failed")
     _refuse_copies(tables, test)
-    ours, theirs = (_kind(own[0]) for own in (tables, test))
-    present = {name for table in test for name in table.names}
-    lacking = [name for name in shared_columns(tables) if name not in present]
-    for method in methods:
-        if ours != theirs and method.reads_features and not method.self_referenced:
-            raise InputError(f"data has {ours}, but test_data has {theirs}")
-        if lacking and not method.takes_missing:
-            raise InputError(f"test_data lacks the features {', '.join(lacking[:8])}")
+    _refuse_other_features(methods, tables, test)
     groups = {table.bearing.group for table in tables}
     strangers = []
     for table in test:
@@ -98,8 +98,8 @@ def cross_dataset(methods: Sequence[Method], tables: Tables, test: Tables = ()) 
         while group and group in groups:
             group += "'"
         strangers.append(replace(table, bearing=replace(table.bearing, condition="", group=group)))
-    held = [Split(table, tables) for table in strangers]
-    return evaluate("cross_dataset", methods, held, tables, pooled=True)
+    tables = _with_origins(tables, "data")
+    return [Split(table, tables) for table in _with_origins(strangers, "test_data")]
 
 
 def cross_condition(methods: Sequence[Method], tables: Tables, refit: bool = True) -> Evaluation:
@@ -114,6 +114,11 @@ def cross_condition(methods: Sequence[Method], tables: Tables, refit: bool = Tru
         for test in tables
     ]
     return evaluate("cross_condition", methods, held, tables if refit else [], pooled=True)
+
+
+def _with_origins(tables: Tables, data_set: str) -> list[FeatureTable]:
+    """Keep tables that were built by hand apart from their namesakes in another data set."""
+    return [replace(t, origin=t.origin or f"{data_set} {t.bearing.name}") for t in tables]
 
 
 def _units(tables: Tables) -> list[list[FeatureTable]]:
@@ -141,6 +146,17 @@ def _kind(table: FeatureTable) -> str:
     return f"{table.signal['std'].shape[1]} channels at {table.bearing.sample_rate or 0:g} Hz"
 
 
+def _refuse_other_features(methods: Sequence[Method], tables: Tables, test: Tables) -> None:
+    ours, theirs = (_kind(own[0]) for own in (tables, test))
+    present = {name for table in test for name in table.names}
+    lacking = [name for name in shared_columns(tables) if name not in present]
+    for method in methods:
+        if ours != theirs and method.reads_features and not method.self_referenced:
+            raise InputError(f"data has {ours}, but test_data has {theirs}")
+        if lacking and not method.takes_missing:
+            raise InputError(f"test_data lacks the features {', '.join(lacking[:8])}")
+
+
 def _refuse_copies(training: Tables, test: Tables) -> None:
     both = [
         replace(table, bearing=replace(table.bearing, name=f"{key} {table.bearing.name}", group=""))
@@ -158,7 +174,5 @@ def _refuse_copies(training: Tables, test: Tables) -> None:
 
 def _found(tables: Tables) -> str:
     failed = [table.bearing.name for table in tables if table.bearing.failed]
-    running = len(tables) - len(failed)
-    return f"found {', '.join(failed) or 'none'}" + (
-        f" and {running} still running" * bool(running)
-    )
+    found, running = f"found {', '.join(failed) or 'none'}", len(tables) - len(failed)
+    return f"{found} and {running} still running" if running else found

@@ -2,9 +2,10 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import pairwise
+from itertools import chain, pairwise
+from uuid import uuid4
 
 import numpy as np
 
@@ -53,23 +54,61 @@ def _shared_recordings(
                 yield index, other
 
 
+def _shared_snapshots(tables: Sequence[FeatureTable]) -> Iterator[tuple[int, int]]:
+    """Pairs of tables that share over half the snapshots of the shorter one."""
+    first_owner: dict[bytes, int] = {}
+    marks = [_marks(table) for table in tables]
+    for index, own in enumerate(marks):
+        for other, count in Counter(first_owner.setdefault(mark, index) for mark in own).items():
+            if 2 * count > min(len(own), len(marks[other])):
+                yield index, other
+
+
+def _shared_files(runs: Sequence[Run | FeatureTable]) -> Iterator[tuple[int, int]]:
+    """Pairs of runs that read one file. Lives that follow each other in a folder do not."""
+    first_reader: dict[tuple[str, str], int] = {}
+    for index, run in enumerate(runs):
+        if isinstance(run, Run) and run.folder:
+            for other in {first_reader.setdefault((run.folder, s), index) for s in run.stamps}:
+                yield index, other
+
+
+def connected(count: int, pairs: Iterable[tuple[int, int]]) -> list[int]:
+    """For each index below ``count``, return the lowest one that a chain of pairs links it to.
+
+    >>> connected(4, [(3, 2), (2, 0)])
+    [0, 1, 0, 0]
+    """
+    parent = list(range(count))
+
+    def root(index: int) -> int:
+        while parent[index] != index:
+            index = parent[index]
+        return index
+
+    for pair in pairs:
+        low, high = sorted(map(root, pair))
+        parent[high] = low
+    return list(map(root, range(count)))
+
+
 def grouped(runs: Sequence[Run | FeatureTable], tables: list[FeatureTable]) -> list[FeatureTable]:
-    """Give one group to bearings that share their files, and to copies, whole or in part.
+    """Give one group and one origin to bearings that share their files, and to copies.
 
     Bearings on one shaft are stopped together, so the last age of one is the life of another.
     """
-    if len(tables) < 2:
-        return tables
-    groups = np.arange(len(tables))  # A group goes by the index of its first member.
-    for pair in (*_copied_trends(tables), *_shared_recordings(runs, tables)):
-        low, high = sorted(groups[[*pair]])
-        groups[groups == high] = low
-    tables = list(tables)
-    for group in np.flatnonzero(np.bincount(groups) > 1):
-        members = np.flatnonzero(groups == group)
-        names = [tables[index].bearing.name for index in members]
-        log.warning("%s share recordings, so they are held out together", ", ".join(names))
-        for index in members:
-            bearing = replace(tables[index].bearing, group=names[0])
-            tables[index] = replace(tables[index], bearing=bearing)
-    return tables
+    pairs = chain(_copied_trends(tables), _shared_snapshots(tables), _shared_files(runs))
+    roots = connected(len(tables), pairs if len(tables) > 1 else ())
+    members: dict[int, list[str]] = {}
+    for root, table in zip(roots, tables, strict=True):
+        members.setdefault(root, []).append(table.bearing.name)
+    for names in members.values():
+        if len(names) > 1:
+            log.warning("%s share recordings, so they are held out together", ", ".join(names))
+    origins = {root: uuid4().hex for root in members}
+    marked = []
+    for root, table in zip(roots, tables, strict=True):
+        group = members[root][0] if len(members[root]) > 1 else table.bearing.group
+        bearing = replace(table.bearing, group=group)
+        marked.append(replace(table, bearing=bearing, origin=table.origin or origins[root]))
+    return marked

@@ -1,0 +1,193 @@
+"""The guard that keeps a scored prediction from seeing the future.
+
+A whole run is predicted in one step, which shows the method every later row and the last age,
+that is, the life. So the run is also cut short in a few places, and the answers are compared.
+"""
+
+import copy
+import logging
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+
+from rulkit.core import FeatureTable, Method, Prediction, State
+from rulkit.core.method import stepped
+from rulkit.errors import InputError
+
+log = logging.getLogger(__name__)
+
+TOLERANCE = 1e-4
+"""The relative difference that counts as none. It leaves room for float32 rounding."""
+ROUNDING = 5e-2
+"""In half precision, the size of a batch alone can change an answer by this much."""
+FIRST_CUT = 2
+"""This many rows show a method that takes its baseline from the first few."""
+RECENT_ROWS = 32
+"""The rows before a cut that are predicted again for a method without memory."""
+
+
+class LooksAhead(InputError):
+    """A method's answer for a row depends on later rows."""
+
+
+class Guarded:
+    """Stands in for a fit while whole runs are scored, and refuses it if it looks ahead.
+
+    A fit that answers at random cannot be compared with itself, so it is fed row by row.
+    """
+
+    def __init__(self, fit: Method) -> None:
+        self.fit = fit
+        # A fit may remember what it has been shown, so the cut runs go to a copy of their own.
+        self._for_whole_runs, self._for_cuts = copied(fit), copied(fit)
+        self._has_memory = self._is_random = False
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.fit, name)
+
+    def step(self, state: State, rows: FeatureTable) -> tuple[Prediction, State]:
+        """Predict a run from its start."""
+        if not self._is_random:
+            whole, state = stepped(self._for_whole_runs, state, rows)
+            for cut in _cuts(whole):
+                self._check(whole, rows, cut)
+        if self._is_random:
+            return _row_by_row(copied(self.fit), rows)
+        return whole, state
+
+    def _check(self, whole: Prediction, rows: FeatureTable, cut: int) -> None:
+        if self._is_random or self._recent_rows_suffice(whole, rows, cut):
+            return
+        try:
+            early = stepped(self._for_cuts, {}, rows[:cut])[0]
+        except Exception:
+            # A filter may need more rows than these. A cut in the second half must work.
+            if cut >= len(rows) // 2:
+                raise
+            return
+        before = slice(cut)
+        if not (output := changed_output(early, whole, before)):
+            return
+        if changed_output(stepped(self._for_whole_runs, {}, rows)[0], whole):
+            log.warning("%s answers at random, so it is scored row by row", self.fit.label)
+            self._is_random = True
+        elif changed_output(early, whole, before, ROUNDING) or self._reads_later(whole, rows, cut):
+            raise LooksAhead(
+                f"{self.fit.label} looks ahead: its {output} for the first {cut} snapshots of "
+                f"{rows.bearing.name} changes when the later ones are cut off. Each row's answer "
+                "may use only that row and earlier ones"
+            )
+
+    def _recent_rows_suffice(self, whole: Prediction, rows: FeatureTable, cut: int) -> bool:
+        """Whether the last rows before the cut give the same answers on their own.
+
+        They do for a regressor of single rows, which then need not predict the run again.
+        """
+        if self._has_memory or cut <= RECENT_ROWS:
+            return False
+        recent, self._has_memory = slice(cut - RECENT_ROWS, cut), True
+        with suppress(Exception):
+            alone = stepped(self._for_cuts, {}, rows[recent])[0]
+            self._has_memory = changed_output(alone, whole, recent) is not None
+        return not self._has_memory
+
+    def _reads_later(self, whole: Prediction, rows: FeatureTable, cut: int) -> bool:
+        """Tell a small look ahead from rounding, by a run of the same size with another future."""
+        places = torch.arange(len(rows), device=rows.age_s.device)
+        other = rows[places.masked_fill(places >= cut, 0)]
+        other = replace(other, age_s=rows.age_s.where(places < cut, 2 * rows.age_s))
+        answers = stepped(self._for_whole_runs, {}, other)[0]
+        early = {name: values[..., :cut] for name, values in _outputs(answers).items()}
+        return changed_output(replace(answers, **early), whole, slice(cut)) is not None
+
+
+def changed_output(
+    found: Prediction, whole: Prediction, rows: slice = slice(None), tolerance: float = TOLERANCE
+) -> str | None:
+    """Name an output of ``found`` that is not as in these rows of ``whole``, if there is one."""
+    ours = _outputs(found)
+    theirs = {name: values[..., rows] for name, values in _outputs(whole).items()}
+    for name, either in (ours | theirs).items():
+        one, other = (own[name] if name in own else _no_answer(either) for own in (ours, theirs))
+        if one.shape != other.shape:
+            return name
+        if not torch.equal(one, other) and not _close(one, other, tolerance):
+            return name
+    return None
+
+
+def _close(found: Tensor, expected: Tensor, tolerance: float) -> bool:
+    if not expected.is_floating_point():
+        return False
+    # A value near 0 is rounded like the larger ones from which it was worked out.
+    scale = float(expected.nan_to_num(0, 0, 0).abs().mean())
+    return torch.allclose(found, expected, tolerance, tolerance * scale, equal_nan=True)
+
+
+def _cuts(whole: Prediction) -> list[int]:
+    """Where to cut a run: early, after the first alarm, and after the largest late change.
+
+    A look ahead of a few rows shows only just before a cut, and only if the answer moves there.
+    """
+    rows = len(whole.rul_s)
+    if rows < 2:
+        return []
+    alarm_cut = rows // 4
+    if whole.alarm is not None and whole.alarm.any():
+        alarm_cut = int(whole.alarm.int().argmax()) + 1
+    late = whole.life_fraction[rows // 2 - 1 : -1]
+    changes = late.diff(prepend=late[:1]).abs().nan_to_num(0, 0)
+    late_cut = rows // 2 + int(changes.argmax())
+    return sorted({cut for cut in (FIRST_CUT, alarm_cut, late_cut) if 0 < cut < rows})
+
+
+def _row_by_row(fit: Method, rows: FeatureTable) -> tuple[Prediction, State]:
+    state: State = {}
+    answers = []
+    for row in range(len(rows)):
+        prediction, state = stepped(fit, state, rows[row : row + 1])
+        answers.append(prediction)
+    return _joined(answers), state
+
+
+def _joined(answers: Sequence[Prediction]) -> Prediction:
+    """Join the predictions of single rows. An output that a row leaves out is no answer there."""
+    outputs = [_outputs(answer) for answer in answers]
+    examples = {name: values for own in outputs for name, values in own.items()}
+    joined: dict[str, Any] = {
+        name: torch.cat([own.get(name, _no_answer(example)) for own in outputs], -1)
+        for name, example in examples.items()
+    }
+    if any(answer.reason for answer in answers):
+        joined["reason"] = [answer.reason[0] if answer.reason else "" for answer in answers]
+    return Prediction(**joined)
+
+
+def _outputs(prediction: Prediction) -> dict[str, Any]:
+    return {name: v for name, v in vars(prediction).items() if isinstance(v, Tensor)}
+
+
+def _no_answer(like: Tensor) -> Tensor:
+    return torch.full_like(like, {torch.bool: False, torch.int64: -1}.get(like.dtype, math.nan))
+
+
+class _Detaching(TorchFunctionMode):
+    """PyTorch refuses to copy a tensor with a history, such as a loss that ``fit`` has kept."""
+
+    def __torch_function__(self, call: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if call is Tensor.__deepcopy__ and not args[0].is_leaf:
+            return args[0].detach().clone()
+        return call(*args, **kwargs or {})
+
+
+def copied(fit: Method) -> Method:
+    """Return a deep copy of a fit. One that cannot be copied, as with an open file, is shared."""
+    with suppress(Exception), _Detaching():
+        return copy.deepcopy(fit)
+    return fit

@@ -1,0 +1,142 @@
+"""Whatever a user's protocol does to its tables, no test bearing reaches its own training set."""
+
+import copy
+from dataclasses import dataclass, field, replace
+
+import pytest
+import torch
+
+from rulkit.core import Bearing, FeatureTable
+from rulkit.evaluation.engine import Split, evaluate
+from rulkit.evaluation.protocols import cross_dataset, k_fold, leave_one_out
+from rulkit.extraction.groups import grouped
+from rulkit.methods import Clock, PooledClock
+
+
+@dataclass
+class Spy(PooledClock):
+    """Keeps the tables that it is fitted on."""
+
+    name = "spy"
+    reads_features = True
+    seen: list = field(init=False, default_factory=list)
+
+    def fit(self, tables):
+        self.seen = list(tables)
+        return super().fit([table for table in tables if table.bearing.failed])
+
+
+class Adapts(Spy):
+    name = "adapts"
+    uses_unlabelled = True
+
+
+def names(tables):
+    return [table.bearing.name for table in tables]
+
+
+def renamed(table):
+    return replace(table, bearing=Bearing("alias"))
+
+
+def rebuilt(table):
+    return FeatureTable(table.bearing, table.age_s.clone(), table.names, table.values.clone())
+
+
+def scaled(table):
+    return replace(table, values=table.values / table.values.amax(0))
+
+
+DISGUISES = {
+    "blind": FeatureTable.blind,
+    "copy": FeatureTable.copy,
+    "deep copy": copy.deepcopy,
+    "start": lambda table: table[:20],
+    "every third row": lambda table: table[::3],
+    "renamed": renamed,
+    "renamed slice": lambda table: renamed(table[5:25]).blind(),
+    "scaled": scaled,
+    "rebuilt and scaled": lambda table: scaled(rebuilt(table)),
+    "rebuilt and renamed": lambda table: renamed(rebuilt(table[10:])),
+}
+
+
+@pytest.mark.parametrize("by_hand", [False, True])
+@pytest.mark.parametrize("disguise", DISGUISES)
+def test_a_disguised_test_bearing_does_not_train(fleet, disguise, by_hand):
+    test, *others = map(rebuilt, fleet("trend")) if by_hand else fleet("trend")
+    alike = DISGUISES[disguise](test)
+    for split in Split(test, [alike, *others]), Split(alike, [test, *others]):
+        assert names(split.known()) == names(others)
+        for outcome in evaluate("mine", [Spy()], [split]).outcomes:
+            assert list(outcome.trained_on) == names(others)
+
+
+def test_extracted_tables_are_known_with_no_row_or_name_in_common(fleet):
+    test, *others = fleet("trend")
+    rest = renamed(scaled(test[20:]))
+    assert names(Split(test[:20], [rest, *others]).known()) == names(others)
+
+
+def test_a_blind_test_bearing_keeps_its_shaft_mate_out(fleet):
+    first, *others = (replace(table, origin="") for table in fleet("trend"))
+    tables = [first, renamed(scaled(first)), *others]
+    test, mate, *others = grouped(tables, tables)
+    assert names(Split(test.blind(), [mate, *others]).known()) == names(others)
+
+
+def test_rounded_trends_that_share_rows_by_chance_stay_apart():
+    generator, age = torch.Generator().manual_seed(0), torch.arange(1.0, 101).double()
+    levels = torch.randint(4, 7, (200, 100, 1), generator=generator).double() / 10
+    tables = [FeatureTable(Bearing(f"b{i}"), age, ("rms",), v) for i, v in enumerate(levels)]
+    assert len(Split(tables[0], tables).known()) == 199
+
+
+def test_blind_runs_do_not_change_the_baselines(fleet):
+    source, target = fleet("trend")[:3], fleet("trend")[3:]
+    blind = [table.blind() for table in target]
+    methods = [Spy(), Spy(min_sigma=0.4)]
+    plain = evaluate("mine", methods, [Split(target[0], source)])
+    mixed = evaluate("mine", methods, [Split(target[0], source + blind)])
+    own, baseline, clock = mixed.outcomes
+    assert names(own.fit.seen) == names(source + target[1:])
+    assert names(baseline.fit.seen) == names(source)
+    assert clock.fit.lives == plain.outcomes[-1].fit.lives
+
+
+def test_unlabelled_runs_reach_only_a_method_that_asks_and_hide_their_lives(fleet):
+    source, target = fleet("trend")[:3], fleet("trend")[3:]
+    splits = [Split(test, source, unlabelled=target) for test in target]
+    result = evaluate("mine", [Adapts(), Spy()], splits, source, final_unlabelled=target)
+    for outcome, test in zip(result.of("adapts"), target, strict=True):
+        hidden = outcome.fit.seen[3:]
+        assert names(hidden) == names(table for table in target if table is not test)
+        assert not any(table.bearing.failed or table.life_s for table in hidden)
+    assert all(list(outcome.trained_on) == names(source) for outcome in result.outcomes)
+    assert all(names(outcome.fit.seen) == names(source) for outcome in result.of("spy"))
+    assert names(result.final["adapts"].seen) == names(source + target)
+    assert names(result.final["spy"].seen) == names(source)
+    assert not result.tests_train
+
+
+def test_a_result_says_whether_its_test_bearings_ever_train(fleet):
+    tables = fleet("trend")
+    assert leave_one_out([Clock()], tables).about()["tests_train"]
+    assert k_fold([Clock()], tables, 2).tests_train
+    assert not cross_dataset([Clock()], tables[:3], tables[3:]).tests_train
+    # A test bearing that is taken out of its only split trains nowhere.
+    assert not evaluate("mine", [Clock()], [Split(tables[0], tables)], final=tables).tests_train
+
+
+def test_each_folds_validation_error_is_in_the_results(fleet):
+    class Tuned(Spy):
+        @property
+        def validation_error(self):
+            return sum(map(len, self.seen)) / 1000
+
+    tables = fleet("trend")[:3]
+    result = leave_one_out([Tuned()], tables)
+    expected = [(sum(map(len, tables)) - len(test)) / 1000 for test in tables]
+    assert [row.get("validation_error") for row in result.metrics()] == expected + [None] * 3
+    assert result.validation_error("spy") == pytest.approx(sum(expected) / 3)
+    assert result.validation_error("clock") is None
