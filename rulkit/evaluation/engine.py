@@ -121,7 +121,7 @@ def _score_all(outcomes: Sequence[Outcome], tests: int) -> None:
         for outcome in outcomes[place::tests]:
             outcome.stages = stages
             if outcome.table.bearing.failed or outcome.prediction.alarm is not None:
-                where = rows if gives_time_left else None
+                outcome.scored_rows = where = rows if gives_time_left else None
                 outcome.metrics = score(outcome.table, outcome.prediction, where, stages)
 
 

@@ -97,11 +97,11 @@ def on_equal_terms(
     warns = any(o.prediction.alarm is not None and o.table.bearing.failed for o in own)
     if not timed and not warns:
         notes = Counter(note for outcome in own for note in outcome.notes if note != FALLBACK)
-        cause = notes.most_common(1)[0][0] if notes else ""
-        raise InputError("it gives no time left" + f" ({cause})" * bool(cause))
+        cause = f" ({notes.most_common(1)[0][0]})" if notes else ""
+        raise InputError(f"it gives no time left{cause}")
     rescored = []
     for outcome, clock, rows in zip_longest(own, clocks, where):
-        outcome = replace(outcome, model=name, stages=clock.stages)
+        outcome = replace(outcome, model=name, stages=clock.stages, scored_rows=rows)
         if clock.table.bearing.failed:
             _rescore(outcome, clock, timed, rows)
         elif clock.life_s is None and outcome.prediction.alarm is not None:
@@ -126,9 +126,9 @@ def _rescore(outcome: Outcome, clock: Outcome, timed: bool, where: Tensor | None
         outcome.metrics["answered"] = torch.nan
         return
     outcome.prediction, gaps = filled(outcome.prediction, clock.prediction)
-    outcome.notes = merged(outcome.notes, [FALLBACK * gap for gap in gaps.tolist()])
+    outcome.notes = merged(outcome.notes, [FALLBACK if gap else "" for gap in gaps.tolist()])
     counted = torch.ones_like(gaps) if where is None else where
     outcome.metrics = score(clock.table, outcome.prediction, where, clock.stages) | {
         "answered": int((counted & ~gaps).sum()) / len(gaps),
-        "note": FALLBACK * bool((counted & gaps).any()),
+        "note": FALLBACK if (counted & gaps).any() else "",
     }

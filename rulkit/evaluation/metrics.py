@@ -1,22 +1,25 @@
 """How well a prediction fits one whole run. docs/metrics.md defines every measure."""
 
 import math
-from dataclasses import fields, replace
-from typing import Any
+from collections.abc import Iterable
+from dataclasses import replace
 
 import torch
 from torch import Tensor
 
 from rulkit.core import FeatureTable, Prediction
+from rulkit.core.measures import covered, interval_score, phm2012_score, squared_error
+from rulkit.core.targets import check_cap, piecewise_label
 from rulkit.errors import InputError
+from rulkit.evaluation.results import Outcome
 from rulkit.evaluation.stages import Stages, find_stages, stage_measures
 
-MISS_RATE = 0.1
-"""The share of rows that a 90% interval may miss."""
 ALPHA = 0.2
 """α-λ accuracy's tolerance, as a share of the true RUL."""
 HORIZON_BAND = 0.1
 """The prognostic horizon's tolerance, as a share of the whole life."""
+
+Measures = dict[str, Tensor | float]
 
 
 def score(
@@ -24,65 +27,43 @@ def score(
     prediction: Prediction,
     where: Tensor | None = None,
     stages: Stages | None = None,
+    cap_s: float | None = None,
 ) -> dict[str, float]:
     """Return every measure, NaN where the method gives nothing to compute it from.
 
     Only rows within the bool mask ``where`` count and, but for the alarm, only answered ones. The
     stage measures count every running row, by ``stages`` or else by those found in the table. A
-    run that has not failed gets only those of its alarm.
+    run that has not failed gets only those of its alarm. ``cap_s`` adds ``rmse_capped``.
     """
-    if not table.bearing.failed and prediction.alarm is None:
-        raise InputError(f"{table.bearing.name} has not failed, so its true RUL is unknown")
-    given = {f.name: getattr(prediction, f.name) for f in fields(prediction)}
-    for name, values in (given | {"where": where}).items():
-        if isinstance(values, Tensor) and values.shape[-1] != len(table):
-            raise InputError(
-                f"{table.bearing.name}: {name} has {values.shape[-1]} rows, the run {len(table)}"
-            )
+    _check(table, prediction, where)
     stages = stages or find_stages(table)
     by_stage = stage_measures(table, prediction, stages)
     if not table.bearing.failed:
         return by_stage
+    damaged = table.age_s >= stages.onset_s
     if prediction.running is not None:  # Its time left is running time, and so is the truth.
         running_s, end_s = stages.running_s(table)
         table = replace(table, age_s=running_s, life_s=end_s)
-    where = torch.ones_like(table.age_s, dtype=torch.bool) if where is None else where
+    where = torch.ones_like(damaged) if where is None else where
     rows = where & ~(prediction.life_fraction.isnan() | prediction.rul_s.isnan())
-    life, fraction, rul = table.end_s, table.life_fraction[rows], table.rul_s[rows]
-    blank = torch.full_like(rul, math.nan)
-    low, high = (
-        blank if given[name] is None else given[name][rows] for name in ("rul_low_s", "rul_high_s")
+    measures = (
+        _fraction_measures(table, prediction, rows)
+        | {"answered": int(rows.sum()) / len(rows)}  # Exactly 1 on CUDA too, unlike a mean.
+        | _rul_measures(table, prediction, rows)
+        | _alarm_measures(table, prediction, where)
+        | by_stage
+        | _label_measures(table, prediction, rows, damaged, cap_s)
     )
-    alarm = table.age_s * math.nan if prediction.alarm is None else prediction.alarm.double()
-    error = (prediction.rul_s[rows] - rul).abs()
-    covered = torch.where((low + high).isnan(), math.nan, ((low <= rul) & (rul <= high)).double())
-    measures: dict[str, Any] = (
-        _fraction_errors(prediction, rows, fraction)
-        | {
-            "answered": int(rows.sum()) / len(rows),  # Exactly 1 on CUDA too, unlike a mean.
-            "rul_mae_s": error.mean(),
-            "rul_rmse_s": error.square().mean().sqrt(),
-            "rul_mae_life": error.mean() / life,
-            "rul_mae_life_last_tenth": error[fraction > 0.9].mean() / life,
-            "coverage": covered.nanmean(),
-            "interval_score": interval_score(low, high, rul).nanmean() / life,
-            "alpha_lambda": (error <= ALPHA * rul).double().mean(),
-            "prognostic_horizon_s": _final_stretch_s((error <= HORIZON_BAND * life).double(), rul),
-            "alarm_lead_s": _final_stretch_s(alarm[where], table.rul_s[where]),
-            "alarm_last_five": alarm[-5:][where[-5:]].mean(),
-            "alarm_early": alarm[where & (table.life_fraction <= 0.5)].mean(),
-        }
-    )
-    return {name: float(value) for name, value in measures.items()} | by_stage
+    return {name: float(value) for name, value in measures.items()}
 
 
-def interval_score(low: Tensor, high: Tensor, truth: Tensor) -> Tensor:
-    """The width of a 90% interval plus 2/0.1 times the distance by which it misses.
-
-    >>> interval_score(torch.tensor(1.0), torch.tensor(3.0), torch.tensor([2.0, 4.0]))
-    tensor([ 2., 22.])
-    """
-    return high - low + 2 / MISS_RATE * ((low - truth).relu() + (truth - high).relu())
+def add_capped(outcomes: Iterable[Outcome], cap_s: float | None) -> None:
+    """Add ``rmse_capped`` to the metrics of the bearings that failed, if there is a cap."""
+    for outcome in outcomes:
+        if cap_s is not None and outcome.table.bearing.failed:
+            table, prediction = outcome.table, outcome.prediction
+            measures = score(table, prediction, outcome.scored_rows, outcome.stages, cap_s)
+            outcome.metrics["rmse_capped"] = measures["rmse_capped"]
 
 
 def challenge_score(true_s: float, predicted_s: float) -> float:
@@ -93,32 +74,86 @@ def challenge_score(true_s: float, predicted_s: float) -> float:
     """
     if not true_s > 0:
         raise InputError(f"true_s={true_s}: the challenge score needs a positive true RUL")
-    early_percent = 100 * (true_s - predicted_s) / true_s
-    return 0.5 ** (early_percent / (20 if early_percent > 0 else -5))
+    predicted, true = torch.tensor([predicted_s, true_s], dtype=torch.float64, device="cpu")
+    return float(phm2012_score(predicted, true))
 
 
-def _fraction_errors(
-    prediction: Prediction, rows: Tensor, truth: Tensor
-) -> dict[str, float | Tensor]:
+def _check(table: FeatureTable, prediction: Prediction, where: Tensor | None) -> None:
+    if not table.bearing.failed and prediction.alarm is None:
+        raise InputError(f"{table.bearing.name} has not failed, so its true RUL is unknown")
+    for name, values in (vars(prediction) | {"where": where}).items():
+        if isinstance(values, Tensor) and values.shape[-1] != len(table):
+            raise InputError(
+                f"{table.bearing.name}: {name} has {values.shape[-1]} rows, the run {len(table)}"
+            )
+
+
+def _trials(prediction: Prediction) -> Tensor:
+    return prediction.life_fraction[None] if prediction.trials is None else prediction.trials
+
+
+def _fraction_measures(table: FeatureTable, prediction: Prediction, rows: Tensor) -> Measures:
     """MAE, RMSE and R² as means over the trials and, if there are trials, their spread."""
-    trials = prediction.life_fraction[None] if prediction.trials is None else prediction.trials
-    miss, count = trials[:, rows] - truth, len(trials)
-    squared, spread = miss.square().mean(1), (truth - truth.mean()).square().mean()
-    errors = {
-        "mae": miss.abs().mean(1),
+    trials, truth = _trials(prediction)[:, rows], table.life_fraction[rows]
+    squared, variance = squared_error(trials, truth).mean(1), (truth - truth.mean()).square().mean()
+    by_trial = {
+        "mae": (trials - truth).abs().mean(1),
         "rmse": squared.sqrt(),
-        "r2": 1 - squared / spread.where(spread > 0, math.nan),
+        "r2": 1 - squared / variance.where(variance > 0, math.nan),
     }
-    summary: dict[str, float | Tensor] = {name: v.mean() for name, v in errors.items()}
+    measures: Measures = {name: values.mean() for name, values in by_trial.items()}
     if prediction.trials is not None:
-        summary |= {
-            f"{name}_std": v.std(correction=min(1, count - 1)) for name, v in errors.items()
-        }
-    return summary
+        for name, values in by_trial.items():
+            measures[f"{name}_std"] = values.std(correction=min(1, len(trials) - 1))
+    return measures
 
 
-def _final_stretch_s(holds: Tensor, rul: Tensor) -> float:
+def _label_measures(
+    table: FeatureTable, prediction: Prediction, rows: Tensor, damaged: Tensor, cap_s: float | None
+) -> Measures:
+    """The RMSE against the labels that most papers use: flat until the onset, or capped."""
+    measures: Measures = {"rmse_onset": math.nan}
+    if span_s := table.rul_s[damaged][:1].tolist():
+        label = piecewise_label(table.rul_s[rows], span_s[0])
+        squared = squared_error(_trials(prediction)[:, rows], label)
+        measures["rmse_onset"] = squared.mean(1).sqrt().mean()
+    if cap_s is not None:
+        check_cap(cap_s)
+        labels = (piecewise_label(rul_s[rows], cap_s) for rul_s in (prediction.rul_s, table.rul_s))
+        measures["rmse_capped"] = squared_error(*labels).mean().sqrt()
+    return measures
+
+
+def _rul_measures(table: FeatureTable, prediction: Prediction, rows: Tensor) -> Measures:
+    life_s, true_s = table.end_s, table.rul_s[rows]
+    error = (prediction.rul_s[rows] - true_s).abs()
+    low, high = (
+        torch.full_like(true_s, math.nan) if bound is None else bound[rows]
+        for bound in (prediction.rul_low_s, prediction.rul_high_s)
+    )
+    return {
+        "rul_mae_s": error.mean(),
+        "rul_rmse_s": error.square().mean().sqrt(),
+        "rul_mae_life": error.mean() / life_s,
+        "rul_mae_life_last_tenth": error[table.life_fraction[rows] > 0.9].mean() / life_s,
+        "coverage": covered(low, high, true_s).nanmean(),
+        "interval_score": interval_score(low, high, true_s).nanmean() / life_s,
+        "alpha_lambda": (error <= ALPHA * true_s).double().mean(),
+        "prognostic_horizon_s": _final_stretch_s((error <= HORIZON_BAND * life_s).double(), true_s),
+    }
+
+
+def _alarm_measures(table: FeatureTable, prediction: Prediction, rows: Tensor) -> Measures:
+    alarm = table.age_s * math.nan if prediction.alarm is None else prediction.alarm.double()
+    return {
+        "alarm_lead_s": _final_stretch_s(alarm[rows], table.rul_s[rows]),
+        "alarm_last_five": alarm[-5:][rows[-5:]].mean(),
+        "alarm_early": alarm[rows & (table.life_fraction <= 0.5)].mean(),
+    }
+
+
+def _final_stretch_s(holds: Tensor, true_s: Tensor) -> float:
     """The true RUL at which the last unbroken stretch of ones starts; 0 if the last row is 0."""
-    if not len(rul):
+    if not len(true_s):
         return math.nan
-    return float((holds.flip(0).cumprod(0) * rul.flip(0)).max())
+    return float((holds.flip(0).cumprod(0) * true_s.flip(0)).max())

@@ -5,14 +5,15 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
+from statistics import fmean
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from rulkit.core import FeatureTable, Prediction, rul_from_fraction
+from rulkit.core.names import key
 from rulkit.errors import InputError
-from rulkit.io.names import key
 from rulkit.io.sheet import Sheet, read_sheet
 
 log = logging.getLogger(__name__)
@@ -21,6 +22,8 @@ ESTIMATES = ("life_fraction", "rul_s", "rul_low_s", "rul_high_s")
 COLUMNS = ("model", "bearing", "age_s", *ESTIMATES, "alarm", "running")
 BLANKS = ("", "nan", "na", "n/a", "null", "none")
 FLAGS = dict.fromkeys(("1", "true", "yes"), 1.0) | dict.fromkeys(("0", "false", "no"), 0.0)
+CLEAR_FALL = 0.02
+"""Between the two halves of a life. A true life fraction rises by 0.5."""
 
 
 class Outside:
@@ -48,6 +51,7 @@ class Outside:
         self._check()
 
     def _model(self, name: str | None) -> tuple[str, np.ndarray]:
+        """The name of the model to score, and its rows of the file."""
         every = np.arange(len(self.sheet.lines))
         if "model" not in self.places:
             return name or self.sheet.path.stem, every
@@ -80,11 +84,10 @@ class Outside:
         spellings, spelling = np.unique(texts, return_inverse=True)
         places = _places(spellings.tolist(), names)[spelling]
         if len(strays := np.flatnonzero(places < 0)):
+            more = " and more" if len(names) > 8 else ""
             raise InputError(
                 f"{self.sheet.place(self.rows[strays[0]])}: the run tests no bearing "
-                f"{str(texts[strays[0]])!r}, but {', '.join(names[:8])}"
-                + " and more"
-                * (len(names) > 8)
+                f"{str(texts[strays[0]])!r}, but {', '.join(names[:8])}{more}"
             )
         order = places.argsort(kind="stable")
         parts = np.split(self.rows[order], places[order].searchsorted(range(1, len(tables))))
@@ -92,7 +95,8 @@ class Outside:
         if _falls([prediction.life_fraction for prediction, _ in found]):
             log.warning(
                 "%s: the life fraction falls as the bearings age. It is age / whole life, which "
-                "rises to 1; for a share of life left, give 1 minus that",
+                "rises to 1. For a share of life left, or a label that falls from 1 to 0, give 1 "
+                "minus that; rmse_onset then compares it with a label that is flat until damage",
                 self.sheet.path,
             )
         return found
@@ -151,9 +155,10 @@ def _places(texts: Sequence[str], names: Sequence[str]) -> np.ndarray:
 
 
 def _falls(fractions: Sequence[Tensor]) -> bool:
-    """Whether every life with answers has lower ones in its second half than in its first."""
+    """Whether the answers are clearly lower in the second half of a life, on average."""
     halves = [own[own.isfinite()].chunk(2) for own in fractions if own.isfinite().sum() > 1]
-    return len(halves) > 1 and all(late.mean() < early.mean() for early, late in halves)
+    falls = [float(early.mean() - late.mean()) for early, late in halves]
+    return bool(falls) and fmean(falls) > CLEAR_FALL
 
 
 def _numbers(sheet: Sheet, column: int, name: str) -> np.ndarray:

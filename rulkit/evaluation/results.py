@@ -37,6 +37,8 @@ class Outcome:
     trained_on: tuple[str, ...] = ()
     stages: Stages | None = None
     """Those that it was scored against."""
+    scored_rows: Tensor | None = None
+    """A bool mask of the rows that counted, if not all did."""
 
     @property
     def validation_error(self) -> float | None:
