@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from torch import Tensor
 
-from rulkit.core import FeatureTable, Prediction
+from rulkit.core import ACTIONS, FeatureTable, Prediction
 from rulkit.errors import InputError
 
 
@@ -62,6 +62,7 @@ class Costs:
         return Bill(life, service, unplanned, cost * life.sum() / service.sum())
 
     def notice_for(self, life_s: Sequence[float]) -> float:
+        """The notice in seconds, for a fleet with these lives."""
         return self.notice * float(np.median(life_s)) if self.notice_s is None else self.notice_s
 
     def on_advice(self, tables: Sequence[FeatureTable], predictions: Sequence[Prediction]) -> Bill:
@@ -121,10 +122,13 @@ def _host(values: Tensor) -> np.ndarray:
 
 
 def _order_age(age: np.ndarray, prediction: Prediction, notice_s: float) -> float:
-    """A method that has an alarm says by it when to act."""
-    act = (
-        _is_late(age, prediction, notice_s) if prediction.alarm is None else _host(prediction.alarm)
-    )
+    """The age at which a method first advises a replacement, in the plainest way that it has."""
+    if prediction.action is not None:
+        act = _host(prediction.action) == ACTIONS.index("replace now")
+    elif prediction.alarm is not None:
+        act = _host(prediction.alarm)
+    else:
+        act = _is_late(age, prediction, notice_s)
     return float(age[act.argmax()]) if act.any() else math.inf
 
 

@@ -1,11 +1,12 @@
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
 from scipy import stats
 
-from rulkit.core import Bearing, FeatureTable, Prediction
+from rulkit.core import ACTIONS, Bearing, FeatureTable, Prediction
 from rulkit.errors import InputError
 from rulkit.evaluation.cost import Costs
 
@@ -33,6 +34,15 @@ def test_an_alarm_must_leave_the_notice():
     bill = Costs(notice=0.05).on_advice(tables, alarms)
     assert bill.unplanned.tolist() == [False, True, False]
     assert bill.ratio == pytest.approx((1 + 10 + 1) / (100 + 200 + 510) / (3 / 1200))
+
+
+def test_a_method_that_gives_actions_is_followed_at_replace_now():
+    table, costs = run(100), Costs(notice_s=2)
+    planning = torch.where(table.age_s >= 60, ACTIONS.index("plan replacement"), 0)
+    urgent = planning.masked_fill(table.age_s >= 95, ACTIONS.index("replace now"))
+    in_time, never = (replace(alarm_from(table, 60), action=a) for a in (urgent, planning))
+    assert costs.on_advice([table], [in_time]).service_s == pytest.approx([97])
+    assert costs.on_advice([table], [never]).unplanned.tolist() == [True]
 
 
 def test_the_lower_bound_orders_but_not_in_a_young_bearing():
