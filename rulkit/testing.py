@@ -2,7 +2,7 @@
 
 import copy
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.overrides import TorchFunctionMode
 
 from rulkit.core import FeatureTable, Method, Prediction, State, clone
 from rulkit.core.chance import forked
 from rulkit.core.method import stepped
 from rulkit.data import Simulated
 from rulkit.errors import InputError
+from rulkit.evaluation.lookahead import changed_output, copied
 from rulkit.extraction import Features, FeatureSet, extract
 from rulkit.serving import storage
 from rulkit.serving.packing import CannotSave
@@ -59,32 +59,26 @@ def check_method(
         tables = extract(runs, features or FeatureSet("trend"), "cpu")
     if len(tables) < 3 or len(tables[0]) < 8:
         raise InputError("check_method needs three runs, and eight rows in the first")
-    trial = _Trial(method, tables, tolerance)
-    broken = {}
-    for rule, test in {"truth": trial.truth, **trial.rules}.items():
-        if cause := test():
-            broken[rule] = cause
-        if trial.hopeless:  # The other rules have no answer to compare with.
+    rules, broken = _Rules(method, tables, tolerance), {}
+    for rule in rules.truth, rules.causal, rules.stream, rules.bounded, rules.saving, rules.leak:
+        if cause := rule():
+            broken[rule.__name__] = cause
+        if not rules.has_reference:
             break
     if broken:
         raise BrokenContract(method.label, broken)
 
 
-class _Trial:
-    """Each rule returns what went wrong, or None."""
+class _Rules:
+    """Each public method is a rule. It returns what went wrong, or None."""
 
     def __init__(self, method: Method, tables: Sequence[FeatureTable], tolerance: float) -> None:
-        self.method, self.tolerance, self.hopeless = method, tolerance, False
+        self.method, self.tolerance = method, tolerance
         self.test, *self.train = tables
         self.given = copy.deepcopy(self.train)
         (self.fit,) = self._fits(self.given)
-        self.rules: dict[str, Callable[[], str | None]] = {
-            "causal": self.causal,
-            "stream": self.stream,
-            "bounded": self.bounded,
-            "saving": self.saving,
-            "leak": self.leak,
-        }
+        self.has_reference = False
+        """Whether ``truth`` has found the repeatable answer that the other rules compare with."""
 
     def _fits(self, *sets: Sequence[FeatureTable]) -> list[Method]:
         with forked():
@@ -95,36 +89,25 @@ class _Trial:
     ) -> tuple[Prediction, State]:
         """Step a copy, so that a fit which remembers what it predicts fails one rule only."""
         with torch.no_grad():
-            return stepped(fit or _copy(self.fit), state or {}, copy.deepcopy(rows.blind()))
+            return stepped(fit or copied(self.fit), state or {}, copy.deepcopy(rows.blind()))
 
     def _differs(self, ours: Prediction, rows: slice = slice(None)) -> str | None:
-        """Name a field that is not as in these rows of the test bearing's batch prediction."""
-        for name, expected in vars(self.whole).items():
-            found = getattr(ours, name)
-            if isinstance(expected, Tensor) and isinstance(found, Tensor):
-                a, b = found.double(), expected[..., rows].double()
-                floor = self.tolerance * float(expected.double().nan_to_num(0, 0, 0).abs().mean())
-                same = a.shape == b.shape and torch.allclose(a, b, self.tolerance, floor, True)
-            else:
-                same = type(found) is type(expected) and found == (expected and expected[rows])
-            if not same:
-                return name
-        return None
+        """Name an output that is not as in these rows of the test bearing's batch prediction."""
+        if name := changed_output(ours, self.whole, rows, self.tolerance):
+            return name
+        return None if list(ours.reason or ()) == list(self.whole.reason or ())[rows] else "reason"
 
     def truth(self) -> str | None:
+        with torch.no_grad():
+            knowing_the_life = stepped(copied(self.fit), {}, copy.deepcopy(self.test))[0]
         try:
             self.whole = self._step(self.test)[0]
-        except InputError as error:
-            if "its life is unknown" not in str(error):
-                raise
-            self.hopeless = True
+        except InputError:  # The same rows gave an answer while their outcome was known.
             return "step asks for the true life"
-        with torch.no_grad():
-            told = stepped(_copy(self.fit), {}, copy.deepcopy(self.test))[0]
         if self._differs(self._step(self.test)[0]):
-            self.hopeless = True
             return "step gives two answers for the same rows; seed it"
-        name = self._differs(told)
+        self.has_reference = True
+        name = self._differs(knowing_the_life)
         return name and f"{name} depends on whether the bearing failed"
 
     def causal(self) -> str | None:
@@ -134,7 +117,7 @@ class _Trial:
         return None
 
     def stream(self) -> str | None:
-        fit = _copy(self.fit)
+        fit = copied(self.fit)
         for size in (1, 7):
             state: State = {}
             for start in range(0, len(self.test), size):
@@ -174,7 +157,7 @@ class _Trial:
     def leak(self) -> str | None:
         if not _equal([vars(t) for t in self.given], [vars(t) for t in self.train]):
             return "fit changes its tables, which other folds test on"
-        fit = _copy(self.fit)
+        fit = copied(self.fit)
         self._step(self.train[0], fit=fit)
         if name := self._differs(self._step(self.test, fit=fit)[0]):
             return f"{name} depends on which bearings were predicted before"
@@ -187,28 +170,15 @@ class _Trial:
         _, beside, _ = self._fits(other, self.given, other[:-1] + self.given[:1])
         (alone,) = self._fits(self.given)
         for fit, when in (beside, "beside"), (alone, "after"), (self.fit, "before"):
-            if name := self._differs(self._step(self.test, fit=_copy(fit))[0]):
+            if name := self._differs(self._step(self.test, fit=copied(fit))[0]):
                 return (
                     f"{name} changes if it is fitted {when} a fold that trains on the test bearing"
                 )
         return None
 
 
-class _Detaching(TorchFunctionMode):
-    """PyTorch refuses to copy a tensor with a history, such as a loss that ``fit`` has kept."""
-
-    def __torch_function__(self, call: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if call is Tensor.__deepcopy__ and not args[0].is_leaf:
-            return args[0].detach().clone()
-        return call(*args, **kwargs or {})
-
-
-def _copy(fit: Method) -> Method:
-    with _Detaching():
-        return copy.deepcopy(fit)
-
-
 def _equal(a: Any, b: Any) -> bool:
+    """Compare nested containers exactly, with NaN equal to NaN."""
     if isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
         return np.array_equal(a, b, equal_nan=True)
     if isinstance(a, Tensor) and isinstance(b, Tensor):

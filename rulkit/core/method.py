@@ -31,7 +31,7 @@ class Search(NamedTuple):
     n_features: int
     axes: Mapping[str, Sequence[Any]]
     scores: Mapping[str, Tensor]
-    """The validation RMSE over the two axes, by feature count. NaN was not worth computing."""
+    """The validation RMSE over the two axes, by feature count. NaN marks a skipped point."""
     point: Mapping[str, Any]
 
 
@@ -121,9 +121,10 @@ class Method(ABC):
         Yield each as soon as it is done: a killed job resumes from the fits that it has got.
         """
         for tables in sets:
-            # Random numbers that an earlier fit drew must not tell this one of its test bearing.
-            used = {t.values.device.index for t in tables if t.values.is_cuda}
-            with forked(used):
+            # Every fit starts from the same random state. Otherwise its numbers would depend on
+            # how many an earlier fit drew, which may have trained on this one's test bearing.
+            gpus = {t.values.device.index for t in tables if t.values.is_cuda}
+            with forked(gpus):
                 fit = clone(self)
                 # Other folds test on these tables, so scaling in place must not reach them.
                 returned = fit.fit([table.copy() for table in tables])
@@ -161,31 +162,32 @@ def clone(method: M) -> M:
     """
     fresh, kind = copy.copy(method), type(method)
     learned = [f for f in fields(method) if not f.init]
-    setup = getattr(kind, "__post_init__", None)
-    if setup and len(inspect.signature(setup).parameters) > 1:
-        learned = []  # Its InitVars are gone, so what it made of them cannot be made again.
+    post_init = getattr(kind, "__post_init__", None)
+    if post_init and len(inspect.signature(post_init).parameters) > 1:
+        # It takes InitVars, which were not kept, so the fields that it set cannot be set again.
+        learned = []
     for f in learned:
         with suppress(AttributeError):
             delattr(fresh, f.name)
-        if (
-            new := f.default if f.default_factory is MISSING else f.default_factory()
-        ) is not MISSING:
-            setattr(fresh, f.name, new)
+        default = f.default if f.default_factory is MISSING else f.default_factory()
+        if default is not MISSING:
+            setattr(fresh, f.name, default)
     for name in _class_attributes(kind):
         vars(fresh).setdefault(name, getattr(kind, name))
     fresh = copy.deepcopy(fresh)
-    if learned and setup:
-        setup(fresh)
+    if learned and post_init:
+        post_init(fresh)
     return fresh
 
 
 def _class_attributes(kind: type) -> list[str]:
-    """Those that a fit could change for every other fold, such as ``net = nn.Linear(8, 1)``."""
+    """Name the class attributes that folds must not share, such as ``net = nn.Linear(8, 1)``."""
     held = {name: value for base in kind.__mro__[::-1] for name, value in vars(base).items()}
     return [name for name, value in held.items() if name[:2] != "__" and _can_learn(value)]
 
 
 def _can_learn(value: Any) -> bool:
+    """Whether ``fit`` might change it in place. An empty container may be there to be filled."""
     if isinstance(value, list | dict | set):
         items = value.values() if isinstance(value, dict) else value
         return not value or any(map(_can_learn, items))
