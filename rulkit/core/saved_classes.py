@@ -6,11 +6,13 @@ one needs a migration. A module is imported only when a file asks for one of its
 
 SAVED_CLASSES = {
     "rulkit.core": ("Bearing", "Channel", "FeatureTable", "Limit", "Prediction"),
+    "rulkit.core.targets": ("Target",),
     "rulkit.evaluation.screening": ("TrainingRange",),
     "rulkit.extraction": ("FeatureSet", "LogSpectrum", "RawSnapshots"),
     "rulkit.features": ("TimeFeatures",),
     "rulkit.methods": (
         "Clock",
+        "Estimator",
         "Forecast",
         "HealthStates",
         "LifeFraction",

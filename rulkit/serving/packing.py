@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import MISSING, dataclass, field, fields, is_dataclass
 from enum import Enum
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import PurePath
 from typing import Any
 
@@ -37,6 +37,7 @@ class Packer:
     _paths: dict[int, tuple[str, Any]] = field(default_factory=dict)
 
     def pack(self, value: Any, path: str = "") -> Any:
+        """Return the JSON for a value. ``path`` is its place in the whole, such as ``.net.0``."""
         if isinstance(value, np.generic):
             value = value.item()
         if isinstance(value, Enum) and not is_ours(type(value)):
@@ -47,22 +48,45 @@ class Packer:
             if id(value) in self._paths:
                 return {"same": self._paths[id(value)][0]}
             self._paths[id(value)] = path, value
+        for pack_kind in self._torch_value, self._numpy_value, self._container:
+            if (node := pack_kind(value, path)) is not None:
+                return node
+        return self._object(value, path)
+
+    def _torch_value(self, value: Any, path: str) -> Any:
         match value:
             case nn.Parameter():
                 return {"parameter": self._tensor(value, path), "trained": value.requires_grad}
             case Tensor():
                 return {"tensor": self._tensor(value, path)}
-            case np.ndarray() if value.dtype.kind in "biuf":
-                return {"array": self._tensor(torch.from_numpy(value.copy()), path)}
-            case np.ndarray() if not value.dtype.hasobject:  # Text or records, as in a tree.
-                raw = np.frombuffer(value.tobytes(), np.uint8)
-                return {"raw": self.pack([raw, dtype_to_descr(value.dtype), value.shape], path)}
             case torch.dtype():
                 return {"dtype": str(value).removeprefix("torch.")}
             case torch.device():
                 return {"device": None}
-            case PurePath():
-                return str(value)
+        return None
+
+    def _numpy_value(self, value: Any, path: str) -> Any:
+        match value:
+            case bytes() | bytearray():  # As in an XGBoost model.
+                octets = self.pack(np.frombuffer(value, np.uint8), path)
+                return {"bytes": octets, "mutable": isinstance(value, bytearray)}
+            case np.ndarray() if value.dtype.kind in "biuf":
+                return {"array": self._tensor(torch.from_numpy(value.copy()), path)}
+            case np.ndarray() if value.dtype == object:  # As the trees of a boosted model.
+                return {"objects": self.pack([value.ravel().tolist(), value.shape], path)}
+            case np.ndarray() if not value.dtype.hasobject:  # Text or records, as in a tree.
+                raw = np.frombuffer(value.tobytes(), np.uint8)
+                return {"raw": self.pack([raw, dtype_to_descr(value.dtype), value.shape], path)}
+            case np.dtype():
+                return {"dtype_of": self.pack(np.empty(0, value), path)}
+            case np.random.RandomState():
+                return {"random_state": self.pack(value.get_state(legacy=False), path)}
+            case np.random.Generator() if isinstance(value.bit_generator, np.random.PCG64):
+                return {"generator": self.pack(value.bit_generator.state, path)}
+        return None
+
+    def _container(self, value: Any, path: str) -> Any:
+        match value:
             case defaultdict():
                 return {"defaults": self.pack([value.default_factory, dict(value)], path)}
             case Mapping() if all(isinstance(key, str) for key in value):
@@ -77,6 +101,15 @@ class Packer:
                 return {"tuple": self.pack(list(value), path)}
             case set() | frozenset():
                 return {"set": self.pack(sorted(value, key=repr), path)}
+            case slice():
+                return {"slice": self.pack([value.start, value.stop, value.step], path)}
+        return None
+
+    def _object(self, value: Any, path: str) -> Any:
+        if isinstance(value, PurePath):
+            return str(value)
+        if isinstance(value, partial):  # Hydra's is of a subclass, which a file need not name.
+            return self._reduced(partial(value.func, *value.args, **value.keywords), path)
         if isinstance(value, type) or inspect.isroutine(value):
             return {"named": self._name(value, path)}
         return self._ours(value, path) if is_ours(type(value)) else self._theirs(value, path)
@@ -180,8 +213,8 @@ def names_in(node: Any) -> Iterator[str]:
         case {"named": name} | {"record": name} | {"made": name}:
             yield name
             yield from names_in([node.get("items"), node.get("parts")])
-        case {"tuple": items} | {"set": items} | {"pairs": items} | {"defaults": items}:
-            yield from names_in(items)
+        case dict():  # Any other container.
+            yield from names_in(list(node.values()))
 
 
 @dataclass
@@ -194,9 +227,17 @@ class Unpacker:
     _built: dict[str, Any] = field(default_factory=dict)
 
     def unpack(self, node: Any, path: str = "") -> Any:
+        """Return the value that ``Packer.pack`` made this JSON of."""
+        if isinstance(node, list):
+            return [self.unpack(item, f"{path}.{i}") for i, item in enumerate(node)]
+        if isinstance(node, dict):
+            for unpack_kind in self._torch_value, self._numpy_value, self._container, self._object:
+                if (value := unpack_kind(node, path)) is not None:
+                    return value
+        return node
+
+    def _torch_value(self, node: Mapping[str, Any], path: str) -> Any:
         match node:
-            case list():
-                return [self.unpack(item, f"{path}.{i}") for i, item in enumerate(node)]
             case {"tensor": name}:
                 return self.tensors[name].to(self.device)
             case {"parameter": name, "trained": trained}:
@@ -204,15 +245,38 @@ class Unpacker:
                 return self._built[path]
             case {"same": earlier}:
                 return self._built[earlier]
-            case {"array": name}:
-                return self.tensors[name].numpy()
-            case {"raw": parts}:
-                raw, description, shape = self.unpack(parts, path)
-                return np.frombuffer(raw, descr_to_dtype(description)).reshape(shape)
             case {"dtype": name} if isinstance(vars(torch).get(name), torch.dtype):
                 return vars(torch)[name]
             case {"device": _}:
                 return self.device
+        return None
+
+    def _numpy_value(self, node: Mapping[str, Any], path: str) -> Any:
+        match node:
+            case {"bytes": octets, "mutable": mutable}:
+                return (bytearray if mutable else bytes)(self.unpack(octets, path))
+            case {"array": name}:
+                return self.tensors[name].numpy()
+            case {"objects": parts}:
+                items, shape = self.unpack(parts, path)
+                return np.fromiter(items, object, len(items)).reshape(shape)
+            case {"raw": parts}:
+                raw, description, shape = self.unpack(parts, path)
+                return np.frombuffer(raw, descr_to_dtype(description)).reshape(shape)
+            case {"dtype_of": array}:
+                return self.unpack(array, path).dtype
+            case {"random_state": state}:
+                legacy = np.random.RandomState()
+                legacy.set_state(self.unpack(state, path))
+                return legacy
+            case {"generator": state}:
+                generator = np.random.default_rng()
+                generator.bit_generator.state = self.unpack(state, path)
+                return generator
+        return None
+
+    def _container(self, node: Mapping[str, Any], path: str) -> Any:
+        match node:
             case {"dict": items}:
                 return self._each(items, path)
             case {"pairs": items}:
@@ -223,8 +287,14 @@ class Unpacker:
                 return tuple(self.unpack(items, path))
             case {"set": items}:
                 return set(self.unpack(items, path))
+            case {"slice": ends}:
+                return slice(*self.unpack(ends, path))
             case {"record": name, "items": items}:
                 return self.kinds[name]._make(self.unpack(items, path))
+        return None
+
+    def _object(self, node: Mapping[str, Any], path: str) -> Any:
+        match node:
             case {"named": name}:
                 return self.kinds[name]
             case {"class": _}:
@@ -233,7 +303,7 @@ class Unpacker:
                 return self._theirs(self.kinds[name], state, path)
             case {"made": _}:
                 return self._reduced(node, path)
-        return node
+        return None
 
     def _each(self, items: Mapping[str, Any], path: str) -> dict[str, Any]:
         return {key: self.unpack(item, f"{path}.{key}") for key, item in items.items()}

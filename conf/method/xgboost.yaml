@@ -1,0 +1,6 @@
+defaults:
+  - sklearn
+  - _self_
+
+estimator:
+  _target_: xgboost.XGBRegressor

@@ -1,0 +1,122 @@
+"""The adapter for scikit-learn's regressors, and for others with their interface, as XGBoost's."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from statistics import fmean
+from typing import Any, Self
+
+import numpy as np
+import torch
+
+from rulkit.core import FeatureTable, Method, Prediction, State
+from rulkit.core.measures import squared_error
+from rulkit.core.method import Tables
+from rulkit.core.targets import Target
+from rulkit.errors import WHO_FAILED, InputError, check_count
+from rulkit.methods.folds import inner_folds, thinned
+from rulkit.methods.neural.inputs import Inputs
+
+
+@dataclass
+class Estimator(Method):
+    """Regresses the label of each snapshot on the inputs that a network would get for it.
+
+    The estimator runs on the CPU. It is left unfitted: each fit gets a clone of it.
+    """
+
+    estimator: Any
+    """An object with ``fit(x, y)`` and ``predict(x)``, such as ``Ridge()`` or a ``Pipeline``."""
+    inputs: Sequence[str] = Inputs.kinds
+    """From ``level``, ``change`` and ``age``: see :class:`~rulkit.methods.neural.Inputs`."""
+    target: str = "life_fraction"
+    cap_s: float | None = None
+    """The label: see :class:`~rulkit.core.targets.Target`."""
+    max_rows: int | None = 200
+    """Thin each training bearing to this many snapshots, so that long lives do not dominate."""
+    validate: bool = True
+    """Also fit each inner fold, for the validation error that a fair sweep chooses by."""
+    seed: int = 0
+    """For every ``random_state`` of the estimator that is None."""
+
+    scaling: Inputs = field(init=False, repr=False)
+    labelling: Target = field(init=False, repr=False)
+    fitted: Any = field(init=False, repr=False, default=None)
+    validation_rmse: float | None = field(init=False, default=None)
+
+    def __post_init__(self) -> None:
+        can_regress = hasattr(self.estimator, "fit") and hasattr(self.estimator, "predict")
+        if isinstance(self.estimator, type) or not can_regress:
+            raise InputError(
+                f"estimator={self.estimator!r}: expected an object with fit and predict, "
+                "such as Ridge()"
+            )
+        if self.max_rows is not None:
+            check_count("max_rows", self.max_rows, least=2)
+        self.scaling, self.labelling = Inputs(self.inputs), Target(self.target, self.cap_s)
+
+    @property
+    def label(self) -> str:
+        return type(self.estimator).__name__
+
+    @property
+    def validation_error(self) -> float | None:
+        return self.validation_rmse
+
+    @property
+    def reads_levels(self) -> bool:
+        return self.fitted is None or self.scaling.reads_levels
+
+    def fit(self, tables: Tables) -> Self:
+        if not tables:
+            raise InputError(f"{self.label} needs a bearing that has failed; {WHO_FAILED}")
+        self.scaling, self.labelling = Inputs(self.inputs).fit(tables), self.labelling.fit(tables)
+        rows = [thinned(len(table), self.max_rows, table.values.device) for table in tables]
+        y = [self.labelling.labels(t)[at].cpu().numpy() for t, at in zip(tables, rows, strict=True)]
+        self.fitted = self._fit_clone(_inputs(self.scaling, tables, rows), y)
+        if self.validate and len(tables) > 1:
+            self.validation_rmse = self._cross_validate(tables, rows, y)
+        return self
+
+    def _cross_validate(
+        self, tables: Tables, rows: Sequence[torch.Tensor], y: Sequence[np.ndarray]
+    ) -> float:
+        """The mean RMSE over the training bearings, each predicted by a fit that never saw it."""
+        errors = []
+        for fold in inner_folds(tables):
+            train = [piece.run for piece in fold.train]
+            x = _inputs(Inputs(self.inputs).fit([tables[run] for run in train]), tables, rows)
+            fitted = self._fit_clone([x[run] for run in train], [y[run] for run in train])
+            for run, *_ in fold.validation:
+                squared = squared_error(_output(fitted, x[run]), torch.from_numpy(y[run]))
+                errors.append(float(squared.mean().sqrt()))
+        return fmean(errors)
+
+    def _fit_clone(self, x: Sequence[np.ndarray], y: Sequence[np.ndarray]) -> Any:
+        from sklearn.base import clone  # It is optional, and slow to import.
+
+        estimator = clone(self.estimator, safe=False)
+        settings = estimator.get_params() if hasattr(estimator, "get_params") else {}
+        for name, value in settings.items():
+            if name.endswith("random_state") and value is None:
+                estimator.set_params(**{name: self.seed})
+        estimator.fit(np.concatenate(x), np.concatenate(y))
+        return estimator
+
+    def step(self, state: State, rows: FeatureTable) -> tuple[Prediction, State]:
+        if self.fitted is None:
+            raise InputError(f"this {self.label} is not fitted: call fit first")
+        if not len(rows):
+            return Prediction(rows.age_s, rows.age_s), state
+        x, state = self.scaling(rows, state)
+        output = _output(self.fitted, x.double().cpu().numpy()).to(rows.age_s.device)
+        return Prediction(output, self.labelling.rul_s(rows.age_s, output)), state
+
+
+def _inputs(scaling: Inputs, tables: Tables, rows: Sequence[torch.Tensor]) -> list[np.ndarray]:
+    """An input depends on the rows before it, so each run is scaled whole and thinned after."""
+    pairs = zip(tables, rows, strict=True)
+    return [scaling(table, {})[0][at].double().cpu().numpy() for table, at in pairs]
+
+
+def _output(estimator: Any, x: np.ndarray) -> torch.Tensor:
+    return torch.from_numpy(np.array(estimator.predict(x), float).ravel()).clamp(0, 1)
