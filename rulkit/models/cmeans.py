@@ -83,7 +83,7 @@ class FuzzyCMeans(Fitted):
 
     def _seeds(self, x: Tensor) -> Tensor:
         """Draw rows by greedy k-means++. Random memberships would start every centre at the mean,
-        which holds them all once there are many features or clusters.
+        and with many features or clusters the centres would never leave it.
         """
         generator = torch.Generator("cpu").manual_seed(self.seed)
         draws = torch.rand(self.clusters, _CANDIDATES, generator=generator, device="cpu").to(x)
@@ -99,7 +99,7 @@ class FuzzyCMeans(Fitted):
         return torch.cat(seeds)
 
     def _memberships(self, x: Tensor, norms: Tensor, centres: Tensor) -> Tensor:
-        """``(clusters, rows)``. Distances over the nearest one cannot overflow at any power."""
+        """Return ``(clusters, rows)``. Dividing by the least distance prevents an overflow."""
         squared = torch.addmm(norms + centres.square().sum(1, keepdim=True), centres, x.T, alpha=-2)
         squared = squared.clamp_min(1e-300)
         closeness = (squared.amin(0) / squared) ** (1 / (self.fuzziness - 1))

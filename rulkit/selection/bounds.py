@@ -1,6 +1,6 @@
 """Float32 bounds on the Manhattan distances from many rows to a block of queries.
 
-``rough`` is always the centred rows in float32, followed by one that is infinitely far from all
+``centred`` is always the centred rows in float32, followed by one that is infinitely far from all
 others. Lists of rows are padded with it.
 """
 
@@ -13,16 +13,16 @@ from torch import Tensor, nn
 
 
 class Bounds(NamedTuple):
-    """Each distance lies between ``lower`` and ``lower + 2·rounded``."""
+    """Each distance lies between ``lower`` and ``lower + 2·rounding_error``."""
 
     lower: Tensor
     """``(rows, queries)``"""
-    rounded: Tensor | None
+    rounding_error: Tensor | None
     """``(rows, 1)``: how far each row was moved, if at all."""
 
 
-class Ruler(ABC):
-    """Measures from one block of queries, which lie within ``extent`` of the origin."""
+class BoundsFinder(ABC):
+    """Bounds the distances to a block of queries, which lie within ``extent`` of the origin."""
 
     def __init__(self, features: int, extent: Tensor) -> None:
         self.rounding = 4 * (features + 8) * torch.finfo(torch.float32).eps
@@ -43,7 +43,7 @@ def _numbering(features: int, levels: int, device: torch.device) -> tuple[Tensor
     return lines[:levels].float(), lines[::levels].contiguous()
 
 
-class Lattice(Ruler):
+class LookupBounds(BoundsFinder):
     """Looks distances up, over evenly spaced levels in the box around the queries.
 
     PyTorch has no kernel for many such distances that is fast on a GPU, and broadcasting writes
@@ -51,30 +51,30 @@ class Lattice(Ruler):
     all the queries are a line of a small table, and ``embedding_bag`` sums lines in one pass.
     """
 
-    def __init__(self, rough: Tensor, queries: Tensor, levels: int) -> None:
-        self.rough, columns = rough, rough.index_select(0, queries).T.contiguous()
+    def __init__(self, centred: Tensor, queries: Tensor, levels: int) -> None:
+        self.centred, columns = centred, centred.index_select(0, queries).T.contiguous()
         self.low, self.high = columns.aminmax(dim=1)
         self.step = (
-            (self.high - self.low).div_(levels - 1).clamp_(min=torch.finfo(rough.dtype).tiny)
+            (self.high - self.low).div_(levels - 1).clamp_(min=torch.finfo(centred.dtype).tiny)
         )
-        counts, self.first_lines = _numbering(len(columns), levels, rough.device)
+        counts, self.first_lines = _numbering(len(columns), levels, centred.device)
         points = torch.addcmul(self.low[:, None], self.step[:, None], counts)
         self.table = (points[..., None] - columns[:, None]).abs_().flatten(0, 1)
         super().__init__(len(columns), points[:, :: levels - 1].abs().sum())
 
     def bounds(self, rows: Tensor) -> Bounds:
-        values = self.rough.index_select(0, rows)
+        values = self.centred.index_select(0, rows)
         inside = values.clamp(self.low, self.high)
         outside = values.sub_(inside).abs_().sum(1, keepdim=True)  # This adds to every distance.
         position = inside.sub_(self.low).div_(self.step)
         level = torch.round(position, out=values)
-        rounded = position.sub_(level).abs_().mul_(self.step).sum(1, keepdim=True)
+        rounding_error = position.sub_(level).abs_().mul_(self.step).sum(1, keepdim=True)
         lines = level.int().add_(self.first_lines)
         found = nn.functional.embedding_bag(lines, self.table, mode="sum")
-        return Bounds(found.add_(outside.sub_(rounded)), rounded)
+        return Bounds(found.add_(outside.sub_(rounding_error)), rounding_error)
 
 
-class Triangle(Ruler):
+class PairwiseBounds(BoundsFinder):
     """Reads distances from ``pdist``, which measures few rows sooner than a table is built.
 
     ``packed`` holds those among ``values``, and the queries are the rows ``start:stop`` of them.
@@ -85,7 +85,10 @@ class Triangle(Ruler):
         super().__init__(values.shape[1], values[start:stop].abs().sum(1))
 
     def _strip(self, start: int, stop: int, first: int, last: int) -> Tensor:
-        """From ``start:stop`` to ``first:last``. An entry means nothing unless it looks ahead."""
+        """Return the distances from the rows ``start:stop`` to the rows ``first:last``.
+
+        ``pdist`` holds only the upper triangle, so an entry (i, j) is valid only if j > i.
+        """
         i = torch.arange(start, stop, device=self.packed.device)
         places = (i * (2 * self.count - 3 - i)).div_(2, rounding_mode="floor").add_(first - 1)
         return self.packed.unfold(0, last - first, 1).index_select(0, places)

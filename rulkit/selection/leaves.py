@@ -16,7 +16,7 @@ from rulkit.devices import batch_size
 CPU_BATCH_BYTES = 8 << 20
 
 
-def halve(x: Tensor, rows: Tensor, most: int) -> list[Tensor]:
+def split_into_leaves(x: Tensor, rows: Tensor, most: int) -> list[Tensor]:
     """Halve the rows along directions of large Manhattan spread, down to at most ``most``."""
     if len(rows) <= most:
         return [rows]
@@ -26,7 +26,7 @@ def halve(x: Tensor, rows: Tensor, most: int) -> list[Tensor]:
     for _ in range(2):
         along = v @ (along.sign_() @ v).sign_()
     halves = rows[along.argsort()].tensor_split(2)
-    return [leaf for half in halves for leaf in halve(x, half, most)]
+    return [leaf for half in halves for leaf in split_into_leaves(x, half, most)]
 
 
 class Surroundings(NamedTuple):
@@ -41,13 +41,13 @@ class Surroundings(NamedTuple):
     projections: Tensor
     """s·x for each of ``rows``, but infinite in the nearest leaves."""
 
-    def others_within(self, queries: Tensor, reach: Tensor) -> Tensor:
-        """The rows beyond ``near`` that may lie within reach of one of the queries."""
-        limits = torch.addmm(reach.double(), self.signs, queries.T).amax(1, keepdim=True)
+    def others_within(self, queries: Tensor, radius: Tensor) -> Tensor:
+        """The rows beyond ``near`` that may lie within the radius of one of the queries."""
+        limits = torch.addmm(radius.double(), self.signs, queries.T).amax(1, keepdim=True)
         return self.rows[self.projections <= limits]
 
 
-class Layout:
+class LeafIndex:
     """Where the leaves of x lie. ``x`` is float64 within [0, 1]."""
 
     def __init__(self, x: Tensor, leaves: list[Tensor]) -> None:

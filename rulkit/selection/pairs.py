@@ -7,11 +7,11 @@ import torch
 from torch import Tensor, nn
 
 from rulkit.devices import batch_size
-from rulkit.selection.bounds import Ruler
+from rulkit.selection.bounds import BoundsFinder
 from rulkit.selection.leaves import Surroundings
 
-BUNDLE = 16
-"""Rows whose bounds are first compared as one, by their minimum."""
+GROUP_ROWS = 16
+"""The bounds of this many rows are reduced to their minimum, which rules most of them out."""
 CACHE_BYTES = 1 << 20
 CHUNK_BYTES = 128 << 20
 PAIR_BYTES = 128
@@ -40,7 +40,10 @@ def _keep_nearest(found: list[Pairs], k: int) -> Pairs:
 
 
 def nearest_of(found: Iterable[Pairs], k: int) -> tuple[Tensor, Tensor]:
-    """Return the queries, and their k nearest rows. Ties can pile up, so pairs are thinned out."""
+    """Return the queries, and their k nearest rows.
+
+    Many ties can give a great many pairs, so those in hand are cut down whenever they fill a batch.
+    """
     held, count = [], 0
     for pairs in found:
         held.append(pairs)
@@ -59,50 +62,53 @@ def _measure(x: Tensor, queries: Tensor, rows: Tensor) -> Tensor:
     return distances
 
 
-class _Bundles:
-    """Lower bounds from some rows to the queries, and their minima over bundles of rows."""
+class _GroupedBounds:
+    """Lower bounds from some rows to the queries, and their minima over groups of rows."""
 
-    def __init__(self, ruler: Ruler, rows: Tensor, far: int, k: int) -> None:
-        self.size = BUNDLE if len(rows) > 4 * BUNDLE * (k + 1) else 1
+    def __init__(self, finder: BoundsFinder, rows: Tensor, far: int, k: int) -> None:
+        self.size = GROUP_ROWS if len(rows) > 4 * GROUP_ROWS * (k + 1) else 1
         if padding := -len(rows) % self.size:
             rows = nn.functional.pad(rows, (0, padding), value=far)
-        lower, rounded = ruler.bounds(rows)
-        # A bundle takes every so-many-th row, so that close rows fall into different bundles.
+        lower, rounding_error = finder.bounds(rows)
+        # A group takes every so-many-th row, so that close rows fall into different groups.
         self.rows, self.lower = rows, lower.view(self.size, -1)
         self.minima = self.lower.amin(0).view(-1, lower.shape[1])
-        # The k + 1 least of these belong to as many rows, of which only one can be the query.
+        # Each group gives an upper bound for one of its rows. So the k + 1 least bounds cover k
+        # rows besides the query itself.
         upper = self.minima
-        if rounded is not None:
-            upper = upper.add(rounded.view(self.size, -1, 1).amax(0), alpha=2)
+        if rounding_error is not None:
+            upper = upper.add(rounding_error.view(self.size, -1, 1).amax(0), alpha=2)
         each = max(1, len(upper) // (3 * (k + 1)))
         self.upper = upper[: len(upper) // each * each].unflatten(0, (each, -1)).amin(0)
 
-    def within(self, reach: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
-        """Yield the places of queries, and the rows that may lie within their reach."""
-        close = (self.minima <= reach).nonzero()
-        for part in close.split(batch_size(reach.device, BUNDLE * PAIR_BYTES, CHUNK_BYTES)):
-            bundle, query = part.T
-            cells = query.add(bundle, alpha=len(reach))
-            near = self.lower.gather(1, cells.expand(self.size, -1)) <= reach.index_select(0, query)
+    def within(self, radius: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
+        """Yield the places of queries, and the rows that may lie within their radius."""
+        close = (self.minima <= radius).nonzero()
+        for part in close.split(batch_size(radius.device, GROUP_ROWS * PAIR_BYTES, CHUNK_BYTES)):
+            group, query = part.T
+            cells = query.add(group, alpha=len(radius))
+            near = self.lower.gather(1, cells.expand(self.size, -1)) <= radius.index_select(
+                0, query
+            )
             member, place = near.nonzero(as_tuple=True)
-            row = bundle.index_select(0, place).add_(member, alpha=len(self.minima))
+            row = group.index_select(0, place).add_(member, alpha=len(self.minima))
             yield query.index_select(0, place), self.rows.index_select(0, row)
 
 
-def pairs_in_reach(
-    x: Tensor, queries: Tensor, ruler: Ruler, among: Surroundings | Tensor, k: int
+def candidate_pairs(
+    x: Tensor, queries: Tensor, finder: BoundsFinder, among: Surroundings | Tensor, k: int
 ) -> Iterator[Pairs]:
     """Yield pairs that include each query's k nearest."""
-    parts = [_Bundles(ruler, among if isinstance(among, Tensor) else among.near, len(x), k)]
-    reach = ruler.widened(parts[0].upper.kthvalue(k + 1, 0).values)
-    others = queries[:0] if isinstance(among, Tensor) else among.others_within(x[queries], reach)
+    parts = [_GroupedBounds(finder, among if isinstance(among, Tensor) else among.near, len(x), k)]
+    radius = finder.widened(parts[0].upper.kthvalue(k + 1, 0).values)
+    others = queries[:0] if isinstance(among, Tensor) else among.others_within(x[queries], radius)
     if len(others):
-        parts.append(_Bundles(ruler, others, len(x), k))
+        parts.append(_GroupedBounds(finder, others, len(x), k))
         upper = torch.cat([part.upper for part in parts])
-        reach = ruler.widened(upper.kthvalue(k + 1, 0).values)
+        radius = finder.widened(upper.kthvalue(k + 1, 0).values)
     for part in parts:
-        for places, rows in part.within(reach):
-            asking = queries.index_select(0, places)
-            pairs = Pairs(asking, rows, _measure(x, asking, rows))
-            kept = (pairs.distance <= reach.index_select(0, places)) & (asking != rows)
+        for places, rows in part.within(radius):
+            query_rows = queries.index_select(0, places)
+            pairs = Pairs(query_rows, rows, _measure(x, query_rows, rows))
+            kept = (pairs.distance <= radius.index_select(0, places)) & (query_rows != rows)
             yield pairs.take(kept.nonzero()[:, 0])

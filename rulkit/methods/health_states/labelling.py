@@ -18,7 +18,7 @@ from rulkit.models.pca import PCA
 from rulkit.models.scalers import StandardScaler
 
 SPIKE_ROWS = 11
-"""A burst of up to this many snapshots is no state."""
+"""A burst of up to this many snapshots is removed before clustering, as too short for a state."""
 FUZZINESS = (2.0, 1.5, 1.25, 1.1)
 LEAST_SEPARATION = 0.25
 """Centres closer than this share of the rows' RMS radius have collapsed."""
@@ -93,7 +93,7 @@ def ordered_memberships(x: Tensor, fitted: Tensor, states: int, seed: int = 0) -
 
     C-means starts once from equal spans of those rows and once at random. In many dimensions the
     usual fuzziness of 2 draws centres into one point, so it is lowered until they stay apart. If
-    they never do, the run shows no states, and the equal spans stand.
+    they never do, the run shows no states, and the equal spans are returned.
     """
     order = torch.arange(states, device=x.device)
     rows = torch.arange(len(x), device=x.device)

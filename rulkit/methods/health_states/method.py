@@ -34,11 +34,11 @@ READINGS = {
     "selector": ("rrelieff", "separability"),
     "width": ("grid", "analytic"),
 }
-"""The settings that choose between readings of the paper's text, and their values."""
+"""The settings that choose between interpretations of the paper's text, and their values."""
 MOST_ROWS = 3000
 """Of all training bearings together, because a kernel matrix grows as its square."""
-UNSTEADY = re.compile(r"_imf[6-9]_rms$")
-"""Sifting amplifies rounding, so these differ between a CPU and a GPU. No machine reads them."""
+LATE_IMFS = re.compile(r"_imf[6-9]_rms$")
+"""EMD amplifies rounding, so these late IMFs differ between a CPU and a GPU. No SVM uses them."""
 _Labelled = dict[tuple[int, tuple[str, ...]], Labelling]
 
 
@@ -140,8 +140,8 @@ class HealthStates(Method):
         rows, folds = self._training_rows(tables), inner_folds(tables)
         C, gamma = self.C or DEFAULT_C, self.gamma or DEFAULT_GAMMA
         self.classifier = fit_classifier(rows, folds, self.classifier_features, C)
-        reading = self.scaling, self.selector, self.width, self.beyond
-        recipe = RegressorRecipe(*reading, C, gamma, self.epsilon)
+        choices = self.scaling, self.selector, self.width, self.beyond
+        recipe = RegressorRecipe(*choices, C, gamma, self.epsilon)
         self.regressors = {}
         for state, name in enumerate(self.state_names[1:], 1):
             count = self.failure_features if name == "failure" else self.degradation_features
@@ -178,11 +178,13 @@ class HealthStates(Method):
     def _training_rows(self, tables: Sequence[FeatureTable]) -> TrainingRows:
         """Thin each state of each run apart, so that a brief failure keeps all its rows."""
         most = max(1, min(self.max_rows, MOST_ROWS // len(tables)) // self.states)
-        unsteady = [place for place, name in enumerate(self.feature_names) if UNSTEADY.search(name)]
+        late_imfs = [
+            place for place, name in enumerate(self.feature_names) if LATE_IMFS.search(name)
+        ]
         parts = []
         for run, (table, labelling) in enumerate(zip(tables, self.labellings, strict=True)):
             x, _ = run_features(table.values, table.names, self.window)
-            x[:, unsteady] = 0  # A constant column is chosen last, and then scaled to 0.
+            x[:, late_imfs] = 0  # A constant column is chosen last, and then scaled to 0.
             states = labelling.states_at(table.age_s)
             spans = torch.arange(len(x), device=x.device).split(states.bincount().tolist())
             row = torch.cat([span[thinned(len(span), most, x.device)] for span in spans])

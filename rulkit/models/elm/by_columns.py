@@ -13,13 +13,13 @@ from torch.linalg import cholesky_ex, solve_triangular
 
 from rulkit.devices import batch_size
 from rulkit.models.elm import shifts
-from rulkit.models.elm.design import Design, blocks, drowns
+from rulkit.models.elm.design import Design, blocks, is_lost_in_rounding
 
 CPU_BATCH_BYTES = 20 << 20
 RIDGES_AT_ONCE = 25
 WIDTHS_AT_ONCE = 20
 
-Spans = list[Tensor]
+Solutions = list[Tensor]
 """β for a few widths each, as ``(widths, ridges, the widest of them)``, zero past a width."""
 
 
@@ -60,7 +60,7 @@ def factorised(upper: Tensor, ridges: Tensor) -> Tensor:
     lower = upper.repeat(len(ridges), 1, 1).mT  # Column-major, so LAPACK works in place.
     diagonal = lower.diagonal(dim1=1, dim2=2).add_(ridges[:, None])
     _, info = cholesky_ex(lower, out=(lower, torch.empty_like(ridges, dtype=torch.int32)))
-    diagonal[:, 0].masked_fill_((info != 0) | drowns(ridges, upper.trace()), torch.nan)
+    diagonal[:, 0].masked_fill_((info != 0) | is_lost_in_rounding(ridges, upper.trace()), torch.nan)
     return lower
 
 
@@ -78,16 +78,18 @@ def _powers(train: Design, solver: NestedSolver, depth: int, ridges: Tensor) -> 
     return found.flatten(0, 1)
 
 
-def _cuts(widths: Sequence[int]) -> list[slice]:
+def _width_groups(widths: Sequence[int]) -> list[slice]:
     return [slice(i, i + WIDTHS_AT_ONCE) for i in range(0, len(widths), WIDTHS_AT_ONCE)]
 
 
-def _spans(solutions: Tensor, widths: Sequence[int]) -> Spans:
+def _trimmed(solutions: Tensor, widths: Sequence[int]) -> Solutions:
     """Cut ``(count, widths, units)`` so that most of its zeros fall away."""
-    return [solutions[:, cut, : widths[cut][-1]].transpose(0, 1) for cut in _cuts(widths)]
+    return [solutions[:, cut, : widths[cut][-1]].transpose(0, 1) for cut in _width_groups(widths)]
 
 
-def by_cholesky(train: Design, ridges: Sequence[float], widths: Sequence[int]) -> Iterator[Spans]:
+def by_cholesky(
+    train: Design, ridges: Sequence[float], widths: Sequence[int]
+) -> Iterator[Solutions]:
     """Yield β for a few ridges at a time, in order."""
     (upper, _), units, nodes = train.gram, widths[-1], shifts.nodes_for(ridges)
     solver = NestedSolver(widths, upper)
@@ -95,35 +97,35 @@ def by_cholesky(train: Design, ridges: Sequence[float], widths: Sequence[int]) -
     solve = 4 * sum(width**2 for width in widths) / units**3  # Its time, in factorisations.
     if len(ridges) * (1 + solve) <= len(nodes) * (1 + 2 * shifts.DEPTH * solve):
         for some in upper.new_tensor(ridges).split(size):
-            yield _spans(_powers(train, solver, 1, some), widths)
+            yield _trimmed(_powers(train, solver, 1, some), widths)
         return
     weights = torch.from_numpy(shifts.weights_for(tuple(ridges))).to(upper.device)
-    groups = [widths[cut] for cut in _cuts(widths)]
+    groups = [widths[cut] for cut in _width_groups(widths)]
     bases = [upper.new_empty(len(group), weights.shape[1], group[-1]) for group in groups]
     rooms = zip(*(basis.split(size * shifts.DEPTH, 1) for basis in bases), strict=True)
     for some, room in zip(upper.new_tensor(nodes).split(size), rooms, strict=True):
-        found = _spans(_powers(train, solver, shifts.DEPTH, some), widths)
+        found = _trimmed(_powers(train, solver, shifts.DEPTH, some), widths)
         for target, span in zip(room, found, strict=True):
             target.copy_(span)
     for some in weights.split(RIDGES_AT_ONCE):
         yield [some @ basis for basis in bases]
 
 
-def by_qr(train: Design, ridges: Sequence[float], widths: Sequence[int]) -> Iterator[Spans]:
-    """The same from the R of H, for ridges that drown in the rounding of HᵀH. It is slower."""
+def by_qr(train: Design, ridges: Sequence[float], widths: Sequence[int]) -> Iterator[Solutions]:
+    """The same from the R of H, for ridges that are lost in the rounding of HᵀH. It is slower."""
     reduced, units = torch.linalg.qr(torch.column_stack(train.whole), mode="r").R, widths[-1]
     solver = NestedSolver(widths, reduced)
     eye = torch.eye(train.width, train.width + 1, dtype=reduced.dtype, device=reduced.device)
     for ridge in ridges:
         factor = torch.linalg.qr(torch.cat([reduced, ridge**0.5 * eye]), mode="r").R[None, :units]
         beta = solver.backward_(factor[..., :units].mT, factor[:, None, :, -1] * solver.used)
-        yield _spans(beta, widths)
+        yield _trimmed(beta, widths)
 
 
-def rmse(spans: Spans, validation: Design) -> Tensor:
+def rmse(solutions: Solutions, validation: Design) -> Tensor:
     """The RMSE as ``(ridges, widths)``."""
     measure = _from_gram if 2 * len(validation) > validation.width else _from_rows
-    errors = [measure(beta.flatten(0, 1), validation).view(len(beta), -1) for beta in spans]
+    errors = [measure(beta.flatten(0, 1), validation).view(len(beta), -1) for beta in solutions]
     return torch.cat(errors).div_(len(validation)).sqrt_().T
 
 

@@ -19,7 +19,7 @@ from torch import Tensor, nn
 from torch.linalg import cholesky_ex, eigh, solve_triangular
 
 from rulkit.devices import batch_size
-from rulkit.models.elm.design import Design, drowns
+from rulkit.models.elm.design import Design, is_lost_in_rounding
 from rulkit.parallel import core_each
 
 CPU_BATCH_BYTES = 2 << 20
@@ -98,7 +98,7 @@ def _batch(
         norms = map(measured, *(v.split(size) for v in rows.whole))
         by_set.append(reduce(torch.hypot, norms) / math.sqrt(len(rows)))
     errors = torch.stack(by_set).unflatten(2, (len(ridges), members))
-    errors.masked_fill_(drowns(ridges[:, None], s[-1].sum()), torch.nan)
+    errors.masked_fill_(is_lost_in_rounding(ridges[:, None], s[-1].sum()), torch.nan)
     real = [i * members + j for i, family in enumerate(families) for j in range(len(family))]
     return errors.transpose(1, 2).flatten(2)[..., real]
 

@@ -27,7 +27,7 @@ def activations(x: Tensor, layer: Tensor) -> Tensor:
     return nn.functional.linear(x.to(layer.dtype), layer[:, :-1], layer[:, -1]).sigmoid_()
 
 
-def drowns(ridge: Tensor | float, trace: Tensor) -> Tensor:
+def is_lost_in_rounding(ridge: Tensor | float, trace: Tensor) -> Tensor:
     """Whether a ridge is below the rounding of a Gram matrix. It may factorise, but is wrong."""
     return ridge < 4 * torch.finfo(trace.dtype).eps * trace
 

@@ -6,12 +6,15 @@ import torch
 from torch import Tensor
 
 from rulkit.models.elm import by_columns, by_rows
-from rulkit.models.elm.by_columns import Spans, by_cholesky, by_qr, factorised
-from rulkit.models.elm.design import Design, drowns
+from rulkit.models.elm.by_columns import Solutions, by_cholesky, by_qr, factorised
+from rulkit.models.elm.design import Design, is_lost_in_rounding
 
 
 def _has_few_rows(train: Design, width: int) -> bool:
-    """A GPU decomposes one matrix at a time, so there the rows pay only against a huge width."""
+    """Whether the rows × rows form is the faster one.
+
+    A GPU decomposes only one matrix at a time, so there it needs far fewer rows to be faster.
+    """
     return len(train) < width * (0.36 if train.x.is_cpu else 0.02)
 
 
@@ -28,7 +31,7 @@ def ridge_weights(train: Design, ridge: float) -> Tensor:
     return beta.flatten().clone()
 
 
-def _measured(batches: Iterable[Spans], validations: Sequence[Design]) -> Tensor:
+def _measured(batches: Iterable[Solutions], validations: Sequence[Design]) -> Tensor:
     return torch.cat(
         [torch.stack([by_columns.rmse(b, v) for v in validations]) for b in batches], 1
     )
@@ -37,16 +40,17 @@ def _measured(batches: Iterable[Spans], validations: Sequence[Design]) -> Tensor
 def _rmse(
     train: Design, validations: Sequence[Design], ridges: list[float], widths: list[int]
 ) -> Tensor:
-    """The ridges must fall, and the widths rise."""
+    """Like ``ridge_rmse``, for ridges in falling order and widths in rising order."""
     if _has_few_rows(train, widths[-1]):
         errors = by_rows.rmse(train, validations, ridges, widths)
     else:
         errors = _measured(by_cholesky(train, ridges, widths), validations)
     if not errors.isnan().any():
         return errors
-    # The least ridges spoil those that are derived from them, so the others are solved anew.
+    # The smallest ridges could not be factorised, and need QR. Their NaN has spread to the
+    # solutions that ``shifts`` derives from them, so the larger ridges are solved again too.
     trace = torch.linalg.vector_norm(train.whole[0]) ** 2
-    safe = len(ridges) - max(1, int(drowns(trace.new_tensor(ridges), trace).sum()))
+    safe = len(ridges) - max(1, int(is_lost_in_rounding(trace.new_tensor(ridges), trace).sum()))
     parts = [_rmse(train, validations, ridges[:safe], widths)] if safe else []
     parts.append(_measured(by_qr(train, ridges[safe:], widths), validations))
     return torch.cat(parts, 1)

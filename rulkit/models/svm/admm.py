@@ -6,7 +6,7 @@ from torch import Tensor
 from rulkit.models.svm.problem import Dual
 
 CYCLE = 10
-"""Steps between two looks at the result. Each look waits for the device."""
+"""The steps between two tests for convergence. Each test has to wait for a GPU."""
 FEWEST_CYCLES, MOST_CYCLES = 2, 30
 RELAXATION = 1.8
 LAUNCHES = 2e9
@@ -66,7 +66,8 @@ def admm(
         beta = shrink(u)
         residual, error = dual.residual(beta), rho * (u - beta)
         if cycle:
-            # Go on only while that has cost less than factorising the unsolved free sets would.
+            # The second stage would factorise each unsolved problem's free rows. ADMM goes on
+            # only while all its cycles so far have cost less than that.
             left = ~dual.solved(beta, residual) * (dual.free(beta).sum(-1) + 1) ** 3
             cost = max(4 * CYCLE * len(beta) * rows**2, 0 if beta.is_cpu else LAUNCHES)
             worth = left.sum().item() / cost

@@ -69,39 +69,40 @@ def _refine(
         start = stop
 
 
-def _approach(dual: Dual, tiers: list[list[float]]) -> tuple[Tensor, Tensor, Tensor]:
+def _first_stage(dual: Dual, tiers: list[list[float]]) -> tuple[Tensor, Tensor, Tensor]:
     """Return ADMM's β, errors and last step sizes. Each tier starts from the one below."""
     kernel, count = dual.kernel, sum(map(len, tiers))
     targets = len(dual.target) // count
     beta, error = kernel.new_zeros(2, len(kernel), count, targets, kernel.shape[1])
     step = kernel.new_zeros(beta.shape[:-1])
-    live, done = torch.arange(len(kernel), device=kernel.device), 0
+    active, done = torch.arange(len(kernel), device=kernel.device), 0
     for tier in tiers:
         own = slice(done * targets, (done + len(tier)) * targets)
         part = Dual(kernel, dual.target[own], dual.signs[own], dual.C[own], dual.epsilon)
-        starts = (v[live, done : done + len(tier)].flatten(1, 2) for v in (beta, error))
+        starts = (v[active, done : done + len(tier)].flatten(1, 2) for v in (beta, error))
         found = admm(part, math.sqrt(tier[0] * tier[-1]), *starts)
         # The tier's last solution also stands for all larger C, until they get their own.
-        places = torch.arange(count - done, device=live.device).clamp_(max=len(tier) - 1)
+        places = torch.arange(count - done, device=active.device).clamp_(max=len(tier) - 1)
         for whole, piece in zip((beta, error, step), found, strict=True):
-            whole[live, done:] = piece.unflatten(1, (len(tier), -1))[:, places]
+            whole[active, done:] = piece.unflatten(1, (len(tier), -1))[:, places]
         if (done := done + len(tier)) == count:
             break
         bounded = (found[0][:, -targets:].abs() >= tier[-1]).flatten(1).any(1).nonzero()[:, 0]
         if not len(bounded):
             break
-        if len(bounded) < len(live):
-            live, kernel = live[bounded], kernel[bounded]
+        if len(bounded) < len(active):
+            active, kernel = active[bounded], kernel[bounded]
     return beta.flatten(1, 2), error.flatten(1, 2), step.flatten(1, 2)
 
 
-def _finish(
+def _second_stage(
     dual: Dual, targets: int, beta: Tensor, error: Tensor, step: Tensor
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Return β and its residual from ADMM's, and which problems could not be solved."""
     barrier = (1e-8 + 0.05 * step / dual.C[:, 0]).clamp(max=0.01)
     own = torch.arange(beta.shape[1], device=beta.device)
-    # Solving a problem can show that it has a bound after all, so that the next needs its own β.
+    # A solution can turn out to reach its bound after all. Then it no longer serves the next larger
+    # C, which needs another attempt.
     margins = [*MARGINS, *[MARGINS[-1]] * (len(own) // targets - 1), None]
     for attempt, margin in enumerate(margins):
         source = _first_unbounded(dual, beta, targets)
@@ -132,7 +133,9 @@ def solve_dual(
     bound = target.new_tensor(rising).repeat_interleave(len(target))[:, None]
     tasks = target.repeat(len(rising), 1), signs.repeat(len(rising), 1, 1)
     dual = Dual(kernel, *tasks, bound, epsilon / scale)
-    beta, residual, unsolved = _finish(dual, len(target), *_approach(dual, list(_tiers(rising))))
+    beta, residual, unsolved = _second_stage(
+        dual, len(target), *_first_stage(dual, list(_tiers(rising)))
+    )
     if unsolved.any():
         least = float(bound[unsolved.any(0)][0]) * scale
         raise InputError(f"C={least:g}: the SVM did not converge; lower C, or scale the features")

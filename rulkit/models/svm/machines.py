@@ -73,7 +73,7 @@ def _one_against_all(labels: Tensor, classes: Tensor) -> tuple[Tensor, Tensor]:
     return target, target[:, None]
 
 
-def _vote(values: Tensor, classes: Tensor) -> Tensor:
+def _predicted_labels(values: Tensor, classes: Tensor) -> Tensor:
     return classes[(values[..., 0] > 0).long() if len(classes) == 2 else values.argmax(-1)]
 
 
@@ -90,9 +90,11 @@ def _train(
     return beta.mT, bias[:, None]
 
 
-def _decide(x: Tensor, support: Tensor, gamma: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+def _decision_values(
+    x: Tensor, support: Tensor, gamma: Tensor, weight: Tensor, bias: Tensor
+) -> Tensor:
     """Return Σ weight·K(support, x) + bias as ``(len(gamma), len(x), outputs)``."""
-    centre = support.mean(0)  # The product below loses the digits that far rows share.
+    centre = support.mean(0)  # Centring keeps the squared distances below from losing digits.
     support = support - centre
     norms = support.square().sum(1)
 
@@ -117,7 +119,7 @@ def _search(
     widths = x.new_tensor(list(gamma))
     weight, bias = _train(x, task, C, widths, epsilon)
     for x_val, y_val in fold.validation:
-        values = _decide(x_val.detach(), x, widths, weight, bias)
+        values = _decision_values(x_val.detach(), x, widths, weight, bias)
         yield values.unflatten(2, (len(C), -1)).movedim(2, 0), y_val
 
 
@@ -142,7 +144,7 @@ class _Machine(Fitted):
         self.check_fitted()
         check_inputs("x", x, self.support.shape[1])
         rows, gamma = x.reshape(-1, x.shape[-1]), self.bias.new_full((1,), self.gamma)
-        values = _decide(rows, self.support, gamma, self.weight[None], self.bias)
+        values = _decision_values(rows, self.support, gamma, self.weight[None], self.bias)
         return values.reshape(*x.shape[:-1], len(self.bias)).to(torch.result_type(x, 1.0))
 
 
@@ -200,7 +202,7 @@ class SVC(_Machine):
         return self._values(x).squeeze(-1)
 
     def forward(self, x: Tensor) -> Tensor:
-        return _vote(self._values(x), self.classes)
+        return _predicted_labels(self._values(x), self.classes)
 
 
 def svr_grid(
@@ -242,7 +244,7 @@ def svc_grid(
     _check_rows(*fold)
     classes = labels.unique()
     values, truth = next(_search(fold, _one_against_all(labels, classes), C, gamma, 0.0))
-    return (_vote(values, classes) != truth).double().mean(-1)
+    return (_predicted_labels(values, classes) != truth).double().mean(-1)
 
 
 @dataclass(frozen=True)
