@@ -11,10 +11,11 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 LAYERS = [
-    {"train", "predict", "score", "testing"},
+    {"__main__", "demo"},
+    {"train", "predict", "inspect", "score", "testing"},
     {"report"},
     {"serving"},
-    {"evaluation"},
+    {"evaluation", "metrics"},
     {"methods"},
     {"extraction"},
     {"data"},

@@ -43,6 +43,9 @@ class Bearing:
     """The user's own limits. Each applies to the columns whose unit converts to its own."""
     fault_orders: tuple[float, ...] | None = None
     """BPFO, BPFI, FTF and BSF as multiples of the shaft rate, in place of the geometry."""
+    fitted_s: float | None = None
+    removed_s: float | None = None
+    """When it was fitted and removed, where that is stated, on the axis of a table's ``time_s``."""
 
     def tells_of(self, other: "Bearing") -> bool:
         return bool(self.group) and self.group == other.group

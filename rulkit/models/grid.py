@@ -38,15 +38,36 @@ class Region(NamedTuple):
     columns: tuple[int, ...]
 
 
+class WeightedRows(NamedTuple):
+    """A sample of rows, each of which stands for ``weight`` rows. None means one each."""
+
+    x: Tensor
+    y: Tensor
+    weight: Tensor | None = None
+
+
 @runtime_checkable
 class RacedGrid(Grid, Protocol):
-    """A grid in which a cheap part, the heat, tells where the rest is worth scoring."""
+    """A grid whose cheap parts tell where the costly ones are worth scoring."""
 
-    def heat(self) -> Region | None:
-        """Return that part, or None to have every point scored."""
+    @property
+    def rounds(self) -> int:
+        """The number of rounds of successive halving, or 0 to have every point scored."""
 
-    def finals(self, scores: Tensor) -> list[Region | None]:
-        """Given ``(candidates, *axes)``, NaN outside the heat, say what else each must score."""
+    def first_region(self) -> Region:
+        """Return the part that the first round scores for every feature count."""
 
-    def search_regions(self, fold: Fold, regions: Sequence[Region], seed: int) -> list[Tensor]:
+    def next_regions(self, done: int, scores: Tensor) -> list[Region | None]:
+        """Say what to score next for each feature count, after ``done`` rounds.
+
+        ``scores`` holds the last round's results as ``(feature counts, *axes)``, NaN elsewhere.
+        """
+
+    def search_regions(
+        self,
+        train: WeightedRows,
+        validation: Sequence[WeightedRows],
+        regions: Sequence[Region],
+        seed: int,
+    ) -> list[Tensor]:
         """Return each validation set's RMSE over its own region, whatever the others' are."""

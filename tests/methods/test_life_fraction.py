@@ -1,16 +1,19 @@
-"""The race to the grid's best point, and the order in which fits are made."""
+"""Successive halving towards the grid's best point, and the order in which fits are made."""
 
 from dataclasses import dataclass, field, replace
 
 import pytest
 import torch
 
+from rulkit.data import Pronostia
+from rulkit.extraction import FeatureSet, extract
 from rulkit.methods import LifeFraction
+from rulkit.methods.life_fraction import halving
 from rulkit.models import ELMGrid
 from rulkit.serving.storage import digest
 
 GRID = ELMGrid([2.0**power for power in range(-12, 13)], range(10, 401, 10))
-RACED = LifeFraction(GRID, [3, 10, 30])
+HALVED = LifeFraction(GRID, [3, 10, 30])
 
 
 def leaving_one_out(tables):
@@ -22,42 +25,68 @@ def stacked(fit):
 
 
 @pytest.mark.parametrize("trials", [1, 2])
-def test_the_race_skips_points_and_finds_the_best_of_all(fleet, device, trials):
-    method, sets = replace(RACED, trials=trials), leaving_one_out(fleet("time", device)[:3])
+def test_halving_skips_points_and_finds_the_best_of_all(fleet, device, trials):
+    method, sets = replace(HALVED, trials=trials), leaving_one_out(fleet("time", device)[:3])
     thorough = replace(method, grid=replace(GRID, exhaustive=True))
-    for raced, full in zip(method.fit_each(sets), thorough.fit_each(sets), strict=True):
-        assert raced.chosen == full.chosen
-        scored = stacked(raced).isfinite()
+    for halved, full in zip(method.fit_each(sets), thorough.fit_each(sets), strict=True):
+        assert halved.chosen == full.chosen
+        scored = stacked(halved).isfinite()
         assert stacked(full).isfinite().all()
         assert scored[..., :10].all()
         assert 0 < scored[..., 10:].sum() < scored[..., 10:].numel()
-        torch.testing.assert_close(stacked(raced)[scored], stacked(full)[scored], rtol=1e-4, atol=0)
+        torch.testing.assert_close(
+            stacked(halved)[scored], stacked(full)[scored], rtol=1e-4, atol=0
+        )
 
 
-def test_a_raced_fit_is_the_same_alone_and_whatever_its_test_bearing_holds(fleet, threads):
+def test_a_fit_is_the_same_alone_and_whatever_its_test_bearing_holds(fleet, threads, monkeypatch):
+    monkeypatch.setattr(halving, "TRAINING_ROWS", 60)
+    monkeypatch.setattr(halving, "VALIDATION_ROWS", 20)
     threads(2)
     test, *others = fleet()
     other_life = replace(test, values=test.values.flip(0) * 3 + 1)
-    alone = digest(replace(RACED).fit(others[:3]))
+    alone = digest(replace(HALVED).fit(others[:3]))
     for table in test, other_life:
-        *_, last = RACED.fit_each(leaving_one_out([*others[:3], table]))
+        *_, last = HALVED.fit_each(leaving_one_out([*others[:3], table]))
         assert digest(last) == alone
 
 
-def test_wide_layers_are_tried_at_lower_C_than_the_narrow_ones_that_did_well():
+def test_the_best_candidates_go_on_to_wider_layers():
     scores = torch.full((3, 25, 40), torch.nan)
-    scores[..., :10] = 2.0
-    scores[0, 12, 9], scores[0, 15, 6], scores[2, 1, 7] = 1.0, 1.05, 1.09
-    scores[1, 12, 9], scores[1, 20, 0] = 1.2, 1.0  # Too far behind, and too narrow to judge.
-    first, second, third = GRID.finals(scores)
-    assert first == (tuple(range(10, 16)), tuple(range(10, 40)))
+    scores[:, 10:14, 10:20] = 2.0
+    scores[0, 12, 19], scores[0, 10, 11], scores[2, 13, 15], scores[1, 12, 19] = 1, 1.1, 1.2, 1.3
+    first, second, third = GRID.next_regions(2, scores)
+    assert first == ((10, 12), tuple(range(20, 40)))
     assert second is None
-    assert third.rows == (0, 1)
+    assert third.rows == (13,)
+
+
+def test_on_real_bearings_the_choice_is_within_two_percent_of_the_exhaustive_best(real_data):
+    source = Pronostia(str(real_data / "pronostia"))
+    runs = [source.open(f"Bearing2_{number}") for number in (1, 2, 3, 5)]
+    tables = extract(runs, FeatureSet("time", [0]), "cpu")
+    assert sum(map(len, tables[1:])) > halving.TRAINING_ROWS
+    method = LifeFraction(GRID, [10, 40])
+    fit = replace(method).fit(tables)
+    full = replace(method, grid=replace(GRID, exhaustive=True)).fit(tables)
+    place = GRID.C.index(fit.point["C"]), GRID.hidden.index(fit.point["hidden"])
+    assert full.scores[str(fit.n_features)][place] <= 1.02 * full.validation_error
+
+
+def test_a_capped_target_is_learned_and_read_back_as_a_rul(fleet):
+    test, *others = fleet()
+    cap_s = test.end_s / 4
+    fit = LifeFraction(ELMGrid([1.0, 16.0], [20]), [10], target="capped", cap_s=cap_s).fit(others)
+    prediction = fit.predict(test)
+    torch.testing.assert_close(prediction.rul_s, (1 - prediction.life_fraction) * cap_s)
+    plain = LifeFraction(fit.grid, [10]).fit(others).predict(test)
+    half = len(test) // 2
+    assert prediction.life_fraction[:half].mean() < plain.life_fraction[:half].mean() / 2
 
 
 @pytest.mark.parametrize("hidden", [[100, 1000], range(10, 200, 10)])
-def test_a_short_or_narrow_grid_is_not_raced(hidden):
-    assert ELMGrid(hidden=hidden).heat() is None
+def test_a_short_or_narrow_grid_is_scored_in_full(hidden):
+    assert not ELMGrid(hidden=hidden).rounds
 
 
 @dataclass(frozen=True)
@@ -69,9 +98,9 @@ class Watched(ELMGrid):
             self.rows_seen.append(len(fold.x))
             yield from super().search([fold], seed)
 
-    def search_regions(self, fold, regions, seed):
-        self.rows_seen.append(len(fold.x))
-        return super().search_regions(fold, regions, seed)
+    def search_regions(self, train, *rest):
+        self.rows_seen.append(len(train.x))
+        return super().search_regions(train, *rest)
 
 
 @pytest.mark.parametrize("exhaustive", [False, True])

@@ -13,7 +13,7 @@ from rulkit.errors import InputError
 from rulkit.extraction import FeatureSet, extract
 from rulkit.models import ELM, ELMGrid, elm_grid
 from rulkit.models.elm import activations, hidden_layer, shifts
-from rulkit.models.grid import Fold, Region
+from rulkit.models.grid import Fold, Region, WeightedRows
 from rulkit.models.scalers import MinMaxScaler
 
 C = ELMGrid().C
@@ -117,15 +117,17 @@ def test_the_benchmarks_peers_solve_the_same_grid():
         np.testing.assert_allclose(found, by_svd(data, *axes))
 
 
-@pytest.mark.parametrize("most", [2.0**9, 2.0**25])
-def test_a_region_holds_the_tolerance_in_either_precision(device, most):
-    x, y = problem(4500, features=10)
-    grid, h = ELMGrid([1.0, most], [100, 300]), hidden(x, 300)
-    x_there, y_there = on(device, x, y)
-    fold = Fold(x_there[:4000], y_there[:4000], [(x_there[4000:], y_there[4000:])])
-    (scores,) = grid.search_regions(fold, [Region((0, 1), (0, 1))], seed=0)
-    expected = by_svd((h[:4000], y[:4000], h[4000:], y[4000:]), grid.C, grid.hidden)
-    np.testing.assert_allclose(scores.cpu(), expected, rtol=1e-3)
+@pytest.mark.parametrize("most", [2.0**7, 2.0**25])
+@pytest.mark.parametrize("rows", [50, 1500])
+def test_a_weight_counts_as_that_many_copies_in_either_precision(device, most, rows):
+    x, y = problem(rows + 400, features=10)
+    copies = np.random.default_rng(0).integers(1, 5, len(x))
+    grid, h, data, sets = ELMGrid([1.0, most], [100, 300]), hidden(x, 300), [], []
+    for part in slice(rows), slice(rows, None):
+        data += [v[part].repeat(copies[part], 0) for v in (h, y)]
+        sets.append(WeightedRows(*on(device, x[part], y[part], copies[part].astype(float))))
+    (scores,) = grid.search_regions(sets[0], sets[1:], [Region((0, 1), (0, 1))], seed=0)
+    np.testing.assert_allclose(scores.cpu(), by_svd(data, grid.C, grid.hidden), rtol=1e-3)
 
 
 @pytest.mark.parametrize(("rows", "C"), [(8, 8.0), (8, 2.0**60), (80, 2.0**60)])

@@ -1,6 +1,6 @@
 """Paper 1: min-max scaling, RReliefF, and a regressor for the life fraction."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any, ClassVar, Self
@@ -9,11 +9,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rulkit.core import FeatureTable, Method, Prediction, Search, State, rul_from_fraction
+from rulkit.core import FeatureTable, Method, Prediction, Search, State
+from rulkit.core.targets import Target
 from rulkit.errors import WHO_FAILED, InputError, check_count
-from rulkit.methods.folds import Piece, inner_folds, thinned
-from rulkit.methods.life_fraction.optimistic import tuned_on_tests
-from rulkit.methods.life_fraction.race import race
+from rulkit.methods.folds import InnerFold, Piece, inner_folds, thinned
+from rulkit.methods.life_fraction.halving import successive_halving
 from rulkit.methods.life_fraction.tuning import (
     Block,
     Plan,
@@ -23,6 +23,7 @@ from rulkit.methods.life_fraction.tuning import (
     Training,
     Trial,
     joined,
+    search,
 )
 from rulkit.models.elm import ELMGrid
 from rulkit.models.grid import Grid
@@ -30,6 +31,8 @@ from rulkit.models.scalers import MinMaxScaler
 
 TRIAL_STRIDE = 1_000_003
 """Between the seeds of two trials, so that runs with nearby seeds share no trial."""
+Case = tuple[str, str]
+"""The names of a training bearing and of a test bearing."""
 
 
 @dataclass
@@ -52,6 +55,9 @@ class LifeFraction(Method):
     search_trials: int = 10
     """The most of those that the search averages over. One would pick its own lucky point."""
     seed: int = 0
+    target: str = "life_fraction"
+    cap_s: float | None = None
+    """What the regressor is trained on: see :class:`rulkit.core.targets.Target`."""
 
     names: tuple[str, ...] = field(init=False, default=())
     scaler: MinMaxScaler = field(init=False, repr=False, default_factory=MinMaxScaler)
@@ -62,12 +68,14 @@ class LifeFraction(Method):
     n_features: int = field(init=False, default=0)
     point: dict[str, Any] = field(init=False, default_factory=dict)
     regressors: list[nn.Module] = field(init=False, repr=False, default_factory=list)
+    fitted_target: Target = field(init=False, repr=False, default_factory=Target)
 
     def __post_init__(self) -> None:
         if not isinstance(self.feature_counts, Sequence) or not self.feature_counts:
             raise InputError(f"feature_counts={self.feature_counts}: expected a list, as [10,20]")
         for count in self.feature_counts:
             check_count("feature_counts", count)
+        Target(self.target, self.cap_s)
         check_count("k", self.k)
         check_count("trials", self.trials)
         check_count("search_trials", self.search_trials)
@@ -81,6 +89,11 @@ class LifeFraction(Method):
     @property
     def chosen(self) -> dict[str, Any]:
         return {"n_features": self.n_features, **self.point}
+
+    @property
+    def validation_error(self) -> float | None:
+        least = [float(grid.nan_to_num(torch.inf).min()) for grid in self.scores.values()]
+        return min(least, default=None)
 
     @property
     def findings(self) -> dict[str, Any]:
@@ -99,8 +112,10 @@ class LifeFraction(Method):
     def search_seeds(self) -> list[int]:
         return self.seeds[: self.search_trials]
 
-    def thin(self, table: FeatureTable) -> FeatureTable:
-        return table[thinned(len(table), self.max_rows, table.values.device)]
+    def _labelled(self, table: FeatureTable, most_rows: int | None) -> Block:
+        """Label a whole run, and then thin it to evenly spaced rows."""
+        rows = thinned(len(table), most_rows, table.values.device)
+        return Block(table.values[rows], Target(self.target, self.cap_s).labels(table)[rows])
 
     def fit(self, tables: Sequence[FeatureTable]) -> Self:
         (fit,) = self.fit_each([tables])
@@ -113,36 +128,43 @@ class LifeFraction(Method):
         """Yield a fit to each set, as if alone. ``counts`` fixes each one's feature count."""
         if not sets:
             return
-        runs = {id(table): self.thin(table) for tables in sets for table in tables}
+        runs = {id(table): table for tables in sets for table in tables}
         names = _checked_names(sets, list(runs.values()))
+        whole = {key: self._labelled(table, self.max_rows) for key, table in runs.items()}
 
-        @cache
-        def block(run: int, start: int, stop: int) -> Block:
-            return Block(runs[run].values[start:stop], runs[run].life_fraction[start:stop])
+        @cache  # Equal blocks must be one object, so that the sets can share their solves.
+        def block(key: int, start: int, stop: int) -> Block:
+            return Block(whole[key].x[start:stop], whole[key].y[start:stop])
 
-        def plan(keys: list[int], counts: list[int]) -> tuple[Training, Plan]:
-            def blocks(pieces: Sequence[Piece]) -> Training:
-                return tuple(block(keys[run], start, stop) for run, start, stop in pieces)
+        def blocks(tables: Sequence[FeatureTable], pieces: Sequence[Piece]) -> Training:
+            return tuple(block(id(tables[run]), start, stop) for run, start, stop in pieces)
 
-            folds = inner_folds([runs[key] for key in keys])
-            if (rows := min(sum(p.stop - p.start for p in f.train) for f in folds)) <= self.k:
-                among = ", ".join(runs[key].bearing.name for key in keys)
-                raise InputError(
-                    f"method.k={self.k}: must be below the row count, but one inner fold of "
-                    f"{among} trains on only {rows} snapshots"
-                )
-            pairs = [(blocks(f.train), held) for f in folds for held in blocks(f.validation)]
-            whole = tuple(block(key, 0, len(runs[key])) for key in keys)
-            return whole, {n: [Trial(train, n, held) for train, held in pairs] for n in counts}
-
-        plans = [
-            plan(list(map(id, tables)), [counts[i]] if counts else self.counts(len(names)))
-            for i, tables in enumerate(sets)
-        ]
+        plans: list[Plan] = []
+        for number, tables in enumerate(sets):
+            pairs = [
+                (blocks(tables, fold.train), held_out)
+                for fold in self._inner_folds(tables)
+                for held_out in blocks(tables, fold.validation)
+            ]
+            tried = [counts[number]] if counts else self.counts(len(names))
+            plans.append({n: [Trial(train, n, held) for train, held in pairs] for n in tried})
         rankings = Rankings(self.k, self.rank_sigma)
-        found = race(self.grid, [by_count for _, by_count in plans], rankings, self.search_seeds)
-        for (whole, _), scores in zip(plans, found, strict=True):
-            yield self.fitted_at_best(scores, whole, rankings[whole], names)
+        found = successive_halving(self.grid, plans, rankings, self.search_seeds)
+        for tables, scores in zip(sets, found, strict=True):
+            train = tuple(block(id(table), 0, len(whole[id(table)].x)) for table in tables)
+            yield self._fitted_at_best(scores, tables, train, rankings[train])
+
+    def _inner_folds(self, tables: Sequence[FeatureTable]) -> list[InnerFold]:
+        """Split the thinned runs, and check that RReliefF has enough rows in every fold."""
+        folds = inner_folds([table[: self.max_rows] for table in tables])
+        rows = min(sum(piece.stop - piece.start for piece in fold.train) for fold in folds)
+        if rows <= self.k:
+            among = ", ".join(table.bearing.name for table in tables)
+            raise InputError(
+                f"method.k={self.k}: must be below the row count, but one inner fold of "
+                f"{among} trains on only {rows} snapshots"
+            )
+        return folds
 
     def fit_beside(
         self, leaders: Sequence[Method], sets: Sequence[Sequence[FeatureTable]]
@@ -153,16 +175,40 @@ class LifeFraction(Method):
         ]
         return self.fit_each(sets, counts)
 
-    tuned_on_tests = tuned_on_tests
+    def tuned_on_tests(
+        self, runs: Mapping[str, FeatureTable], cases: Mapping[Case, int | None]
+    ) -> dict[Case, Self]:
+        """Fit each case at the point that is best for its test bearing, as paper 1 does.
 
-    def fitted_at_best(
-        self, scores: Scores, train: Training, ranking: Ranking, names: tuple[str, ...]
+        This leaks, and only ``protocol=paper`` uses it. A case may fix the feature count.
+        """
+        method = self
+        if hasattr(self.grid, "patience"):  # The paper trains its ANN to the last epoch.
+            method = replace(self, grid=replace(self.grid, patience=None))  # type: ignore[type-var]
+        trains = {name: (self._labelled(table, self.max_rows),) for name, table in runs.items()}
+        tests = {name: self._labelled(table, None) for name, table in runs.items()}
+        plans = []
+        for (train, test), fixed in cases.items():
+            counts = [fixed] if fixed else self.counts(len(runs[train].names))
+            plans.append({count: [Trial(trains[train], count, tests[test])] for count in counts})
+        rankings = Rankings(self.k, self.rank_sigma)
+        found = search(method.grid, plans, rankings, self.search_seeds)
+        return {
+            (train, test): method._fitted_at_best(
+                scores, [runs[train]], trains[train], rankings[trains[train]]
+            )
+            for (train, test), scores in zip(cases, found, strict=True)
+        }
+
+    def _fitted_at_best(
+        self, scores: Scores, tables: Sequence[FeatureTable], train: Training, ranking: Ranking
     ) -> Self:
         """Return a copy fitted at the least of these grids of RMSE, given by feature count."""
         fit, stacked = replace(self), torch.stack(list(scores.values()))
+        fit.fitted_target = Target(self.target, self.cap_s).fit(tables)
         best = int(stacked.nan_to_num(torch.inf).argmin())
         count, *place = map(int, np.unravel_index(best, stacked.shape))
-        fit.names, (fit.scaler, fit.weights) = names, ranking
+        fit.names, (fit.scaler, fit.weights) = tables[0].names, ranking
         fit.scores = {str(n): grid.float() for n, grid in scores.items()}
         fit.n_features = list(scores)[count]
         fit.point = {
@@ -179,7 +225,7 @@ class LifeFraction(Method):
         x = Ranking(self.scaler, self.weights).best(rows.columns(self.names), self.n_features)
         trials = torch.stack([regressor(x) for regressor in self.regressors]).clamp(0, 1)
         fraction = trials.mean(0)
-        rul_s = rul_from_fraction(rows.age_s, fraction)
+        rul_s = self.fitted_target.rul_s(rows.age_s, fraction)
         return Prediction(fraction, rul_s, trials=trials if len(trials) > 1 else None), state
 
 

@@ -22,15 +22,16 @@ from rulkit.selection.rrelieff import rrelieff
 
 @dataclass(frozen=True, eq=False)
 class Block:
-    """Rows of one run. Blocks are equal only if identical, so they can be keys."""
+    """Features and labels of one run. Blocks compare by identity, so they can be keys."""
 
     x: Tensor
     y: Tensor
 
 
 Training = tuple[Block, ...]
+"""A training set."""
 Group = tuple[Training, int]
-"""What the trials of one solve have in common."""
+"""A training set and a feature count. The trials that have these in common share one solve."""
 
 
 class Trial(NamedTuple):
@@ -52,6 +53,8 @@ Scores = dict[int, Tensor]
 
 
 class Ranking(NamedTuple):
+    """What one training set says of the features: their ranges and RReliefF's weights."""
+
     scaler: MinMaxScaler
     weights: Tensor
 
@@ -97,7 +100,7 @@ def mean(errors: Iterable[Tensor]) -> Tensor:
 
 
 def grouped(plans: Sequence[Plan]) -> dict[Group, list[tuple[int, Trial]]]:
-    """Each solve's trials after their plans' numbers, in the order in which plans need them."""
+    """List each group's trials with their plans' numbers, in the order that plans need them."""
     groups = defaultdict(list)
     for number, plan in enumerate(plans):
         for trial in chain(*plan.values()):

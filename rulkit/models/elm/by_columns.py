@@ -124,9 +124,9 @@ def by_qr(train: Design, ridges: Sequence[float], widths: Sequence[int]) -> Iter
 
 def rmse(solutions: Solutions, validation: Design) -> Tensor:
     """The RMSE as ``(ridges, widths)``."""
-    measure = _from_gram if 2 * len(validation) > validation.width else _from_rows
+    measure = _from_gram if len(validation) > validation.width else _from_rows
     errors = [measure(beta.flatten(0, 1), validation).view(len(beta), -1) for beta in solutions]
-    return torch.cat(errors).div_(len(validation)).sqrt_().T
+    return torch.cat(errors).div_(validation.total_weight).sqrt_().T
 
 
 def _from_rows(beta: Tensor, validation: Design) -> Tensor:
@@ -140,4 +140,4 @@ def _from_gram(beta: Tensor, validation: Design) -> Tensor:
     slope = torch.addcmul(moment[:units], beta, upper.diagonal()[:units], value=0.5)
     for block in blocks(units, beta.is_cpu):
         slope[:, block].addmm_(beta[:, : block.stop], upper[: block.stop, block], alpha=-1)
-    return (validation.y.double().square().sum() - 2 * slope.mul_(beta).sum(1)).clamp_(min=0)
+    return (validation.y.square().sum() - 2 * slope.mul_(beta).sum(1)).clamp_(min=0)

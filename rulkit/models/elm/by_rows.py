@@ -96,7 +96,7 @@ def _batch(
     by_set = []
     for rows in validations:
         norms = map(measured, *(v.split(size) for v in rows.whole))
-        by_set.append(reduce(torch.hypot, norms) / math.sqrt(len(rows)))
+        by_set.append(reduce(torch.hypot, norms) / rows.total_weight**0.5)
     errors = torch.stack(by_set).unflatten(2, (len(ridges), members))
     errors.masked_fill_(is_lost_in_rounding(ridges[:, None], s[-1].sum()), torch.nan)
     real = [i * members + j for i, family in enumerate(families) for j in range(len(family))]

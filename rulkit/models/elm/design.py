@@ -40,22 +40,32 @@ def blocks(width: int, device_is_cpu: bool) -> list[slice]:
 
 @dataclass(eq=False)
 class Design:
-    """Activations H with their targets y. Without a layer, ``x`` is H itself.
+    """The design matrix H, which holds the activations, with its targets y.
 
-    All that it gives is float64, since float32 cannot factorise real features past C = 2⁶.
-    ``dtype`` is only that of the products summed into ``gram``.
+    Without a layer, ``x`` is H itself. With weights, each row of H and y is multiplied by the
+    square root of its weight. All results are float64, since float32 cannot factorise real
+    features past C = 2⁶. ``dtype`` is only that of the products that are summed into ``gram``.
     """
 
     x: Tensor
     y: Tensor
     layer: Tensor | None = None
     dtype: torch.dtype = torch.float64
+    weight: Tensor | None = None
     # Not cached_property: before Python 3.12, it lets only one thread compute at a time.
     _whole: tuple[Tensor, Tensor] | None = field(default=None, init=False)
     _gram: tuple[Tensor, Tensor] | None = field(default=None, init=False)
 
+    def __post_init__(self) -> None:
+        self.y = self.y.double() if self.weight is None else self.y * self.weight.sqrt()
+
     def __len__(self) -> int:
         return len(self.x)
+
+    @property
+    def total_weight(self) -> Tensor | int:
+        """How many rows these stand for."""
+        return len(self.x) if self.weight is None else self.weight.sum()
 
     @property
     def width(self) -> int:
@@ -64,9 +74,7 @@ class Design:
     @property
     def whole(self) -> tuple[Tensor, Tensor]:
         """H and y."""
-        if self._whole is None:
-            h = self.x if self.layer is None else activations(self.x, self.layer)
-            self._whole = h.double(), self.y.double()
+        self._whole = self._whole or (self._rows(slice(None), torch.float64), self.y)
         return self._whole
 
     @property
@@ -75,23 +83,35 @@ class Design:
         self._gram = self._gram or self._summed()
         return self._gram
 
+    def _rows(self, rows: slice, dtype: torch.dtype) -> Tensor:
+        x = self.x[rows]
+        h = x.to(dtype) if self.layer is None else activations(x, self.layer.to(dtype))
+        return h if self.weight is None else h * self.weight[rows, None].sqrt().to(dtype)
+
     def _summed(self) -> tuple[Tensor, Tensor]:
-        """In float32, each chunk is centred to keep its rounding small, and its mean added back."""
-        layer = None if self.layer is None else self.layer.to(self.dtype)
-        scatter = self.x.new_zeros(self.width, self.width, dtype=self.dtype)
-        moment, means = scatter.new_zeros(self.width, dtype=torch.float64), []
-        size = max(512, batch_size(self.x.device, scatter[0].nbytes, CHUNK_BYTES))
-        for x, y in zip(self.x.split(size), self.y.double().split(size), strict=True):
-            h = x.to(self.dtype) if layer is None else activations(x, layer)
+        """Sum HᵀH and Hᵀy over chunks of rows.
+
+        Most of a sigmoid's output is its mean, whose products would use up float32's digits. So
+        in float32 each chunk's mean is taken out first, and its share is added back in float64.
+        """
+        gram = self.x.new_zeros(self.width, self.width, dtype=self.dtype)
+        moment, means = gram.new_zeros(self.width, dtype=torch.float64), []
+        size = max(512, batch_size(self.x.device, gram[0].nbytes, CHUNK_BYTES))
+        for start in range(0, len(self), size):
+            rows = slice(start, start + size)
+            h, y = self._rows(rows, self.dtype), self.y[rows]
             if self.dtype != torch.float64:
-                mean = h.mean(0)
-                moment += y.sum() * mean.double()
-                means.append(mean.double() * len(h) ** 0.5)
-                h, y = h - mean, y - y.mean()
+                constant = torch.ones_like(y) if self.weight is None else self.weight[rows].sqrt()
+                constant /= constant.norm()
+                mean = constant.to(self.dtype) @ h
+                moment += (constant @ y) * mean.double()
+                means.append(mean.double())
+                h = h.addr(constant.to(self.dtype), mean, alpha=-1)
+                y = y - constant * (constant @ y)
             for block in blocks(self.width, h.is_cpu):
-                scatter[block, block.start :].addmm_(h[:, block].T, h[:, block.start :])
+                gram[block, block.start :].addmm_(h[:, block].T, h[:, block.start :])
             moment += y.to(self.dtype) @ h
         if means:
-            between = torch.stack(means)
-            scatter = scatter.double().addmm_(between.T, between)
-        return scatter.triu_(), moment
+            stacked = torch.stack(means)
+            gram = gram.double().addmm_(stacked.T, stacked)
+        return gram.triu_(), moment

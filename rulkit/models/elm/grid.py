@@ -1,4 +1,4 @@
-"""The ELM's search space: every point of it, or a race to the best."""
+"""The ELM's search space: every point of it, or successive halving towards the best."""
 
 import math
 from collections import defaultdict
@@ -15,18 +15,19 @@ from rulkit.models.checks import check_rows
 from rulkit.models.elm.design import Design, hidden_layer
 from rulkit.models.elm.machine import ELM, check_axes
 from rulkit.models.elm.ridge import ridge_rmse
-from rulkit.models.grid import Fold, Region
+from rulkit.models.grid import Fold, Region, WeightedRows
 from rulkit.parallel import core_each
 
-HEAT_SHARE = 4
-"""The heat takes the widths up to the widest over this."""
-MARGIN = 0.1
-"""How far behind the heat's best RMSE, relatively, a C and a feature count stay in the race."""
-LEAST_JUDGES = 5
-"""Fewer widths could all be unlucky draws."""
-RACED_WIDTHS = range(400, 2501)
-"""Below, all points are cheap. Above, a solve per core would hold too many large matrices."""
-MOST_SINGLE_ROWS_TIMES_C = 2**21
+WIDTH_SHARES = (1 / 4, 1 / 2, 1)
+"""Each round of successive halving scores the layers up to this share of the widest."""
+SURVIVORS = (12, 3)
+"""How many candidates, each a feature count with a C, enter the second and the third round."""
+HALVED_WIDTHS = range(400, 2501)
+"""The widest layers for which halving pays. Below, all points are cheap. Above, a solve per core
+would hold too many large matrices."""
+LEAST_WIDTHS = 5
+"""Candidates are ranked by at least this many widths, since fewer could all be unlucky draws."""
+MOST_FLOAT32_ROWS_TIMES_C = 2**21
 """Float32 products in HᵀH move an RMSE by about 2·10⁻¹⁰ × rows × C, relatively."""
 
 
@@ -39,13 +40,16 @@ def _layer(features: int, hidden: int, seed: int, device: torch.device) -> Tenso
     return hidden_layer(features, hidden, seed).to(device)
 
 
-def _precision(x: Tensor, C: Sequence[float], L: Sequence[int]) -> torch.dtype:
-    """Float32 halves a CPU's time. A GPU, or a CPU told to be less precise, may round it more."""
+def _precision(train: WeightedRows, C: Sequence[float], L: Sequence[int]) -> torch.dtype:
+    """Choose float32 for the Gram matrix, which halves a CPU's time, wherever it is safe."""
+    # A GPU, or a CPU that was told to be less precise, may round float32 products more.
     matmul = torch.backends.mkldnn.matmul.fp32_precision  # type: ignore[attr-defined]
-    true_single = x.is_cpu and matmul in ("none", "ieee") and not torch.is_autocast_enabled("cpu")
+    if not train.x.is_cpu or matmul not in ("none", "ieee") or torch.is_autocast_enabled("cpu"):
+        return torch.float64
+    rows = len(train.x) if train.weight is None else float(train.weight.sum())
     # With few rows for its units, a fit is more sensitive, and there is little to save.
-    enough = 3 * max(L) <= len(x) <= MOST_SINGLE_ROWS_TIMES_C / max(C)
-    return torch.float32 if true_single and enough else torch.float64
+    safe = 3 * max(L) <= rows <= MOST_FLOAT32_ROWS_TIMES_C / max(C)
+    return torch.float32 if safe else torch.float64
 
 
 @torch.no_grad()
@@ -80,7 +84,7 @@ class ELMGrid:
     C: Sequence[float] = field(default_factory=lambda: [2.0**power for power in range(-24, 26)])
     hidden: Sequence[int] = field(default_factory=lambda: list(range(10, 1001, 10)))
     exhaustive: bool = False
-    """Whether a method scores every point. If not, it skips wide layers where narrow ones lose."""
+    """Whether a method scores every point on all rows, in place of successive halving."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "C", _plain(self.C))
@@ -105,49 +109,57 @@ class ELMGrid:
         widest = max(self.hidden)
         return tuple(i for i, w in enumerate(self.hidden) if above * widest < w <= most * widest)
 
+    def _ranking_columns(self, done: int) -> tuple[int, ...]:
+        """The wider half of the layers scored so far. The narrowest say little about wide ones."""
+        return self._columns(WIDTH_SHARES[done - 1] / 2, WIDTH_SHARES[done - 1])
+
     @property
-    def _judges(self) -> tuple[int, ...]:
-        """The wider half of the heat. The narrowest layers say little about wide ones."""
-        return self._columns(1 / HEAT_SHARE / 2, 1 / HEAT_SHARE)
+    def rounds(self) -> int:
+        if self.exhaustive or max(self.hidden) not in HALVED_WIDTHS:
+            return 0
+        fewest = min(len(self._ranking_columns(done)) for done in (1, 2))
+        return len(WIDTH_SHARES) if fewest >= LEAST_WIDTHS else 0
 
-    def heat(self) -> Region | None:
-        worthwhile = max(self.hidden) in RACED_WIDTHS
-        if self.exhaustive or not worthwhile or len(self._judges) < LEAST_JUDGES:
-            return None
-        return Region(tuple(range(len(self.C))), self._columns(0, 1 / HEAT_SHARE))
+    def first_region(self) -> Region:
+        """Every C, with the narrow layers."""
+        return Region(tuple(range(len(self.C))), self._columns(0, WIDTH_SHARES[0]))
 
-    def finals(self, scores: Tensor) -> list[Region | None]:
-        """Keep the span of C over which the heat's wider layers came close to its best.
-
-        HHᵀ grows with the width, so a layer n times as wide acts alike at 1/n of the C. The span
-        therefore reaches that much lower.
-        """
-        best = scores.nan_to_num(math.inf).amin()
-        close = (scores[..., list(self._judges)] <= (1 + MARGIN) * best).any(2)
+    def next_regions(self, done: int, scores: Tensor) -> list[Region | None]:
+        """Layers up to twice as wide, for the candidates that have done best."""
+        least = scores[..., list(self._ranking_columns(done))].amin(2).nan_to_num(math.inf)
+        ranked = least.flatten().argsort(stable=True)[: SURVIVORS[done - 1]].tolist()
+        survivors = [divmod(place, len(self.C)) for place in sorted(ranked)]
+        columns = self._columns(WIDTH_SHARES[done - 1], WIDTH_SHARES[done])
         regions: list[Region | None] = []
-        for flags in close.tolist():
-            if not (good := [c for c, flag in zip(self.C, flags, strict=True) if flag]):
-                regions.append(None)
-                continue
-            low = max((c for c in self.C if c <= min(good) / HEAT_SHARE), default=0)
-            span = tuple(i for i, c in enumerate(self.C) if low <= c <= max(good))
-            regions.append(Region(span, self._columns(1 / HEAT_SHARE, 1)))
+        for count in range(len(scores)):
+            rows = tuple(row for its_count, row in survivors if its_count == count)
+            regions.append(Region(rows, columns) if rows else None)
         return regions
 
-    def search_regions(self, fold: Fold, regions: Sequence[Region], seed: int) -> list[Tensor]:
-        @cache
-        def train(width: int, dtype: torch.dtype) -> Design:
-            return Design(
-                fold.x, fold.y, _layer(fold.x.shape[1], width, seed, fold.x.device), dtype
-            )
+    def search_regions(
+        self,
+        train: WeightedRows,
+        validation: Sequence[WeightedRows],
+        regions: Sequence[Region],
+        seed: int,
+    ) -> list[Tensor]:
+        """Return each validation set's RMSE over its own region. They share a Gram matrix."""
 
-        sharing = defaultdict(list)
+        @cache
+        def design(width: int, dtype: torch.dtype) -> Design:
+            layer = _layer(train.x.shape[1], width, seed, train.x.device)
+            return Design(train.x, train.y, layer, dtype, train.weight)
+
+        sets_by_region = defaultdict(list)
         for place, region in enumerate(regions):
-            sharing[region].append(place)
+            sets_by_region[region].append(place)
         scores: dict[int, Tensor] = {}
-        for region, places in sharing.items():
+        for region, places in sets_by_region.items():
             C, L = [self.C[i] for i in region.rows], [self.hidden[i] for i in region.columns]
-            design = train(max(L), _precision(fold.x, C, L))
-            sets = [Design(*fold.validation[p], design.layer, design.dtype) for p in places]
-            scores.update(zip(places, ridge_rmse(design, sets, C, L), strict=True))
+            fitted = design(max(L), _precision(train, C, L))
+            sets = [
+                Design(x, y, fitted.layer, fitted.dtype, weight)
+                for x, y, weight in (validation[place] for place in places)
+            ]
+            scores.update(zip(places, ridge_rmse(fitted, sets, C, L), strict=True))
         return [scores[place] for place in range(len(regions))]

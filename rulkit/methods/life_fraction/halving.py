@@ -1,0 +1,116 @@
+"""Finding a grid's best point by successive halving, without scoring all of it.
+
+The first round scores a cheap part of the grid for every feature count. Each later round scores a
+costlier part, but only for the few candidates that have done best. All rounds work on a weighted
+sample of the rows. The chosen point is then fitted on all rows.
+"""
+
+from collections.abc import Iterator, Sequence
+from functools import cache, reduce
+from itertools import chain
+
+import torch
+from torch import Tensor
+
+from rulkit.methods.life_fraction.tuning import (
+    Plan,
+    Rankings,
+    Scores,
+    Training,
+    Trial,
+    grouped,
+    joined,
+    mean,
+    search,
+)
+from rulkit.models.grid import Grid, RacedGrid, Region, WeightedRows
+from rulkit.parallel import core_each
+from rulkit.progress import progress
+from rulkit.selection.sampling import leverage_sample
+
+TRAINING_ROWS = 4000
+VALIDATION_ROWS = 600
+"""The sizes of the samples: of a whole training set, and of each validation bearing."""
+
+
+def successive_halving(
+    grid: Grid, plans: Sequence[Plan], rankings: Rankings, seeds: Sequence[int]
+) -> Iterator[Scores]:
+    """Yield each plan's scores like ``search``, but skip points if the grid allows that."""
+    if not (isinstance(grid, RacedGrid) and grid.rounds):
+        yield from search(grid, plans, rankings, seeds)
+        return
+    halving = _Halving(grid, plans, rankings, seeds)
+    with progress("Grid search", len(plans)) as advance:
+        for number, plan in enumerate(plans):
+            rounds = [halving.scores(number, done) for done in range(grid.rounds)]
+            yield dict(zip(plan, reduce(torch.fmin, rounds), strict=True))
+            advance(1)
+
+
+class _Halving:
+    """Plans share their solves, but a plan's scores depend on its own trials alone.
+
+    A plan is known by its ``number``, and a round by how many were ``done`` before it.
+    """
+
+    def __init__(
+        self, grid: RacedGrid, plans: Sequence[Plan], rankings: Rankings, seeds: Sequence[int]
+    ) -> None:
+        self.grid, self.plans, self.rankings, self.seeds = grid, plans, rankings, seeds
+        self.groups = grouped(plans)
+        self.samples: dict[tuple[Training, int], WeightedRows] = {}
+        self.errors: dict[tuple[Trial, Region], Tensor] = {}
+        self.regions, self.scores = cache(self._regions), cache(self._scores)
+
+    def _regions(self, number: int, done: int) -> dict[int, Region | None]:
+        """Say which part of the grid a round scores for each of a plan's feature counts."""
+        if not done:
+            return dict.fromkeys(self.plans[number], self.grid.first_region())
+        regions = self.grid.next_regions(done, self.scores(number, done - 1))
+        return dict(zip(self.plans[number], regions, strict=True))
+
+    def _scores(self, number: int, done: int) -> Tensor:
+        """Return a round's mean RMSE as ``(feature counts, *axes)``, NaN outside its regions."""
+        plan, regions = self.plans[number], self.regions(number, done)
+        needed = [(trial, regions[count]) for count in plan for trial in plan[count]]
+        self._solve_all([t for t, r in needed if r and (t, r) not in self.errors], done)
+        like = needed[0][0].validation.y
+        scores = like.new_full((len(plan), *map(len, self.grid.axes.values())), torch.nan)
+        for own, (count, region) in zip(scores, regions.items(), strict=True):
+            if region:
+                rows, columns = (torch.tensor(places, device=like.device) for places in region)
+                own[rows[:, None], columns] = mean(self.errors[t, region] for t in plan[count])
+        return scores
+
+    def _solve_all(self, trials: Sequence[Trial], done: int) -> None:
+        """Solve these trials, and with them those of other plans that share their Gram matrix."""
+        if not trials:
+            return
+        tasks = []
+        for group in dict.fromkeys(trial.group for trial in trials):
+            pairs = [(t, self.regions(n, done)[t.n_features]) for n, t in self.groups[group]]
+            tasks.append([(trial, region) for trial, region in dict.fromkeys(pairs) if region])
+        self.rankings.prepare(trial.train for trial in trials)
+        solved = core_each(self._solve, tasks, trials[0].validation.x)
+        self.errors.update(zip(chain(*tasks), chain(*solved), strict=True))
+
+    def _solve(self, task: Sequence[tuple[Trial, Region]]) -> list[Tensor]:
+        """Return the errors of trials that have one training set and one feature count."""
+        trials, regions = zip(*task, strict=True)
+        train, count = trials[0].group
+        samples = [self._sample(train, TRAINING_ROWS)]
+        samples += [self._sample((trial.validation,), VALIDATION_ROWS) for trial in trials]
+        ranking = self.rankings[train]
+        training, *validation = (rows._replace(x=ranking.best(rows.x, count)) for rows in samples)
+        by_seed = [self.grid.search_regions(training, validation, regions, s) for s in self.seeds]
+        return [mean(errors) for errors in zip(*by_seed, strict=True)]
+
+    def _sample(self, blocks: Training, size: int) -> WeightedRows:
+        if (blocks, size) not in self.samples:
+            rows = joined(blocks)
+            if len(rows.x) <= size:
+                return WeightedRows(rows.x, rows.y)
+            chosen, weights = leverage_sample(rows.x, size)
+            self.samples[blocks, size] = WeightedRows(rows.x[chosen], rows.y[chosen], weights)
+        return self.samples[blocks, size]
