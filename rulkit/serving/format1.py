@@ -6,7 +6,6 @@ from typing import Any
 
 from torch import Tensor
 
-from rulkit.core import FeatureTable
 
 Node = dict[str, Any]
 Tensors = dict[str, Tensor]
@@ -22,11 +21,11 @@ def _model(node: Node, tensors: Tensors) -> None:
     settings["ages_from_first_gap"] = settings["method"]["class"] != "Forecast"
 
 
-def with_first_gap(table: FeatureTable) -> FeatureTable:
+def with_first_gap(table: Any) -> Any:
     """Give a life that has times but no start the ages on which that release trained: its first
     age was the gap to the second row, where today's is one second.
     """
-    if table.time_s is None or len(table) < 2:
+    if table.time_s is None or len(table.age_s) < 2:
         return table
     first, second, gap = *table.age_s[:2].tolist(), float(table.time_s[1] - table.time_s[0])
     has_no_start = first == 1 and abs(second - first - gap) < 1e-3

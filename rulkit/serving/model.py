@@ -158,15 +158,19 @@ class Model:
 
     def predict(self, run: Run | FeatureTable, cache_dir: str | Path | None = None) -> Outcome:
         """Predict every snapshot of a run, each from itself and the earlier ones."""
+        (table,) = extract(
+            [self.prepared(run)], self.features, self.device, cache_dir, inspect=True
+        )
+        return self.step({}, table)[0]
+
+    def prepared(self, run: Run | FeatureTable) -> Run | FeatureTable:
+        """Give a run the facts, columns, channels and ages that the model was trained on."""
         run = replace(run, bearing=self.completed(run.bearing))
         if isinstance(run, FeatureTable) and self.bearings and self.channels is None:
             run = as_trained(run, self.columns, self.units)
         if isinstance(run, Run):
             run = run.matched(self.channel_meanings, "the model", *(b.name for b in self.bearings))
-        (table,) = extract([run], self.features, self.device, cache_dir, inspect=True)
-        if self.ages_from_first_gap:
-            table = format1.with_first_gap(table)
-        return self.step({}, table)[0]
+        return format1.with_first_gap(run) if self.ages_from_first_gap else run
 
     def step(self, state: State, rows: FeatureTable) -> tuple[Outcome, State]:
         """Predict a bearing's next rows, exactly as the protocols do when they score."""

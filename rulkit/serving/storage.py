@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save
+from safetensors.torch import load, save
 from torch import Tensor
 
 from rulkit.core.registry import Registry, Trusted, is_ours, our_classes
@@ -55,6 +55,20 @@ def size(value: Any) -> int:
 def foreign_kinds(value: Any) -> list[Any]:
     """List the classes and functions in a value that are not rulkit's."""
     return [kind for kind in _parts(value)[1].kinds if not is_ours(kind)]
+
+
+def dumps(value: Any) -> bytes:
+    """Return a value as bytes for :func:`loads` of the same release, without version or checksum."""
+    text, packer = _parts(value)
+    return text.encode() + b"\0" + save(packer.tensors)
+
+
+def loads(data: bytes, device: torch.device, trusted: Trusted = ()) -> Any:
+    """Rebuild what :func:`dumps` returned. Users' classes are built only if ``trusted``."""
+    text, _, numbers = data.partition(b"\0")
+    tree, tensors = json.loads(text), load(numbers)
+    kinds = Registry(trusted).require(set(names_in(tree)), "a stored state")
+    return Unpacker(tensors, kinds, device).unpack(tree)
 
 
 def write(path: Path, kind: str, value: Any) -> None:
