@@ -164,6 +164,24 @@ def _words(heading: str) -> str:
     return key(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", split_unit(heading)[0])).replace("_", " ")
 
 
+@lru_cache(maxsize=4096)
+def suggest_unit(name: str, unit: str = "") -> str:
+    """Return a column's unit: as given, or else as its name says. It may be empty.
+
+    Severity limits are for the RMS velocity, so the unit of a peak velocity says that it is one.
+
+    >>> suggest_unit("vel_rms_mm_s"), suggest_unit("Peak [in/s]"), suggest_unit("peak", "g")
+    ('mm/s', 'in/s pk', 'g')
+    """
+    unit = units.canonical(unit) or split_unit(name)[1]
+    if units.kind(unit) == "velocity" and " " not in unit:
+        if re.search(r"\b(p2p|pp|pk pk|peak to peak)\b", _words(name)):
+            return f"{unit} pp"
+        if re.search(r"peak|\bpk\b", _words(name)):
+            return f"{unit} pk"
+    return unit
+
+
 def is_time(name: str, unit: str = "") -> bool:
     """Whether a column is named like a time or an age, or has a unit of time.
 

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from rulkit.core.bearing import Bearing
 from rulkit.core.channels import Channel
-from rulkit.core.roles import OPERATING, suggest_role
+from rulkit.core.roles import OPERATING, suggest_role, suggest_unit
 from rulkit.core.run import Skipped
 from rulkit.errors import WHO_FAILED, InputError
 
@@ -65,6 +65,9 @@ class FeatureTable:
             if suggested.get(name, "load") not in OPERATING:
                 suggested[name] = "load"
         if suggested:
+            units = {name: suggest_unit(name, self.units.get(name, "")) for name in suggested}
+            stated = {name: unit for name, unit in units.items() if unit}
+            object.__setattr__(self, "units", {**self.units, **stated})
             object.__setattr__(self, "roles", {**self.roles, **suggested})
 
     def __len__(self) -> int:

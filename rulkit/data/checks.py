@@ -71,7 +71,8 @@ def check_unit(unit: str | None) -> None:
         raise InputError(f"data.unit={unit}: expected a unit such as g, m/s2 or mm/s")
 
 
-def check_geometry(geometry: Sequence[float] | None) -> None:
+def check_geometry(geometry: Sequence[float] | None, where: str = "geometry") -> None:
+    """Require a ball count, two diameters and, if there is one, a contact angle."""
     if geometry is None:
         return
     count, ball, pitch, angle = [*geometry, 0, 0, 0, 0][:4]
@@ -80,7 +81,7 @@ def check_geometry(geometry: Sequence[float] | None) -> None:
         sized and count % 1 == 0 and ball < pitch and isinstance(angle, Real) and 0 <= angle <= 90
     ):
         raise InputError(
-            f"data.geometry={geometry}: expected [ball count, ball diameter, pitch diameter,"
+            f"{where} is {list(geometry)}: expected [ball count, ball diameter, pitch diameter,"
             " contact angle in degrees], such as [8,7.92,34.55,0]"
         )
 

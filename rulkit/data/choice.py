@@ -8,6 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
+from rulkit.core.names import key
+from rulkit.core.roles import is_time
 from rulkit.data.folder.file_names import is_snapshot
 from rulkit.data.folder.search import snapshot_folders
 from rulkit.data.public.published import BEARING_NAME
@@ -15,7 +17,6 @@ from rulkit.data.table.files import table_files
 from rulkit.errors import InputError
 from rulkit.io.disk import entries, split_name
 from rulkit.io.formats import SUFFIXES
-from rulkit.io.names import key, role
 from rulkit.io.sheet import EXCEL_SUFFIXES, PARQUET_SUFFIXES, TEXT_SUFFIXES, Sheet, read_sheet
 from rulkit.io.times import parse_times
 
@@ -60,7 +61,7 @@ def _step_s(sheet: Sheet, column: int) -> float:
     cells = sheet.column(column)
     if len(cells) < 2 or cells.dtype.is_nested() or cells.dtype.to_python() is timedelta:
         return np.nan
-    if sheet.is_numeric(column) and role(sheet.header.names[column]) != "time":
+    if sheet.is_numeric(column) and not is_time(sheet.header.names[column]):
         return np.nan
     first, last = parse_times(cells[[0, -1]], day_first=False).wall
     if np.isnan(first + last):

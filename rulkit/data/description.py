@@ -16,7 +16,7 @@ from rulkit.io.disk import read_bytes
 from rulkit.io.text import to_utf8
 
 FILE_NAME = "rulkit.toml"
-LABELS = ("machine", "bearing", "axis", "tag")
+LABELS = ("machine", "bearing", "point", "axis", "tag")
 """The roles of the columns that say whose a row is, and what it measures."""
 STRUCTURE = (*LABELS, "time", "age", "value", "unit", "fact")
 """The roles of the columns that give a table its shape. No feature table has them."""
@@ -25,6 +25,10 @@ FACTS = (
     *("expected_life_s", "stopped_below", "watch_above", "alarm_above"),
 )
 """The keys that stand in for a cell of ``runs.csv``."""
+_LASTING = (
+    *("interval_s", "unit", "sample_rate", "scale", "shaft_rpm", "geometry", "fault_orders"),
+    *("machine_group", "mounting", "expected_life_s"),
+)
 Section = TypeVar("Section")
 
 
@@ -124,6 +128,11 @@ class Description:
     def over(self, lower: "Description | None") -> Self:
         """Return this description, with what it leaves out taken from one of lower precedence."""
         return merged(self, lower)
+
+    def lasting(self) -> "Description":
+        """Return what still holds for later data besides the columns: how values are scaled and
+        timed, and how the machines are built. A later export may be spelt in another way."""
+        return Description(time=Time(zone=self.time.zone), **{k: vars(self)[k] for k in _LASTING})
 
     def to_toml(self) -> str:
         """Write the description, with the reason for each column's role as a comment."""

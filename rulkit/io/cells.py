@@ -37,13 +37,13 @@ def decimal_mark(cells: Iterable[str], delimiter: str, where: object) -> str:
     commas, points = (sum(mark in cell for cell in certain) for mark in ",.")
     if commas or points:
         return "," if commas > points else "."
-    if not (doubtful := [cell for cell in numbers if "," in cell]):
+    if not (unclear := [cell for cell in numbers if "," in cell]):
         return "."
     if delimiter == ";":  # Spreadsheets use semicolons where the comma is the decimal mark.
         return ","
     raise InputError(
-        f"{where}: the comma in {doubtful[0]} may mark decimals or thousands;"
-        " pass data.decimal=comma for decimals, or data.decimal=point for thousands"
+        f"{where}: the comma in {unclear[0]} may mark decimals or thousands",
+        line='decimal = "," (or "." for thousands)',
     )
 
 
@@ -53,12 +53,13 @@ def to_numbers(cells: "pl.Series", decimal: str) -> "pl.Series":
 
     if cells.dtype != pl.String:
         return cells.cast(pl.Float64, strict=False)
-    if decimal == "." and (numbers := cells.cast(pl.Float64, strict=False)).null_count() == (
-        cells.null_count()
-    ):
+    plain = cells.str.replace_many([".", ","], ["?", "."]) if decimal == "," else cells
+    if (numbers := plain.cast(pl.Float64, strict=False)).null_count() == cells.null_count():
         return numbers
     mark, group = (r"\.", "[ '’,]") if decimal == "." else (",", "[ '’.]")
-    text = pl.first().str.replace_many(list(_TYPOGRAPHY), list(_TYPOGRAPHY.values()))
+    text = (
+        pl.first().str.strip_chars().str.replace_many(list(_TYPOGRAPHY), list(_TYPOGRAPHY.values()))
+    )
     grouped = text.str.contains(rf"^[-+]?[1-9]\d{{0,2}}({group}\d{{3}})+({mark}\d+)?$")
     text = pl.when(grouped).then(text.str.replace_all(group, "")).otherwise(text)
     if decimal == ",":
@@ -72,4 +73,4 @@ def not_a_number(cell: str, decimal: str) -> str:
         return "is empty"
     if NUMBER.fullmatch(cell) and ("," if decimal == "." else ".") in cell:
         return f"is {cell!r}, but the file's decimal mark is {decimal!r}"
-    return f"is {cell[:40]!r}, not a finite number"
+    return f"is {cell[:40]!r}, which is no reading"

@@ -8,9 +8,9 @@ from functools import lru_cache
 from itertools import chain, islice, zip_longest
 
 from rulkit.core import units
+from rulkit.core.names import key, split_unit, tidy
 from rulkit.errors import InputError
 from rulkit.io.cells import NUMBER, plain_number
-from rulkit.io.names import key, split_unit, split_units, tidy
 
 Row = Sequence[str]
 MAX_HEADER_ROWS = 1000
@@ -47,16 +47,25 @@ class Header:
     def of(
         cls, headings: Row, stated: Row = (), titles: Iterable[Row] = (), height: int = 0
     ) -> "Header":
-        """``stated`` holds units that are given apart from the headings."""
-        pairs = split_units(headings)
-        found = zip_longest(pairs, stated[: len(pairs)], fillvalue="")
-        return cls(
-            tuple(map(tidy, headings)),
-            tuple(name for name, _ in pairs),
-            tuple(units.canonical(other) or pair[1] for pair, other in found),
-            tuple(titles),
-            height,
-        )
+        """``stated`` holds units that are given apart from the headings.
+
+        Headings that only their units tell apart keep them in their names.
+
+        >>> header = Header.of(["Vib (V)", "Vib (A)", "DE [g]", "DE [mm/s]", "NDE [g]"])
+        >>> header.names, header.units
+        (('Vib (V)', 'Vib (A)', 'DE [g]', 'DE [mm/s]', 'NDE'), ('', '', 'g', 'mm/s', 'g'))
+        """
+        headings = tuple(map(tidy, headings))
+        uses = Counter(key(split_unit(heading)[0]) for heading in headings)
+        names, found = [], []
+        for heading, apart in zip_longest(headings, stated[: len(headings)], fillvalue=""):
+            name, unit = split_unit(heading)
+            if name and uses[key(name)] > 1:
+                # Here these letters more likely stand for directions than for units.
+                name, unit = heading, "" if unit in ("V", "A", "h", "N") else unit
+            names.append(name)
+            found.append(units.canonical(apart) or unit)
+        return cls(headings, tuple(names), tuple(found), tuple(titles), height)
 
 
 def kinds_of(row: Row) -> str:
@@ -87,17 +96,22 @@ def known_count(row: Row, known: Collection[str]) -> int:
 
 
 def find_header(
-    top: Iterable[Row], kinds: str, known: Collection[str], where: object, wider: bool = True
+    top: Iterable[Row],
+    kinds: str,
+    known: Collection[str],
+    where: object,
+    wider: bool = True,
+    header_line: int | None = None,
 ) -> Header:
     """Read the rows above a table whose own rows have these ``kinds``.
 
-    The names are in the row with the most ``known`` ones, or else in the last row of text. With
-    ``wider``, that row may name more columns than the table fills.
+    The names are at ``header_line``, or else in the row with the most ``known`` ones, or else in
+    the last row of text. With ``wider``, that row may name more columns than the table fills.
     """
     rows = iter(top)
-    seen = list(islice(rows, 100)) if known else []
-    if header := _with_known_names(seen, kinds, known):
-        return header
+    seen = list(islice(rows, (header_line or 20) + 4)) if known or header_line else []
+    if 0 < (line := header_line or _line_of_known_names(seen, kinds, known)) <= len(seen):
+        return _at_line(seen, line, kinds)
     if not kinds:
         wanted = f"no header names any of the columns {', '.join(list(known)[:4])}"
         raise NoTable(f"{where}: {wanted if known else 'holds no rows of numbers'}")
@@ -115,20 +129,25 @@ def find_header(
     return _named(above[:start], above[start], len(kinds), wider)
 
 
-def _with_known_names(rows: list[Row], kinds: str, known: Collection[str]) -> Header | None:
-    """Take the row with the most known names, and a row of units just below it."""
+def _line_of_known_names(rows: list[Row], kinds: str, known: Collection[str]) -> int:
+    """Return the line, from 1, of the row with the most known names; 0 if none is a header."""
     scores = {}
-    for index, row in enumerate(rows):
+    for line, row in enumerate(rows, 1):
+        count = known_count(row, known)
         # The first row counts even if the rows below have cells to spare.
-        fits = len(row) >= len(kinds) or (index == 0 and 1 < len(row) == known_count(row, known))
-        if fits and (count := known_count(row, known)):
-            scores[index] = count, "n" not in kinds_of(row)
-    if not scores or _is_data(rows[best := max(scores, key=scores.__getitem__)], kinds):
-        return None
-    below = next((i for i, row in enumerate(rows[: best + 5]) if i > best and any(row)), best)
-    has_units = below > best and 0 < len(kinds) <= len(rows[below]) and _is_units(rows[below])
-    stated, height = (rows[below], below + 1) if has_units else ((), best + 1)
-    return Header.of(rows[best], stated, filter(any, rows[:best]), height)
+        if count and (len(row) >= len(kinds) or (line == 1 and 1 < len(row) == count)):
+            scores[line] = count, "n" not in kinds_of(row)
+    best = max(scores, key=scores.__getitem__, default=0)
+    return 0 if best and _is_data(rows[best - 1], kinds) else best
+
+
+def _at_line(rows: list[Row], line: int, kinds: str) -> Header:
+    """Take the names at this line, and the next filled row if that holds their units."""
+    titles, below = filter(any, rows[: line - 1]), enumerate(rows[line:], line + 1)
+    height, next_row = next((pair for pair in below if any(pair[1])), (0, ()))
+    if 0 < len(kinds) <= len(next_row) and _is_units(next_row):
+        return Header.of(rows[line - 1], next_row, titles, height)
+    return Header.of(rows[line - 1], (), titles, line)
 
 
 def _named(above: list[Row], first: Row, width: int, wider: bool) -> Header:

@@ -1,8 +1,8 @@
 """A table with named columns, from delimited text, a workbook or a Parquet file."""
 
 import io
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import takewhile
 from pathlib import Path
@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from rulkit.core.names import key, tidy
 from rulkit.errors import InputError
 from rulkit.io.cells import NUMBER, decimal_mark, plain_number, to_numbers
 from rulkit.io.disk import read_bytes
 from rulkit.io.header import Header, find_header, is_comment, usual_kinds
-from rulkit.io.names import key, tidy
-from rulkit.io.text import Layout, filled_rows, find_layout, read_cells, same_layout, to_utf8
+from rulkit.io.text import TextLayout, filled_rows, find_layout, read_cells, to_utf8
 
 if TYPE_CHECKING:
     import polars as pl
@@ -24,8 +24,6 @@ TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".asc", "")
 EXCEL_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 PARQUET_SUFFIXES = (".parquet", ".pq")
 MAX_TABLE_BYTES = 1 << 30
-Layouts = dict[bytes, Layout]
-"""Those of the text files that were read, by their first line."""
 _WORKBOOK_STARTS = (b"PK\3\4", b"\xd0\xcf\x11\xe0")
 
 
@@ -50,6 +48,7 @@ class Sheet:
     """The line of each row that was left out as overlong or cut short, and a message."""
 
     def place(self, row: int) -> str:
+        """Name a row for a message: its file, its worksheet and its line."""
         tab = f"sheet {self.tab}, " if self.tab else ""
         return f"{self.path}: {tab}{'line' if self.delimiter else 'row'} {self.lines[row]}"
 
@@ -63,13 +62,14 @@ class Sheet:
         return found[0] if found else None
 
     def column(self, column: int) -> "pl.Series":
+        """Return a column's cells as they were read."""
         return self.frame.to_series(column)
 
     def texts(self, column: int) -> list[str]:
         """Return a column as tidy text. A whole number has no decimals, and NaN is empty."""
         cells = self.column(column).to_list()
-        spelt = {cell: _spelt(cell) for cell in set(cells)}
-        return [spelt.get(cell, "") for cell in cells]
+        texts = {cell: spelt(cell) for cell in set(cells)}
+        return [texts.get(cell, "") for cell in cells]
 
     def numbers(self, column: int) -> np.ndarray:
         """Return a column as float64, with NaN for whatever is no number."""
@@ -85,17 +85,19 @@ class Sheet:
 
     @cached_property
     def decimal(self) -> str:
+        """The decimal mark: as stated, or else as the cells show it."""
         cells = (cell for column in range(self.frame.width) for cell in self._sample(column))
         return self.given_decimal or decimal_mark(cells, self.delimiter, self.path)
 
     def _sample(self, column: int) -> list[str]:
         """Return some of a text column's cells, from all over the file."""
-        cells = self.column(column).drop_nulls()
-        is_text = cells.dtype.to_python() is str
-        return cells.gather_every(1 + len(cells) // 200).to_list() if is_text else []
+        if (cells := self.column(column).drop_nulls()).dtype.to_python() is not str:
+            return []
+        return [cell.strip() for cell in cells.gather_every(1 + len(cells) // 100)]
 
 
-def _spelt(cell: Any) -> str:
+def spelt(cell: Any) -> str:
+    """Return a cell as tidy text. A whole number has no decimals, and NaN is empty."""
     if cell is None or cell != cell:
         return ""
     return f"{cell:.15g}" if isinstance(cell, float) else tidy(str(cell))
@@ -106,20 +108,27 @@ def read_sheets(
     known: Collection[str] = (),
     decimal: str | None = None,
     limit: int = MAX_TABLE_BYTES,
-    layouts: Layouts | None = None,
+    *,
+    delimiter: str | None = None,
+    header_line: int | None = None,
+    is_measured: Callable[[str], bool] | None = None,
 ) -> list[Sheet]:
     """Read a file's tables: one, or one per worksheet that holds any. Content tells the format.
 
-    ``known`` holds keys of column names, which help to find the header. ``decimal`` is the
-    decimal mark, if the user has named it. Files that are given the same ``layouts`` learn from
-    one another, which spares most of the time that a small file takes.
+    ``known`` holds keys of column names, which help to find the header. ``decimal``, ``delimiter``
+    and ``header_line`` are what the user has stated. ``is_measured`` says of a heading whether its
+    cells are only ever needed as numbers, which are quicker to read than text.
     """
     data = read_bytes(path, limit)
     if data.startswith(b"PAR1") or path.suffix.lower() in PARQUET_SUFFIXES:
-        return [_parquet(data, path, decimal)]
+        return [replace(_parquet(data, path), given_decimal=decimal)]
     if data.startswith(_WORKBOOK_STARTS):
-        return _workbook(data, path, known, decimal)
-    return [_text(to_utf8(data), path, known, decimal, {} if layouts is None else layouts)]
+        return [
+            replace(s, given_decimal=decimal) for s in _workbook(data, path, known, header_line)
+        ]
+    data = to_utf8(data)
+    layout = find_layout(data, path, known, decimal, delimiter, header_line)
+    return [_text(data, layout, path, is_measured or (lambda _: False))]
 
 
 def read_sheet(
@@ -133,14 +142,14 @@ def read_sheet(
     return max(sheets, key=lambda sheet: sum(key(h) in known for h in sheet.header.headings))
 
 
-def _text(
-    data: bytes, path: Path, known: Collection[str], decimal: str | None, layouts: Layouts
-) -> Sheet:
-    seen = layouts.get(top := io.BytesIO(data).readline())
-    layout = (seen and same_layout(data, seen)) or find_layout(data, path, known, decimal)
-    layouts[top] = layout
+def _text(data: bytes, layout: TextLayout, path: Path, is_measured: Callable[[str], bool]) -> Sheet:
     header, width = layout.header, len(layout.header.names)
-    frame, lines = read_cells(data[layout.start : layout.end], layout, header.height + 1, path)
+    numbers = [column for column, heading in enumerate(header.headings) if is_measured(heading)]
+    # Polars takes 1.200 for 1.2, so it parses numbers only where no thousands mark can be meant.
+    if layout.decimal == "," or not (layout.delimiter == "," or layout.decimal or b"," not in data):
+        numbers = []
+    body = data[: layout.end] if layout.comments else data
+    frame, lines = read_cells(body, layout, header.height + 1, path, True, numbers)
     bad = frame.to_series(width).is_not_null().to_numpy(writable=True)
     damaged = [(n, f"{path}: line {n} has more than {width} cells") for n in lines[bad].tolist()]
     last, *above = map(len, layout.last_rows)
@@ -156,7 +165,7 @@ def _text(
     return Sheet(path, header, frame, lines, *marks, "", layout.comments, tuple(damaged))
 
 
-def _parquet(data: bytes, path: Path, decimal: str | None) -> Sheet:
+def _parquet(data: bytes, path: Path) -> Sheet:
     import polars as pl
 
     try:
@@ -167,12 +176,11 @@ def _parquet(data: bytes, path: Path, decimal: str | None) -> Sheet:
         raise InputError(f"{path}: has a header but no rows")
     header = Header.of(frame.columns)
     frame.columns = [str(i) for i in range(frame.width)]
-    if any(kind in (pl.Categorical, pl.Enum) for kind in frame.dtypes):
-        frame = frame.with_columns(pl.col(pl.Categorical, pl.Enum).cast(pl.String))
-    return Sheet(path, header, frame, np.arange(1, len(frame) + 1), given_decimal=decimal)
+    frame = frame.with_columns(pl.col(pl.Categorical, pl.Enum).cast(pl.String))
+    return Sheet(path, header, frame, np.arange(1, len(frame) + 1))
 
 
-def _workbook(data: bytes, path: Path, known: Collection[str], decimal: str | None) -> list[Sheet]:
+def _workbook(data: bytes, path: Path, known: Collection[str], line: int | None) -> list[Sheet]:
     import fastexcel
 
     sheets, errors = [], []
@@ -180,7 +188,7 @@ def _workbook(data: bytes, path: Path, known: Collection[str], decimal: str | No
         book = fastexcel.read_excel(data)
         for tab in book.sheet_names:
             try:
-                sheets.append(_worksheet(book, tab, path, known, decimal))
+                sheets.append(_worksheet(book, tab, path, known, line))
             except InputError as error:
                 errors.append(error)
     except fastexcel.FastExcelError as error:
@@ -191,7 +199,7 @@ def _workbook(data: bytes, path: Path, known: Collection[str], decimal: str | No
     return sheets
 
 
-def _worksheet(book: Any, tab: str, path: Path, known: Collection[str], mark: str | None) -> Sheet:
+def _worksheet(book: Any, tab: str, path: Path, known: Collection[str], line: int | None) -> Sheet:
     text = book.load_sheet(tab, header_row=None, skip_rows=0, dtypes="string").to_polars()
     if text.is_empty():
         raise InputError(f"{path}: is empty")
@@ -199,7 +207,7 @@ def _worksheet(book: Any, tab: str, path: Path, known: Collection[str], mark: st
     last_rows = last.tail(48).fill_null("").rows()[::-1]
     kinds = usual_kinds(last_rows)[1]
     top = ([(cell or "").strip() for cell in row] for row in text.iter_rows())
-    header = find_header(top, kinds, known, path)
+    header = find_header(top, kinds, known, path, header_line=line)
     remarks = list(takewhile(lambda row: is_comment(row, kinds), last_rows))
     count = int(lines[: len(lines) - len(remarks)].max(initial=-1)) + 1 - header.height
     if count < 1:
@@ -210,4 +218,5 @@ def _worksheet(book: Any, tab: str, path: Path, known: Collection[str], mark: st
     frame.columns = [str(i) for i in range(frame.width)]
     frame, lines = filled_rows(frame, header.height + 1 + np.arange(len(frame)))
     comments = tuple(" ".join(row).strip() for row in reversed(remarks))
-    return Sheet(path, header, frame, lines, "", mark, tab * (len(book.sheet_names) > 1), comments)
+    tab = tab if len(book.sheet_names) > 1 else ""
+    return Sheet(path, header, frame, lines, tab=tab, comments=comments)

@@ -4,7 +4,8 @@ import csv
 import io
 import re
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass
 from itertools import islice, takewhile
 from typing import TYPE_CHECKING
 
@@ -12,7 +13,7 @@ import numpy as np
 from charset_normalizer import from_bytes
 
 from rulkit.errors import InputError
-from rulkit.io.header import Header, find_header, is_comment, kinds_of, known_count, usual_kinds
+from rulkit.io.header import Header, find_header, is_comment, known_count, usual_kinds
 
 if TYPE_CHECKING:
     import polars as pl
@@ -20,13 +21,12 @@ if TYPE_CHECKING:
 _SAMPLED_LINES = 24
 _ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_32", "cp1252", "utf_16_le", "latin_1"]
 """The likeliest first."""
-_CACHED_BYTES = 1 << 18
 _SPACED_CELLS = (r'"[^"]*"|[^ \t]+', r"\S+(?: [\[(]\S+[\])])?", r"\S+(?: \S+)*")
 _ONE_OR_TWO = re.compile(r"-?[1-9]\d{0,2}([ ,.])\d{3}(?!\1)[.,]\d+")
 
 
 @dataclass(frozen=True)
-class Layout:
+class TextLayout:
     """Where a file's table lies, and how it is written."""
 
     delimiter: str
@@ -47,9 +47,10 @@ class Layout:
 
 def to_utf8(data: bytes) -> bytes:
     """Return text as UTF-8 with no byte-order mark, and with line ends that hold an LF."""
-    # The threshold passes any text, but not the zero bytes of UTF-16 when it is taken for another.
-    readings = from_bytes(data, steps=1, threshold=3, cp_isolation=_ENCODINGS)
-    data = str(min(readings, key=lambda r: _ENCODINGS.index(r.encoding), default="\0")).encode()
+    if not data.isascii() or b"\0" in data[:200]:  # ASCII is UTF-8 already, and needs no copy.
+        # The threshold passes any text, but not the zero bytes of UTF-16 taken for another.
+        readings = from_bytes(data, steps=1, threshold=3, cp_isolation=_ENCODINGS)
+        data = str(min(readings, key=lambda r: _ENCODINGS.index(r.encoding), default="\0")).encode()
     return data if b"\n" in data else data.replace(b"\r", b"\n")
 
 
@@ -85,32 +86,37 @@ def _last_lines(data: bytes) -> Iterator[tuple[int, str]]:
         end = start - 1
 
 
-def _delimiter(data: bytes, sample: Sequence[str], known: Collection[str]) -> tuple[str, str]:
+def _delimiter(data: bytes, sample: Sequence[str], known: Collection[str]) -> str:
     """Choose the delimiter that finds the most known names, or else cuts the most rows alike."""
-    top = list(islice(_lines(data), 100)) if known else []
-    words = re.compile("|".join(re.escape(name.split("_")[0]) for name in known), re.IGNORECASE)
-    likely_names = [line for line in top if words.search(line)]
+    top = list(islice(_lines(data), _SAMPLED_LINES)) if known else []
     names, alike, kinds = {}, {}, {}
     for mark in ";\t|, ":
         rows = [split(line, mark) for line in sample if mark in line or mark == " "]
-        headers = [
-            split(line, mark) for line in likely_names if rows and mark in line.replace(" ", "")
-        ]
+        headers = [split(line, mark) for line in top if rows and mark in line.replace(" ", "")]
         names[mark] = max((known_count(row, known) for row in headers), default=0)
         alike[mark], kinds[mark] = usual_kinds(rows)
     best = max(names, key=lambda mark: (names[mark], alike[mark]))
-    if not names[best]:
-        if known_count(top[:1], known) and not re.search(r"[;\t|,]", top[0]):  # One column.
-            return "\t", ""
-        likely = [mark for mark in alike if 2 * alike[mark] > alike[best]]
-        best = min(likely, key=lambda mark: kinds[mark].count("t"), default=",")
-    return best, kinds[best]
+    if names[best]:
+        return best
+    if known_count(top[:1], known):  # The first line is a single name, so there is one column.
+        return "\t"
+    likely = [mark for mark in alike if 2 * alike[mark] > alike[best]]
+    return min(likely, key=lambda mark: kinds[mark].count("t"), default=",")
 
 
 def find_layout(
-    data: bytes, where: object, known: Collection[str] = (), decimal: str | None = None
-) -> Layout:
-    """Work out how UTF-8 text is written, from its first and last lines."""
+    data: bytes,
+    where: object,
+    known: Collection[str] = (),
+    decimal: str | None = None,
+    delimiter: str | None = None,
+    header_line: int | None = None,
+) -> TextLayout:
+    """Work out how UTF-8 text is written, from its first and last lines.
+
+    ``known`` holds keys of column names, which help to find the header. The last three arguments
+    are what the user has stated, if anything.
+    """
     if b"\0" in data[:200]:
         raise InputError(f"{where}: is binary or damaged, not text")
     if not (last := list(islice(_last_lines(data), 4 * _SAMPLED_LINES))):
@@ -118,19 +124,16 @@ def find_layout(
     sample = [line for _, line in last[:_SAMPLED_LINES]]
     if sum(bool(re.search(r"\d.?$", line)) for line in sample) < _SAMPLED_LINES // 2:
         sample = [line for _, line in last]  # The comments may be many.
-    delimiter, kinds = _delimiter(data, sample, known)
-    if delimiter == "," and kinds and _commas_are_decimal(data, sample, kinds, decimal, where):
+    delimiter = delimiter or _delimiter(data, sample, known)
+    kinds = usual_kinds(split(line, delimiter) for line in sample)[1]
+    if delimiter == "," and _commas_are_decimal(data, sample, kinds, decimal, where):
         delimiter, kinds, decimal = " ", "n", ","
     if delimiter == " " and len(kinds) == 1:
         delimiter = "\t"  # So that the column's name may hold spaces.
     rows = (split(line, delimiter, len(kinds)) for line in _lines(data))
-    header = find_header(rows, kinds, known, where, wider=delimiter != " ")
-    doubtful = [line for line in sample if _ONE_OR_TWO.fullmatch(line.strip())]
-    if kinds == "nn" and not any(header.names) and 2 * len(doubtful) > len(sample):
-        raise InputError(
-            f"{where}: {doubtful[0]!r} may be one number or two;"
-            " save one column without thousands marks, or name two in a header"
-        )
+    header = find_header(rows, kinds, known, where, delimiter != " ", header_line)
+    if kinds == "nn" and not any(header.names):
+        _refuse_grouped_digits(sample, where)
     start = sum(map(len, islice(io.BytesIO(data), header.height)))
     last = [(end, line) for end, line in last if end > start]
     comments = list(takewhile(lambda pair: is_comment(split(pair[1], delimiter), kinds), last))
@@ -138,17 +141,17 @@ def find_layout(
         raise InputError(f"{where}: has a header but no rows")
     last_rows = tuple(split(line, delimiter) for _, line in last)
     remarks = tuple(line for _, line in reversed(comments))
-    return Layout(delimiter, decimal, kinds, header, start, last[0][0], last_rows, remarks)
+    return TextLayout(delimiter, decimal, kinds, header, start, last[0][0], last_rows, remarks)
 
 
-def same_layout(data: bytes, other: Layout) -> Layout | None:
-    """Return the layout of a file with the same first line, if its ends show nothing unusual."""
-    if other.header.height != 1 or other.comments:
-        return None
-    end, last = next(_last_lines(data))
-    rows = [split(line, other.delimiter) for line in (last, *islice(_lines(data), 1, 2))]
-    is_usual = all(kinds_of(r) == other.kinds and len(r) >= len(other.header.names) for r in rows)
-    return replace(other, end=end, last_rows=(rows[0],)) if is_usual and end > other.start else None
+def _refuse_grouped_digits(sample: Sequence[str], where: object) -> None:
+    """Without a header, ``4,675.6`` may be one column or two."""
+    unclear = [line for line in sample if _ONE_OR_TWO.fullmatch(line.strip())]
+    if 2 * len(unclear) > len(sample):
+        raise InputError(
+            f"{where}: {unclear[0]!r} may be one number or two;"
+            " save one column without thousands marks, or name two in a header"
+        )
 
 
 def _commas_are_decimal(
@@ -169,8 +172,7 @@ def _commas_are_decimal(
     if re.search(rb"\d,-\d|(?m:^[^-\d\n][^,\n]*,[^,\n]+\n-?\d)", data):  # A sign, or two names.
         return False
     raise InputError(
-        f"{where}: {pairs[0]!r} may be one number or two;"
-        " pass data.decimal=comma for one, or data.decimal=point for two"
+        f"{where}: {pairs[0]!r} may be one number or two", line='decimal = "," (or "." for two)'
     )
 
 
@@ -184,62 +186,61 @@ def single_spaced(body: bytes) -> bytes:
 
 
 def read_cells(
-    body: bytes, layout: Layout, first_line: int, where: object
+    body: bytes,
+    layout: TextLayout,
+    first_line: int,
+    where: object,
+    skip_header: bool = False,
+    numbers: Collection[int] = (),
 ) -> tuple["pl.DataFrame", np.ndarray]:
     """Return the filled rows as trimmed text, with null for an empty cell, and the line of each.
 
-    A last, extra column holds what a row has beyond the header's width.
+    A last, extra column holds what a row has beyond the header's width. The columns at the
+    positions ``numbers`` are parsed straight into floats if all their cells allow it, which is
+    much quicker. The other columns may then keep their padding.
     """
     import polars as pl
 
-    delimiter, names = layout.delimiter, [str(i) for i in range(len(layout.header.names) + 1)]
+    delimiter, width = layout.delimiter, len(layout.header.names) + 1
+    quotes = body.count(b'"', layout.start * skip_header) if b'"' in body else 0
     if delimiter == " ":
         body = single_spaced(body)
-    elif b'"' in body:
+    elif quotes:
         body = body.replace(f'{delimiter} "'.encode(), f'{delimiter}"'.encode())
-    quoted = b'"' in body and re.search(rf'(?m)(^|[{delimiter}])"'.encode(), body)
-    if quoted and body.count(b'"') % 2:
+    is_quoted = quotes and re.search(rf'(?m)(^|[{delimiter}])"'.encode(), body)
+    if is_quoted and quotes % 2:
         raise InputError(f"{where}: a quotation mark is never closed, so rows run together")
-    try:
-        frame = pl.read_csv(
-            b"".join([delimiter.join(names).encode(), b"\n", body, b"\n"]),
-            separator=delimiter,
-            quote_char='"' if quoted else None,
-            infer_schema=False,
-            truncate_ragged_lines=True,
-            encoding="utf8-lossy",
-        )
-    except pl.exceptions.PolarsError as error:
-        raise InputError(f"{where}: is not a table: {str(error).splitlines()[0]}") from None
-    lines = first_line + np.arange(len(frame))
-    if quoted:
-        breaks = pl.sum_horizontal(pl.all().str.count_matches("\n", literal=True))
+    for floats in (numbers, ()):
+        with suppress(pl.exceptions.PolarsError):
+            frame = pl.read_csv(
+                body,
+                has_header=False,
+                separator=delimiter,
+                quote_char='"' if is_quoted else None,
+                skip_lines=layout.header.height if skip_header else 0,
+                schema={str(i): pl.Float64 if i in floats else pl.String for i in range(width)},
+                truncate_ragged_lines=True,
+                missing_columns="insert",
+                extra_columns="ignore",
+            )
+            break
+    else:
+        raise InputError(f"{where}: is not a table with the delimiter {delimiter!r}")
+    lines = np.arange(first_line, first_line + len(frame))
+    if is_quoted:
+        breaks = pl.sum_horizontal(pl.col(pl.String).str.count_matches("\n", literal=True))
         lines[1:] += frame.select(breaks.cum_sum()).to_numpy()[:-1, 0]
-    return filled_rows(frame, lines, trim=_may_be_padded(body, delimiter))
+    is_clean = floats and not any(frame.null_count().row(0)[:-1])
+    return (frame, lines) if is_clean else filled_rows(frame, lines)
 
 
-def _may_be_padded(body: bytes, delimiter: str) -> bool:
-    """Searching the bytes is faster than trimming every cell."""
-    if not body.isascii() or b'"' in body or (b"\t" in body and delimiter != "\t"):
-        return True
-    raw = np.frombuffer(body, np.uint8)
-    for start in range(0, len(raw), _CACHED_BYTES):
-        spaces = start + np.flatnonzero(raw[start : start + _CACHED_BYTES] == ord(" "))
-        beside = raw.take([spaces - 1, spaces + 1], mode="clip").tobytes()
-        if any(edge.encode() in beside for edge in f"{delimiter} \r\n"):
-            return True
-    return b"\r" in body and b"\r\r" in body
-
-
-def filled_rows(
-    frame: "pl.DataFrame", lines: np.ndarray, trim: bool = True
-) -> tuple["pl.DataFrame", np.ndarray]:
+def filled_rows(frame: "pl.DataFrame", lines: np.ndarray) -> tuple["pl.DataFrame", np.ndarray]:
     """Trim the text, make empty cells null, and drop the rows that have no others."""
     import polars as pl
 
-    text = pl.col(pl.String).str.strip_chars(' \t\r\n\xa0"')
-    frame = frame.with_columns(pl.when(text != "").then(text)) if trim else frame
-    if not all(column.has_nulls() for column in frame):
-        return frame, lines
+    frame = frame.with_columns(pl.col(pl.String).str.strip_chars(' \t\r\n\xa0"').replace("", None))
     filled = frame.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
     return frame.filter(filled), lines[filled.to_numpy()]
+
+
+Layout = TextLayout

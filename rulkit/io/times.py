@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from functools import reduce
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -23,9 +24,10 @@ _OTHER_MONTHS = {
 }  # fmt: skip
 _ZONE_HOURS = {
     "Z": 0, "UTC": 0, "GMT": 0, "BST": 1, "CET": 1, "CEST": 2, "MEZ": 1, "MESZ": 2, "EET": 2,
-    "EEST": 3, "JST": 9, "AEST": 10, "AEDT": 11, "EST": -5, "EDT": -4, "CST": -6, "CDT": -5,
+    "EEST": 3, "JST": 9, "AEST": 10, "AEDT": 11, "EST": -5, "EDT": -4, "CST": None, "IST": None, "CDT": -5,
     "MST": -7, "MDT": -6, "PST": -8, "PDT": -7,
 }  # fmt: skip
+"""None marks an abbreviation that several countries use for different zones."""
 _YEAR, _SEP = r"(?:19|20)\d\d", r"[-_./ ]"
 
 
@@ -70,6 +72,7 @@ _RESPELLINGS = {
     **{rf"(?:{name}|{_OTHER_MONTHS.get(name, name)})\pL*\.?": name for name in _MONTHS.split("|")},
 }
 """Turn the rarer spellings, in capitals, into those that the pattern knows."""
+TIME_OF_DAY = r"(?i)(1899-12-3\d |1900-01-01 )?\d\d?:\d\d[\d:.,]*( ?[AP]M)?(Z|[-+][\d:]+)?"
 _EXCEL_1970 = 25569
 _FROM_1899, _UNTIL_2100 = -2.3e9, 4.2e9
 
@@ -130,31 +133,56 @@ def parse_times(
     day_first: bool | None = None,
     time_format: str | None = None,
     where: object = "",
+    zone: str | None = None,
 ) -> Times:
     """Read typed times, Unix times, Excel's day numbers, and text in any mix of spellings.
 
     Dates that end in the year are read in the one order of day and month that fits them all.
+    ``zone``, such as ``Europe/Berlin``, is that of the times that state none.
 
     >>> parse_times(["1970-01-02T00:00:00-0100", "13/01/1970 0:00", "soon"]).seconds
     array([  90000., 1040400.,      nan])
     """
     import polars as pl
 
-    cells = cells if isinstance(cells, pl.Series) else pl.Series(cells, dtype=pl.String)
-    if isinstance(cells.dtype, pl.Datetime) and cells.dtype.time_zone:
+    times = _read(pl.Series(cells, strict=False), day_first, time_format, where, zone)
+    if not zone:
+        return times
+    offset = np.where(np.isnan(times.offset), zone_offsets(times.wall, zone), times.offset)
+    return replace(times, offset=offset)
+
+
+def zone_offsets(wall: np.ndarray, zone: str, second_pass: bool = False) -> np.ndarray:
+    """Return the seconds by which a zone's clocks are ahead of UTC when they show these times.
+
+    When summer time ends, they show one hour twice. ``second_pass`` chooses the later one.
+    """
+    import polars as pl
+
+    shown = pl.Series(wall * 1e6).cast(pl.Datetime("us"), strict=False)
+    moments = shown.dt.replace_time_zone(
+        zone, ambiguous="latest" if second_pass else "earliest", non_existent="null"
+    )
+    return (wall - _epoch(moments)).round()
+
+
+def _read(
+    cells: pl.Series, day_first: bool | None, layout: str | None, where: object, zone: str | None
+) -> Times:
+    import polars as pl
+
+    if cells.dtype in (pl.Datetime, pl.Date):
+        if not getattr(cells.dtype, "time_zone", None):
+            return Times(_epoch(cells), np.full(len(cells), np.nan))
         wall = _epoch(cells.dt.replace_time_zone(None))
         return Times(wall, wall - _epoch(cells))
-    if cells.dtype in (pl.Datetime, pl.Date):
-        return Times(_epoch(cells), np.full(len(cells), np.nan))
     if cells.dtype.is_numeric():
-        if not time_format and np.isfinite((times := _counted(cells)).wall).any():
+        if not layout and np.isfinite((times := _counted(cells)).wall).any():
             return times
         cells = cells.cast(pl.Int64, strict=False)  # Such as 20240301.
-    cells = cells.cast(pl.String)
-    if time_format:
-        known = {cell: _formatted(cell, time_format) for cell in cells.unique()}
-        return Times(*np.array([known[cell] for cell in cells]).reshape(-1, 2).T)
-    return _spelt(cells, day_first, where)
+    if layout:
+        return _formatted(cells.cast(pl.String), layout)
+    return _spelt(cells.cast(pl.String), day_first, where, zone)
 
 
 def with_clock(dates: pl.Series, clocks: pl.Series) -> pl.Series:
@@ -184,17 +212,26 @@ def _counted(cells: pl.Series) -> Times:
     return Times(wall, unix * 0)
 
 
-def _formatted(cell: str | None, time_format: str) -> tuple[float, float]:
-    try:
-        moment = datetime.strptime(cell or "", time_format)
-    except (ValueError, re.error):
-        return math.nan, math.nan
-    offset = moment.utcoffset()
-    wall = moment.replace(tzinfo=UTC).timestamp()
-    return wall, math.nan if offset is None else offset.total_seconds()
+def _formatted(cells: pl.Series, layout: str) -> Times:
+    """Apply a ``strptime`` format. Polars is quick, but Python knows more formats."""
+    import polars as pl
+
+    wall, offset = np.full((2, len(cells)), np.nan)
+    if "%z" not in layout:
+        with suppress(pl.exceptions.PolarsError):
+            wall[:] = _strptime(cells, layout.replace(".%f", "%.f"))
+    rest = np.flatnonzero(np.isnan(wall))
+    for row, cell in zip(rest, cells.gather(rest).fill_null(""), strict=True):
+        with suppress(ValueError, re.error):
+            moment = datetime.strptime(cell.strip(), layout)
+            wall[row] = moment.replace(tzinfo=UTC).timestamp()
+            offset[row] = wall[row] - moment.timestamp() if moment.tzinfo else np.nan
+    return Times(wall, offset)
 
 
-def _layout(cell: str | None) -> tuple[str, float | None] | None:
+def _format_of(
+    cell: str | None, where: object, zone: str | None
+) -> tuple[str, float | None] | None:
     """Return the cell's format, with ``{0}`` and ``{1}`` for day or month, and its offset."""
     if not (match := _CELL.fullmatch(cell or "")):
         return None
@@ -207,49 +244,63 @@ def _layout(cell: str | None) -> tuple[str, float | None] | None:
     layout = match[0]
     for group in sorted(filter(match.group, directives), key=match.start, reverse=True):
         layout = layout[: match.start(group)] + directives[group] + layout[match.end(group) :]
-    if zone := (match["offset"] or "").replace(":", ""):
-        return layout, int(zone[0] + "1") * (3600 * int(zone[1:3]) + 60 * int(zone[3:] or 0))
-    return layout, 3600 * _ZONE_HOURS[match["zone"].upper()] if match["zone"] else None
+    if ahead := (match["offset"] or "").replace(":", ""):
+        return layout, int(ahead[0] + "1") * (3600 * int(ahead[1:3]) + 60 * int(ahead[3:] or 0))
+    hours = _ZONE_HOURS.get((match["zone"] or "").upper())
+    if match["zone"] and hours is None and not zone:
+        raise InputError(
+            f"{where}: in {cell}, {match['zone']} may stand for the time of several countries",
+            line='time.zone = "America/Chicago" (or "Asia/Shanghai", or whichever is yours)',
+        )
+    return layout, hours and 3600 * hours
 
 
-def _spelt(cells: pl.Series, day_first: bool | None, where: object) -> Times:
+def _spelt(cells: pl.Series, day_first: bool | None, where: object, zone: str | None) -> Times:
     """Learn formats from a few cells, let Polars apply them, and go on with those left over."""
     by_day, by_month, offset = np.full((3, len(cells)), np.nan)
-    rows, rest, tried = np.arange(len(cells)), cells, set[object]()
-    for attempt in range(8):
+    rows, rest = np.arange(len(cells)), cells
+    for attempt in range(6):
         if attempt == 1:
-            rest, tried = rest.str.to_uppercase(), set()
             counted = _counted(rest.str.strip_chars().str.replace(",", "."))
             by_day[rows], by_month[rows], offset[rows] = counted.wall, counted.wall, counted.offset
-            for old, new in _RESPELLINGS.items():
-                rest = rest.str.replace_all(old, new)
-        sample = rest.gather_every(1 + len(rest) // 40)
-        for layout, zone in dict.fromkeys(filter(None, map(_layout, sample))):
-            if (layout, zone) in tried:
-                continue
-            tried.add((layout, zone))
+            rest = reduce(_respelt, _RESPELLINGS.items(), rest.str.to_uppercase())
+        sample = rest.gather_every(1 + len(rest) // 20)
+        formats = dict.fromkeys(_format_of(cell, where, zone) for cell in sample)
+        for layout, ahead in filter(None, formats):
             one = _strptime(rest, layout.format("%d", "%m"))
+            if "{" not in layout and len(rest) == len(cells) and np.isfinite(one).all():
+                return Times(one, np.broadcast_to(np.float64(ahead), one.shape))  # The usual case.
             other = _strptime(rest, layout.format("%m", "%d")) if "{" in layout else one
             fit = np.isfinite(one) | np.isfinite(other)
             if "{" in layout and "%y" in layout and day_first is None:
                 _refuse_year_first(rest.filter(fit), layout, np.fmin(one, other)[fit], where)
-            by_day[rows[fit]], by_month[rows[fit]], offset[rows[fit]] = one[fit], other[fit], zone
+            by_day[rows[fit]], by_month[rows[fit]], offset[rows[fit]] = one[fit], other[fit], ahead
             rows, rest = rows[~fit], rest.filter(~fit)
         dated = rest.str.contains(r"\d.{3,}\d").fill_null(False).to_numpy()
         rows, rest = rows[dated], rest.filter(dated)
         if not len(rows):
             break
     if day_first is None and not np.array_equal(by_day, by_month, equal_nan=True):
-        day_fits, month_fits = np.isfinite(by_day), np.isfinite(by_month)
-        day_first = bool((day_fits & ~month_fits).any())
-        if day_first == (month_fits & ~day_fits).any():
-            doubtful = int(np.argmax((by_day != by_month) & (day_fits | month_fits)))
-            raise InputError(
-                f"{where}: {cells[doubtful]} may start with the day or the month;"
-                " pass data.day_first=true or data.day_first=false"
-            )
+        day_first = _starts_with_day(cells, np.isfinite(by_day), np.isfinite(by_month), where)
     wall = by_day if day_first else by_month
     return Times(wall, offset + wall * 0, day_first)
+
+
+def _respelt(cells: pl.Series, change: tuple[str, str]) -> pl.Series:
+    return cells.str.replace_all(*change)
+
+
+def _starts_with_day(
+    cells: pl.Series, fits_day: np.ndarray, fits_month: np.ndarray, where: object
+) -> bool:
+    """Choose the one order of day and month that fits every date."""
+    day_first = bool((fits_day & ~fits_month).any())
+    if day_first == (fits_month & ~fits_day).any():
+        raise InputError(
+            f"{where}: {cells[int(np.argmax(fits_day))]} may start with the day or the month",
+            line="time.day_first = true (or false)",
+        )
+    return day_first
 
 
 def _strptime(cells: pl.Series, layout: str) -> np.ndarray:
@@ -262,4 +313,6 @@ def _refuse_year_first(cells: pl.Series, layout: str, seconds: np.ndarray, where
     turned = layout.replace("%y", "%d").format("%y", "%m")
     others = _strptime(cells, turned)
     if len(cells) and np.isfinite(others).all() and np.ptp(others) < np.ptp(seconds) / 12:
-        raise InputError(f"{where}: {cells[0]} may start with the year; set data.time_format")
+        raise InputError(
+            f"{where}: {cells[0]} may start with the year", line=f'time.format = "{turned}"'
+        )

@@ -10,7 +10,8 @@ from torch import Tensor
 
 from rulkit.core import SPEED, Channel, FeatureTable
 from rulkit.core.channels import matching
-from rulkit.data.table import as_trained, with_cells
+from rulkit.data.matching import as_trained
+from rulkit.data.table import with_cells
 from rulkit.errors import InputError
 from rulkit.extraction.gauges import gauges
 from rulkit.io.names import is_operating, role, split_units

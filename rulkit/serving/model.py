@@ -10,7 +10,7 @@ import torch
 
 from rulkit.core import Bearing, Channel, FeatureTable, Method, Run, Source, State
 from rulkit.core.registry import Registry, Trusted
-from rulkit.data.table import as_trained
+from rulkit.data.matching import as_trained
 from rulkit.devices import resolve_device
 from rulkit.errors import InputError
 from rulkit.evaluation.answering import Screen, answer

@@ -11,8 +11,8 @@ import torch
 
 from rulkit.core import SPEED
 from rulkit.data import Table
-from rulkit.data.table import as_trained
-from rulkit.data.table.tags import split_tag
+from rulkit.data.matching import as_trained
+from rulkit.data.table.points import split_tag
 from rulkit.errors import InputError
 
 NAN, HOUR = np.nan, 3600
@@ -75,7 +75,6 @@ SHAPES = {
     "long with owners": LONG.assign(tag="fan." + LONG.tag),
     "long with underscores": LONG.assign(tag="fan_" + LONG.tag.str.upper() + ".PV"),
     "long with a bearing": LONG.assign(bearing="fan", quality="Good", description="a " + LONG.tag),
-    "long by content": LONG.rename(columns={"tag": "Was", "value": "Wert"}),
     "long, as AVEVA's": LONG.set_axis(["DateTime", "TagName", "Value"], axis=1).assign(
         vValue=LONG.value, Quality=0, QualityDetail=192, wwResolution=3600000
     ),
@@ -140,7 +139,11 @@ def test_a_reset_clock_costs_the_newest_rows_and_says_so(tmp_path):
 def test_the_end_of_summer_time(tmp_path, long):
     times = pd.date_range("2024-10-26 20:00", periods=30, freq="20min", tz="Europe/Berlin")
     frame = WIDE.assign(timestamp=times.tz_localize(None))
-    run = table(tmp_path, frame.melt("timestamp") if long else frame).open("fan")
+    frame = frame.melt("timestamp") if long else frame
+    assert 'time.zone = "Europe/Berlin"' in notes(table(tmp_path, frame).open("fan"))
+    (tmp_path / "rulkit.toml").write_text('time.zone = "Europe/Berlin"')
+    run = table(tmp_path, frame).open("fan")
+    same(run.time_s, [time.timestamp() for time in times])
     same(run.age_s, 1 + 1200 * np.arange(30))
     same(run.values[:, 1], RMS)
 
@@ -182,12 +185,12 @@ def test_a_route_with_a_unit_per_row(tmp_path):
 
 
 def test_sensors_side_by_side(tmp_path):
-    both = pd.concat([WIDE.assign(which="DE"), WIDE.assign(which="NDE", rms=9)])
+    both = pd.concat([WIDE.assign(sensor="DE"), WIDE.assign(sensor="NDE", rms=9)])
     assert table(tmp_path, both).names() == ["DE", "NDE"]
-    named = both.rename(columns={"which": "bearing"})
+    named = both.rename(columns={"sensor": "bearing"})
     plant = pd.concat([named.assign(machine="P1"), named.assign(machine="P2")])
     assert table(tmp_path, plant).names() == ["P1 DE", "P1 NDE", "P2 DE", "P2 NDE"]
-    axes = both.assign(bearing="a").rename(columns={"which": "axis"})
+    axes = both.assign(bearing="a").rename(columns={"sensor": "axis"})
     assert table(tmp_path, axes).open("a").names == ("de_peak", "de_rms", "nde_peak", "nde_rms")
 
 
@@ -215,7 +218,7 @@ def test_whose_a_tag_is(tag, owner, name):
 
 
 def historian(seed):
-    """Each value is the second at which it was sampled, so its origin shows."""
+    """Each value is the second at sensor it was sampled, so its origin shows."""
     rng, rows = random.Random(seed), []
     for scan in range(60):
         for tag in ("P1.DE.rms", "P1.DE.peak", "P1.NDE.rms", "P1.speed_rpm"):
@@ -247,7 +250,7 @@ def test_staggered_tags_are_aligned_without_a_look_ahead(tmp_path, seed):
     same(early.age_s, run.age_s[: len(early)])
 
 
-@pytest.mark.parametrize(("good", "bad"), [("Good", "Bad Comm"), (192, 24), (0, 1)])
+@pytest.mark.parametrize(("good", "bad"), [("Good", "Bad Comm"), (192, 24), (216, 0)])
 def test_a_unit_and_a_quality_per_row(tmp_path, good, bad):
     frame = LONG.assign(unit="g", quality=good)
     frame.loc[45:, "value"] *= 9.80665

@@ -114,7 +114,7 @@ def test_a_countdown_is_refused_under_any_name(tmp_path):
     [
         ("True,0.625", "maybe,0.625", "line 3: failed is 'maybe'"),
         ("172800.0,1", "172800.0,3", "line 3: a bearing needs one condition"),
-        ("True,0.625", "False,0.625", "line 3: failed changes"),
+        ("True,0.625", "False,0.625", "line 3: failed is 'True and then False"),
     ],
 )
 def test_a_bad_cell_stops_its_bearing_alone(tmp_path, old, new, message):

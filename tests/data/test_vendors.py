@@ -26,9 +26,14 @@ EXPORTS = {
         },
     ),
     "one machine's columns": (
-        "time,P101.DE.rms,P101.NDE.rms,ch1_rms,ch2_rms",
+        "time,P101.DE.rms,P101.NDE.rms,P101.speed_rpm",
+        "{t},2.5,3.5,1480",
+        {"P101.DE": {"rms": 2.5, SPEED: 1480}, "P101.NDE": {"rms": 3.5, SPEED: 1480}},
+    ),
+    "channels that name no place": (
+        "time,de_rms,nde_rms,ch1_rms,ch2_rms",
         "{t},2.5,3.5,4.5,5.5",
-        {"log": {"p101.de.rms": 2.5, "p101.nde.rms": 3.5, "ch1_rms": 4.5, "ch2_rms": 5.5}},
+        {"log": {"de_rms": 2.5, "nde_rms": 3.5, "ch1_rms": 4.5, "ch2_rms": 5.5}},
     ),
     "a bearing column overrules the headings": (
         "bearing,time,pump1_rms,pump2_rms",
@@ -60,7 +65,7 @@ EXPORTS = {
         {"Pumpe1": {"schwingung": 2.5, "drehzahl": 1480}, "Pumpe2": {"schwingung": 3.5}},
     ),
     "InfluxDB": (
-        "#default,mean,,,,,,,,\r\n,result,table,_start,_stop,_time,_value,_field,_measurement,where",
+        "#default,mean,,,,,,,,\r\n,result,table,_start,_stop,_time,_value,_field,_measurement,host",
         f"{INFLUX},2.5,rms,vib,Pump 1\r\n{INFLUX},1480,rpm,vib,Pump 1\r\n"
         f"{INFLUX},3.5,rms,vib,Pump 2",
         TWO_PUMPS,
@@ -91,7 +96,7 @@ EXPORTS = {
     "a route": (
         "Machine\tPOINT name\tDate/Time\tLast Value\tUnits\tPrevious Value\t% Change",
         "Fan\t1 H\t{t}\t2.5\tmm/s\t2.4\t4.2\r\nFan\t2 H\t{t}\t3.5\tgE\t3.4\t2.9",
-        {"Fan": {"1_h": 2.5, "2_h": 3.5}},
+        {"Fan 1": {"h": 2.5}, "Fan 2": {"h_ge": 3.5}},
     ),
     "Spanish": (
         "Fecha;Máquina;Punto;Eje;Velocidad (mm/s);Carga (%);Batería (%)",
@@ -109,10 +114,10 @@ EXPORTS = {
     "directions": (
         "time,Motor H,Motor A,Pump H,Pump A",
         "{t},2.5,3.5,4.5,5.5",
-        {"log": {"motor_h": 2.5, "motor_a": 3.5, "pump_h": 4.5, "pump_a": 5.5}},
+        {"log Motor": {"h": 2.5, "a": 3.5}, "log Pump": {"h": 4.5, "a": 5.5}},
     ),
-    "sensors that report seconds apart, under any heading": (
-        "time,Wo,rms",
+    "sensors that report seconds apart": (
+        "time,Sensor,rms",
         "{t},Pump 1,2.5\r\n{t:%Y-%m-%d %H:%M}:07,Pump 2,3.5",
         {"Pump 1": {"rms": 2.5}, "Pump 2": {"rms": 3.5}},
     ),

@@ -1,12 +1,13 @@
 import random
 from datetime import UTC, date, datetime, time, timedelta
+from time import time as now
 
 import numpy as np
 import polars as pl
 import pytest
 
+from rulkit.data.lives.timeline import strays, timeline
 from rulkit.errors import InputError
-from rulkit.io.clocks import ages_since, strays, unfold
 from rulkit.io.times import find_times, parse_times, with_clock
 
 
@@ -105,13 +106,13 @@ def test_a_count_after_a_time_is_no_zone():
         ([at(2099, 5, 5)], True),
         ([at(2004, 3, 15)], True),
         ([at(2019, 6, 3)], False),
-        ([at(2026, 6, 3)], False),
+        ([at(2025, 6, 3)], False),
         ([at(2021, 1, 1) + 3600 * hour for hour in range(48)], False),
     ],
 )
 def test_a_wrong_clock_is_told_from_a_long_stop(others, stray):
-    seconds = np.r_[MOMENT + 3600 * np.arange(30), others]
-    assert strays(seconds).tolist() == [False] * 30 + [stray] * len(others)
+    seconds = np.sort(np.r_[MOMENT + 3600 * np.arange(30), others])
+    assert seconds[strays(seconds)].tolist() == (others if stray else [])
 
 
 @pytest.mark.parametrize(
@@ -122,19 +123,26 @@ def test_a_wrong_clock_is_told_from_a_long_stop(others, stray):
 def test_the_repeated_hour_is_put_in_order(zone, day, step, way):
     utc = (at(*day) + np.arange(0, 2 * 86400, step))[::way]
     local = pl.from_epoch(pl.Series(utc.astype(int))).dt.convert_time_zone(zone)
-    same(np.diff(unfold(parse_times(local).wall)), np.diff(utc))
+    line, _ = timeline(parse_times(local.dt.strftime("%F %T"), zone=zone), zone)
+    same(line.seconds, np.sort(utc))
+    same(utc[line.rows], np.sort(utc))
 
 
-def test_shuffled_or_overlapping_rows_show_no_repeated_hour():
-    wall = at(2024, 10, 26) + np.arange(0, 2 * 86400, 600.0)
-    for rows in (np.random.default_rng(0).permutation(wall), np.r_[wall, wall]):
-        same(unfold(rows), rows)
+def test_an_abbreviation_of_several_countries_needs_a_zone():
+    cells = ["2024-03-15 22:05 CST"]
+    with pytest.raises(InputError, match=r"time\.zone"):
+        parse_times(cells)
+    same(parse_times(cells, zone="Asia/Shanghai").seconds, [MOMENT])
+    same(parse_times(["2024-03-15T14:05Z"], zone="Asia/Shanghai").seconds, [MOMENT])
 
 
-@pytest.mark.parametrize("gap", [0.25, 1, 600])
-def test_no_age_depends_on_a_later_time(gap):
-    seconds = MOMENT + gap * np.arange(9)
-    ages = ages_since(seconds, None, None, "")
-    assert (np.diff(ages, prepend=0) > 0).all()
-    for count in range(1, 9):
-        same(ages_since(seconds[:count], None, None, ""), ages[:count])
+@pytest.mark.parametrize("ahead_days", [[3], [40, 41], [300]])
+@pytest.mark.parametrize("silent_days", [0, 60])
+def test_rows_in_the_future_are_strays(ahead_days, silent_days):
+    past = now() - 86400 * silent_days - 3600 * np.arange(500)[::-1]
+    seconds = np.r_[past, now() + 86400 * np.array(ahead_days)]
+    assert strays(seconds).tolist() == [False] * 500 + [True] * len(ahead_days)
+
+
+def test_a_simulation_may_run_on_into_the_future():
+    assert not strays(now() + 86400 * np.arange(-50, 50)).any()

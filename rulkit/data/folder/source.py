@@ -24,13 +24,13 @@ from rulkit.data.checks import (
     make_plain,
     some,
 )
+from rulkit.data.description import Description
 from rulkit.data.folder import file_names
 from rulkit.data.folder.file_times import stated_times
 from rulkit.data.folder.search import Inventory, find_fleet
 from rulkit.data.lives import (
     Entry,
     Life,
-    check_life_settings,
     check_outcomes,
     column_list,
     lives,
@@ -107,7 +107,8 @@ class Folder:
         check_positive(self, "scale")
         check_geometry(self.geometry)
         check_spelling(self.decimal, self.day_first)
-        check_life_settings(self)
+        stated = Description.of_settings(vars(self))
+        vars(self).update(failed=stated.failed)
         check_unit(self.unit)
 
     def names(self) -> list[str]:

@@ -5,28 +5,23 @@ import re
 from functools import lru_cache
 from pathlib import Path
 
-from rulkit.data.lives.entry import (
-    BOUNDS,
-    FACTS,
-    Entry,
-    fact_cells,
-    find_columns,
-    read_bounds,
-    refuse_misspelt,
-)
-from rulkit.data.lives.outcomes import Verdict, outcome_column, verdicts
+from rulkit.core.names import key, tidy
+from rulkit.data.lives import facts
+from rulkit.data.lives.entry import Entry
+from rulkit.data.lives.outcomes import outcome_column
 from rulkit.errors import InputError
 from rulkit.io.disk import Unreachable, entries, naming, stamp
-from rulkit.io.names import tidy
 from rulkit.io.sheet import Sheet, read_sheet
 
 _NAME = re.compile(r"runs(\.(csv|tsv|txt|xls[xmb]?|ods|parquet)){1,2}", re.IGNORECASE)
-_COLUMNS = {
+_HEADINGS = {
     "bearing": "bearing(_id|_name)?|name",
     "folder": "folder|directory|dir|path|tag",
+    "machine": "machine|asset|equipment",
     "columns": "columns?|channels",
-    "shaft_rpm": "(shaft_)?(speed_)?rpm",
+    "shaft_rpm": "(shaft_)?(speed_)?([rc]pm|[1ru]_min)",
     "shaft_hz": "(shaft|speed|shaft_speed)_hz",
+    "speed": "(shaft_)?speed",
     "sample_rate": "sampl(e|ing)_rate(_hz)?",
     "interval_s": "interval_s",
     "geometry": "geometry",
@@ -34,14 +29,13 @@ _COLUMNS = {
     "ball_diameter": "(ball|roller)_diameter(_mm|_in)?",
     "pitch_diameter": "pitch_diameter(_mm|_in)?",
     "contact_angle": "contact_angle(_deg)?",
-    **FACTS,
+    **facts.HEADINGS,
 }
-_NAMES = ("bearing", "folder")
-_STAND_INS = {"folder": "machine|asset|equipment", "bearing": "position|sensor|file"}
-_KNOWN = (*_COLUMNS, "failed", "name", "tag", "machine", "status")
+_KNOWN = (*_HEADINGS, "failed", "name", "tag", "status")
 
 
 def is_runs_file(name: str) -> bool:
+    """Whether a file has one of the names under which ``runs.csv`` is found."""
     return bool(_NAME.fullmatch(name))
 
 
@@ -54,6 +48,7 @@ def read_runs(
 
 
 def runs_file(folder: Path) -> Path | None:
+    """Return the folder's ``runs.csv``, under whichever of its names, if it has one."""
     try:
         # A folder's own time may be too coarse to show a file that was added just now.
         return _find(folder, stamp(folder), os.path.isfile(folder / "runs.csv"))  # noqa: PTH113
@@ -64,11 +59,10 @@ def runs_file(folder: Path) -> Path | None:
 @lru_cache(maxsize=4096)
 def _find(folder: Path, *_state: object) -> Path | None:
     with naming(folder):  # A bearing's folder may hold millions of files, so this must be quick.
-        names = [name for name in os.listdir(folder) if name[0] in "rR"]  # noqa: PTH208
-    found = sorted(folder / name for name in names if is_runs_file(name))
+        found = sorted(filter(_NAME.fullmatch, os.listdir(folder)))  # noqa: PTH208
     if len(found) > 1:
-        raise InputError(f"{folder}: has both {found[0].name} and {found[1].name}; keep one")
-    return next(iter(found), None)
+        raise InputError(f"{folder}: has both {found[0]} and {found[1]}; keep one")
+    return folder / found[0] if found else None
 
 
 @lru_cache(maxsize=16)
@@ -77,60 +71,53 @@ def _read(path: Path, _stamp: str, day_first: bool | None, time_format: str | No
 
 
 def entries_of(sheet: Sheet, day_first: bool | None, time_format: str | None) -> list[Entry]:
-    columns = _columns(sheet)
+    """Read a sheet that has a row for each life."""
+    headings = sheet.header.headings
+    outcome = outcome_column(list(map(key, headings)), per_life=True) or ""
     texts = {
-        name: sheet.texts(at) if name in _NAMES else fact_cells(sheet, name, at, sheet.texts(at))
-        for name, at in columns.items()
+        name: [facts.fact_cell(name, headings[column], cell) for cell in sheet.texts(column)]
+        for name, column in _columns(sheet, outcome).items()
     }
-    dates = {cell for name in BOUNDS for cell in texts.get(name, ())}
-    known = read_bounds(dates, day_first, time_format, sheet.path)
-    found = []
-    for row, verdict in enumerate(_verdicts(sheet, columns)):
-        cells = {name: cells[row] for name, cells in texts.items()}
-        given = cells.get("folder") or cells.get("bearing") or ""
-        if not given:
+    dates = (cell for name in facts.BOUNDS for cell in texts.get(name, ()))
+    known = facts.read_bounds(dates, day_first, time_format, sheet.path)
+    conditions, found = facts.spelt_alike(texts.get("condition", ())), []
+    for row in range(len(sheet.lines)):
+        cells = {name: column[row] for name, column in texts.items()}
+        if not (given := cells.get("folder") or cells.get("bearing")):
             raise InputError(f"{sheet.place(row)}: names no bearing or folder")
-        if (
-            re.match(r"#|totals?\b", given, re.IGNORECASE)
-            and not (sheet.path.parent / given).exists()
-        ):
-            continue
         folder = _locate(sheet.path.parent, given)
-        name, cells["folder"] = cells.get("bearing") or folder.name, given
-        bounds = {name: known[cells[name]] for name in BOUNDS if cells.get(name)}
-        found.append(Entry(name, folder, cells, sheet.place(row), verdict, bounds))
+        if re.match(r"(?i)#|totals?\b", given) and not folder.exists():
+            continue
+        cells |= {"folder": given, "condition": conditions.get(cells.get("condition", ""), "")}
+        bounds = {name: known[cells[name]] for name in facts.BOUNDS if cells.get(name)}
+        name, said = cells.get("bearing") or folder.name, (outcome, cells.get("outcome", ""))
+        found.append(Entry(name, folder, cells, sheet.place(row), said, bounds))
     return found
 
 
-def _columns(sheet: Sheet) -> dict[str, int]:
+def _columns(sheet: Sheet, outcome: str) -> dict[str, int]:
+    """Return the position of each column that the sheet has, by its usual name."""
     for _, message in sheet.damaged:
         raise InputError(message)
-    columns, headings = find_columns(sheet, _COLUMNS), sheet.header.headings
-    if not set(_NAMES) & set(columns):
-        if not (others := find_columns(sheet, _STAND_INS)):
+    names = [facts.fact_named(heading, _HEADINGS) for heading in sheet.header.headings]
+    keys = list(map(key, sheet.header.headings))
+    columns = {name: column for column, name in enumerate(names) if name}
+    for name in columns:  # Refuses two columns that mean the same.
+        sheet.find(*(own for own, other in zip(keys, names, strict=True) if other == name))
+    if "speed" in columns:
+        raise InputError(f"{sheet.path}: the speed has no unit; name it shaft_rpm or shaft_hz")
+    if not columns.keys() & {"bearing", "folder"}:
+        if (column := columns.get("machine", sheet.find("position", "sensor", "file"))) is None:
             raise InputError(f"{sheet.path}: needs a column bearing or folder")
-        columns["folder"] = next(iter(others.values()))
-    if (speed := sheet.find("speed", "shaft_speed")) is not None:
-        if sheet.header.units[speed] not in ("rpm", "Hz"):
-            raise InputError(
-                f"{sheet.path}: the speed has no unit; name its column shaft_rpm or shaft_hz"
-            )
-        columns[f"shaft_{sheet.header.units[speed].lower()}"] = speed
-    absent = [name for name in _COLUMNS if name not in columns and len(name) > 5]
-    absent += ["failed"] * (not outcome_column(headings, per_life=True))
-    refuse_misspelt(sheet, absent, [h for i, h in enumerate(headings) if i not in columns.values()])
+        columns["folder"] = column
+    absent = [name for name in _HEADINGS if name not in columns and len(name) > 5]
+    if outcome:
+        columns["outcome"] = keys.index(outcome)
+    unknown = [
+        h for column, h in enumerate(sheet.header.headings) if column not in columns.values()
+    ]
+    facts.refuse_misspelt(absent if outcome else [*absent, "failed"], unknown, sheet.path)
     return columns
-
-
-def _verdicts(sheet: Sheet, used: dict[str, int]) -> list[Verdict]:
-    headings = sheet.header.headings
-    if heading := outcome_column(headings, per_life=True):
-        cells = sheet.texts(headings.index(heading))
-        meanings = verdicts(heading, set(cells), per_life=True)
-        return [meanings[cell] for cell in cells]
-    others = [h for i, h in enumerate(headings) if h and i not in used.values()]
-    hint = f"no column failed is among {', '.join(others[:8])}" if others else ""
-    return [Verdict(cell=hint)] * len(sheet.lines)
 
 
 def _locate(base: Path, given: str) -> Path:

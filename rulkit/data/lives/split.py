@@ -6,47 +6,26 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from rulkit.core import Bearing, Skipped
 from rulkit.data.checks import some
-from rulkit.data.lives.entry import Entry, label
-from rulkit.data.lives.outcomes import Verdict
-from rulkit.data.lives.timeline import Lost, Timeline, passed_over, timeline
+from rulkit.data.description import Description
+from rulkit.data.lives.entry import Entry
+from rulkit.data.lives.facts import to_number
+from rulkit.data.lives.timeline import Lost, Timeline, timeline
 from rulkit.errors import InputError
-from rulkit.io.clocks import ages_since
 from rulkit.io.times import Times
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Life:
-    """One bearing's share of a folder or a tag."""
-
-    entry: Entry
-    settings: Any
-    rows: np.ndarray
-    age_s: np.ndarray
-    time_s: np.ndarray | None
-    zoned: bool
-    end_s: float | None
-    """Its age at a recorded end that lies after the last row."""
-    position: str = ""
-    skipped: tuple[Skipped, ...] = ()
-
-    @property
-    def bearing(self) -> Bearing:
-        return self.entry.bearing(self.settings, self.position)
-
-    @property
-    def life_s(self) -> float | None:
-        return self.end_s if self.entry.failed(self.settings.failed) else None
+_DAY = 86400
 
 
 class _Span(NamedTuple):
+    """When a life was recorded to begin and end, in the seconds of a timeline."""
+
     entry: Entry
     start: float | None = None
     end: float | None = None
@@ -56,77 +35,117 @@ class _Span(NamedTuple):
     """Later still, if it stayed in the machine after it had failed."""
 
 
+@dataclass(frozen=True)
+class Life:
+    """One bearing's share of a folder or a tag."""
+
+    entry: Entry
+    stated: Description
+    rows: np.ndarray
+    age_s: np.ndarray
+    time_s: np.ndarray | None
+    zoned: bool
+    end_s: float | None
+    """Its age at a recorded end that lies after the last row."""
+    fitted_s: float | None = None
+    removed_s: float | None = None
+    """These two are recorded times, like ``time_s``."""
+    position: str = ""
+    skipped: tuple[Skipped, ...] = ()
+
+    @property
+    def bearing(self) -> Bearing:
+        """All that is known of it besides its measurements."""
+        return self.entry.bearing(
+            self.stated, position=self.position, fitted_s=self.fitted_s, removed_s=self.removed_s
+        )
+
+    @property
+    def life_s(self) -> float | None:
+        """Its age at failure, if that came after the last row."""
+        return self.end_s if self.entry.failed(self.stated.failed) else None
+
+
 def lives(
-    entries: Sequence[Entry], ticks: Times | np.ndarray, settings: Any, place: Callable[[int], str]
+    entries: Sequence[Entry],
+    ticks: Times | np.ndarray,
+    stated: Description,
+    place: Callable[[int], str],
 ) -> dict[str, Life]:
     """Cut a folder's files, given by their times or numbers in any order, into its lives.
 
     ``entries`` are all those of the folder and one choice of columns. ``place`` names a file.
     """
+    if not isinstance(stated, Description):
+        stated = Description.of_settings(vars(stated))
     if isinstance(ticks, Times):
-        line, lost = timeline(ticks)
-    elif step_s := entries[0].number("interval_s") or settings.interval_s:
-        line, lost = timeline(ticks, step_s)
-        line = replace(line, zero=min(0, line.at[0] - 1))
+        line, lost = timeline(ticks, stated.time.zone)
+    elif step_s := entries[0].number("interval_s") or stated.interval_s:
+        line, lost = timeline(ticks * float(step_s))
+        line = replace(line, step_s=step_s, zero=min(0, line.seconds[0] - step_s))
     elif len(ticks) == 1 and not any(entry.bounds for entry in entries):
-        line, lost = timeline(np.ones(1), 1.0)  # A lone snapshot has no interval to ask for.
-        line = replace(line, zero=0)
+        line, lost = timeline(np.ones(1))  # A lone snapshot has no interval to ask for.
     else:
         raise InputError(
-            f"{entries[0].folder}: its files are numbered, so set data.interval_s to the seconds"
-            " from one number to the next"
+            f"{entries[0].folder}: its files are numbered, and nothing gives the seconds from one"
+            " number to the next",
+            line="interval_s = 600",
         )
-    for same in np.flatnonzero(np.diff(line.elapsed) == 0):
-        first, second = (place(row) for row in line.rows[same : same + 2])
+    for same in np.flatnonzero(np.diff(line.seconds) == 0):
+        first, second = map(place, line.rows[same : same + 2])
         raise InputError(
-            f"{second}: has the same {'time' if line.times else 'number'} as {first};"
-            " remove one, or set data.pattern or data.time_format"
+            f"{second}: has the same {'time' if line.times else 'number'} as {first}; remove one",
+            line='pattern = "acc_*.csv" (to pick one series of files), or time.zone or time.format',
         )
-    return split(entries, line, lost, settings, place)
+    return split(entries, line, lost, stated, place)
 
 
 def split(
     entries: Sequence[Entry],
     line: Timeline,
     lost: Sequence[Lost],
-    settings: Any,
+    stated: Description,
     place: Callable[[int], str],
 ) -> dict[str, Life]:
     """Give each row to the life in which it lies. Rows after the last end are a new one's."""
     if not len(line.rows):
-        raise InputError(
-            f"{place(0)}: has no readable time; write it as 2024-03-01 14:30:00, or set"
-            " data.time_format"
-        )
-    spans, taken = _spans(entries, line), np.zeros(len(line.rows), bool)
-    found: list[Life] = []
-    # A row at the moment of a change is the new bearing's only if the first life starts so, too.
-    starts_with_a_row = spans[0].start == line.at[0]
-    for index, span in reversed(list(enumerate(spans))):
-        inside = ~taken & (line.at <= span.last)
-        if span.start is not None:
-            before = spans[index - 1] if index else None
-            is_old = before and span.start in (before.end, before.last)
-            is_old = is_old and not (starts_with_a_row and "start" in span.entry.bounds)
-            inside &= line.at > span.start if is_old else line.at >= span.start
-        taken |= inside
-        if inside.any():
-            found.insert(0, _life(span, line if inside.all() else line[inside], settings))
+        raise InputError(f"{place(0)}: has no readable time", line='time.format = "%d.%m.%Y %H:%M"')
+    spans, found = _spans(entries, line), []
+    # The place of each life's first row. A later life takes any rows that two could claim.
+    firsts = [_first_row(span, spans[:index], line) for index, span in enumerate(spans)]
+    outside = np.ones(len(line.rows), bool)
+    for span, following, first, end in zip(
+        spans, [*spans[1:], None], firsts, [*firsts[1:], len(outside)], strict=True
+    ):
+        inside = slice(first, min(end, np.searchsorted(line.seconds, span.last, "right")))
+        outside[inside] = False
+        if inside.start < inside.stop:
+            found.append(_life(span, following, line[inside], stated))
         elif span.entry.place and len(entries) > 1:
             _warn_once(f"{span.entry.place}: nothing was recorded in this life")
     if not found:
         raise InputError(f"{entries[0].place or place(0)}: all data lies before the life's start")
-    lost = [*lost, Lost(line.rows[~taken], "before the life's start", is_loss=False)]
-    return _named(_with_losses(found, lost, place), len(found) > 1 or len(entries) > 1)
+    lost = [*lost, Lost(line.rows[outside], "before the life's start", is_loss=False)]
+    found = _with_losses(found, [loss for loss in lost if len(loss.rows)], place)
+    return _named(found, len(found) > 1 or len(entries) > 1)
+
+
+def _first_row(span: _Span, earlier: Sequence[_Span], line: Timeline) -> int:
+    """A row at the moment of a change is the old bearing's, unless the first life also starts
+    with a row."""
+    if span.start is None:
+        return 0
+    is_old = earlier and span.start in (earlier[-1].end, earlier[-1].last)
+    is_old = is_old and not (earlier[0].start == line.seconds[0] and "start" in span.entry.bounds)
+    return int(np.searchsorted(line.seconds, span.start, "right" if is_old else "left"))
 
 
 def _bound(entry: Entry, name: str, line: Timeline) -> float | None:
     """A date has no effect on rows that have no times."""
     if not (bound := entry.bounds.get(name)):
         return None
-    is_number = label(bound.cell).replace(".", "", 1).isdecimal()
-    if line.times is None and is_number:
-        return float(label(bound.cell))
+    if line.times is None and to_number(bound.cell) >= 0:
+        return to_number(bound.cell) * line.step_s
     if np.isnan(bound.time.wall[0]):
         raise InputError(f"{entry.place}: {name} is {bound.cell!r}; write it as 2024-03-01 14:30")
     return None if line.times is None else float(bound.time.beside(line.times)[0])
@@ -145,12 +164,12 @@ def _spans(entries: Sequence[Entry], line: Timeline) -> list[_Span]:
                 f"{new.entry.place}: has the same folder and columns as {old.entry.place}; give"
                 f" each life a start or an end, as a {'date' if line.times else 'number'}"
             )
-        if new.start is not None and (new.start == old.start or (old.end or 0) > new.start + 86400):
+        if new.start is not None and (new.start == old.start or (old.end or 0) > new.start + _DAY):
             raise InputError(f"{new.entry.place}: this life overlaps that of {old.entry.place}")
     if spans[-1].end is not None:
         newest = spans[-1].entry
         kept = {name: cell for name, cell in newest.cells.items() if name != "failure_date"}
-        spans.append(_Span(Entry(newest.position, newest.folder, kept, verdict=Verdict(False))))
+        spans.append(_Span(Entry(newest.position, newest.folder, kept, outcome=("failed", "no"))))
     starts = [line.zero, *(span.removed for span in spans)]
     return [
         span._replace(start=start) if span.start is None else span
@@ -161,42 +180,53 @@ def _spans(entries: Sequence[Entry], line: Timeline) -> list[_Span]:
 def _span(entry: Entry, line: Timeline) -> _Span:
     ending = "failure_date" if "failure_date" in entry.bounds else "end"
     start, end, removed = (_bound(entry, name, line) for name in ("start", ending, "end"))
-    last = math.inf if end is None else end + 86399.999 * entry.bounds[ending].whole_day
+    last = math.inf if end is None else end
+    if end is not None and entry.bounds[ending].whole_day:
+        last += _DAY - 0.001
     if start is not None and last <= start:
         raise InputError(f"{entry.place}: the life ends before it starts")
     return _Span(entry, start, end, last, max(last, removed or last))
 
 
-def _life(span: _Span, line: Timeline, settings: Any) -> Life:
-    start = None
-    if span.start is not None:
-        start = span.start * line.step_s + (line.elapsed[0] - line.at[0] * line.step_s)
-    interval_s = span.entry.number("interval_s") or settings.interval_s
-    age_s = ages_since(line.elapsed, start, interval_s, span.entry.place)
-    later = 0 if span.end is None else (span.end - line.at[-1]) * line.step_s
+def _life(span: _Span, following: _Span | None, line: Timeline, stated: Description) -> Life:
+    """Count the ages from the start or, without one, so that no later row changes an earlier age."""
+    entry, seconds = span.entry, line.seconds
+    if span.start is None:
+        age_s = seconds - seconds[0] + (entry.number("interval_s") or stated.interval_s or 1)
+    else:
+        age_s = seconds - span.start
+    if age_s[0] == 0:  # Methods divide by the age, so the first row is given one second.
+        age_s = np.maximum(age_s, 1 + age_s / 2)
+    later = 0 if span.end is None else span.end - seconds[-1]
     end_s = float(age_s[-1] + later) if later > 0 else None
-    time_s, zoned = (line.at, line.times.zoned) if line.times else (None, False)
-    return Life(span.entry, settings, line.rows, age_s, time_s, zoned, end_s)
+    if not line.times:
+        return Life(entry, stated, line.rows, age_s, None, False, end_s)
+    removed_s = span.removed if "end" in entry.bounds else None
+    if not removed_s and following and "start" in following.entry.bounds:
+        removed_s = following.start
+    fitted_s = None if span.start == line.zero else span.start
+    return Life(
+        entry, stated, line.rows, age_s, seconds, line.times.zoned, end_s, fitted_s, removed_s
+    )
 
 
 def _with_losses(
-    found: list[Life], lost: Iterable[Lost], place: Callable[[int], str]
+    found: list[Life], lost: Sequence[Lost], place: Callable[[int], str]
 ) -> list[Life]:
     """Tell each life of the rows that it lost: those that were written after one of its own."""
-    if not (lost := [loss for loss in lost if len(loss.rows)]):
+    if not lost:
         return found
     rows = np.concatenate([life.rows for life in found])
     owners = np.repeat(np.arange(len(found)), [len(life.rows) for life in found])
     age_s, order = np.concatenate([life.age_s for life in found]), np.argsort(rows)
-    skipped: list[list[Skipped]] = [[] for _ in found]
-    for passed, cause, is_loss in lost:
-        near = order[np.maximum(np.searchsorted(rows[order], passed) - 1, 0)]
-        for owner in np.unique(owners[near]):
-            own = owners[near] == owner
-            message = passed_over(passed[own], cause, place)
-            cost = Skipped(message, int(own.sum()), float(age_s[near[own]].max()))
-            skipped[owner].append(cost if is_loss else Skipped(message))
-    return [replace(life, skipped=tuple(own)) for life, own in zip(found, skipped, strict=True)]
+    for loss in lost:
+        before = order[np.maximum(np.searchsorted(rows[order], loss.rows) - 1, 0)]
+        for owner in np.unique(owners[before]):
+            own = owners[before] == owner
+            cost = (int(own.sum()), float(age_s[before[own]].max())) if loss.is_loss else ()
+            note = Skipped(loss._replace(rows=loss.rows[own]).message(place), *cost)
+            found[owner] = replace(found[owner], skipped=(*found[owner].skipped, note))
+    return found
 
 
 def _named(found: list[Life], several: bool) -> dict[str, Life]:
@@ -206,7 +236,7 @@ def _named(found: list[Life], several: bool) -> dict[str, Life]:
         entry = life.entry
         if any(later.entry.name == entry.name for later in found[number:]):
             entry = replace(entry, name=f"{entry.name} life {number}")
-        named[entry.name] = replace(life, entry=entry, position=entry.position if several else "")
+        named[entry.name] = replace(life, entry=entry, position=entry.position) if several else life
     return named
 
 
@@ -228,10 +258,10 @@ def check_outcomes(entries: Iterable[Entry], failed: str | None, root: object) -
     """Refuse to train on bearings of which nothing says whether they failed."""
     if not (unknown := [entry for entry in entries if entry.failed(failed) is None]):
         return
-    clues = [f" ({e.place}: {e.verdict.cell})" for e in unknown if e.verdict.cell]
+    clues = [f" ({e.place}: {e.outcome[0]} is {e.outcome[1]!r})" for e in unknown if e.outcome[0]]
     raise InputError(
         f"{root}: nothing says whether {some([e.name for e in unknown], 4)} failed"
-        f"{''.join(clues[:1])}. Pass data.failed=all if they ran until they failed, or"
-        " data.failed=none if they are still running; or give each yes or no in a column failed"
-        " of runs.csv or of the table"
+        f"{''.join(clues[:1])}. Give each yes or no in a column failed of runs.csv or of the table,"
+        " or set data.failed=all if they ran until they failed, or data.failed=none if they still run",
+        line='failed = "all" (or "none")',
     )

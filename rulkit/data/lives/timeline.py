@@ -1,13 +1,17 @@
-"""Putting a folder's files or a tag's rows in time order."""
+"""Putting a folder's files or a tag's rows in time order, without those that a wrong clock dated."""
 
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from rulkit.io.clocks import strays, unfold
-from rulkit.io.times import Times
+from rulkit.io.times import Times, zone_offsets
+
+_HOUR, _DAY, _YEAR = 3600, 86400, 365.25 * 86400
+_RESET_YEARS = (1900, 1904, 1970, 1980, 2000, 2001)
+"""The years in which clocks wake up after losing power."""
 
 
 class Lost(NamedTuple):
@@ -18,47 +22,106 @@ class Lost(NamedTuple):
     is_loss: bool = True
     """False if they were never the bearing's."""
 
+    def message(self, place: Callable[[int], str]) -> str:
+        """Name the first of the rows, their number and the cause."""
+        more = f" and {len(self.rows) - 1} more" if len(self.rows) > 1 else ""
+        return f"{place(self.rows.min())}{more}: passed over: {self.cause}"
+
 
 @dataclass(frozen=True)
 class Timeline:
     """Rows in time order."""
 
     rows: np.ndarray
-    at: np.ndarray
-    """What starts and ends are compared with: times, or else file numbers or ages."""
-    elapsed: np.ndarray
-    """In seconds. Unlike a wall clock, it never goes back."""
+    seconds: np.ndarray
+    """Each row's time since 1970 or, if the rows have no ``times``, its age."""
     times: Times | None
     """Those of all rows, as they were given."""
     step_s: float = 1.0
-    """The seconds in one unit of ``at``."""
+    """Without times, the seconds in one unit of a start or an end."""
     zero: float | None = None
     """Where a life without a start begins, if that is known."""
 
     def __getitem__(self, kept: np.ndarray) -> "Timeline":
-        return replace(self, rows=self.rows[kept], at=self.at[kept], elapsed=self.elapsed[kept])
+        return replace(self, rows=self.rows[kept], seconds=self.seconds[kept])
 
 
 def timeline(
-    ticks: Times | np.ndarray, step_s: float = 1.0, series: np.ndarray | None = None
+    ticks: Times | np.ndarray, zone: str | None = None, series: np.ndarray | None = None
 ) -> tuple[Timeline, list[Lost]]:
-    """Sort times or numbers, without those that are missing or that a wrong clock wrote."""
+    """Sort times or ages, without those that are missing or that a wrong clock wrote.
+
+    ``series`` numbers the tags among the rows, each of which may log any one time.
+    """
     times = ticks if isinstance(ticks, Times) else None
-    at = ticks.seconds if isinstance(ticks, Times) else ticks
-    line, lost = Timeline(np.arange(len(at)), at, at * step_s, times, step_s), []
-    if (blank := ~np.isfinite(at)).any():
+    seconds = ticks.seconds if isinstance(ticks, Times) else ticks
+    if not (is_sorted := (seconds[1:] > seconds[:-1]).all()) and times and zone:
+        seconds = seconds + _repeated_hour(times, zone, series)
+    line, lost = Timeline(np.arange(len(seconds)), seconds, times), []
+    if (blank := ~np.isfinite(seconds)).any():
         lost.append(Lost(line.rows[blank], "no readable time"))
         line = line[~blank]
-    if times and (wrong := strays(line.at)).any():
-        lost.append(Lost(line.rows[wrong], "a time far from the others, as after a clock's reset"))
+    if not is_sorted:
+        line = line[np.argsort(line.seconds, kind="stable")]
+    if times and len(line.rows) and (wrong := strays(line.seconds)).any():
+        lost.append(Lost(line.rows[wrong], "a time in the future, or far from the others"))
         line = line[~wrong]
-    if (line.at[1:] > line.at[:-1]).all():
-        return line, lost
-    if times and not times.zoned:
-        line = replace(line, elapsed=unfold(line.at, None if series is None else series[line.rows]))
-    return line[np.argsort(line.elapsed, kind="stable")], lost
+    return line, lost
 
 
-def passed_over(rows: np.ndarray, cause: str, place: Callable[[int], str]) -> str:
-    more = f" and {len(rows) - 1} more" * (len(rows) > 1)
-    return f"{place(rows.min())}{more}: passed over: {cause}"
+def _repeated_hour(times: Times, zone: str, series: np.ndarray | None) -> np.ndarray:
+    """Return the seconds to add to each row, where a zone's clocks show an hour for a second time.
+
+    A row is of the second pass if its series has already shown its time, or has gone back.
+    """
+    import polars as pl
+
+    later = times.offset - zone_offsets(times.wall, zone, second_pass=True)
+    direction = -1 if times.wall[0] > times.wall[-1] else 1  # Some exports start with the newest.
+    rows = np.flatnonzero(later > 0)[::direction]
+    frame = pl.DataFrame({"t": times.wall[rows], "series": 0 if series is None else series[rows]})
+    shown = pl.col("t")
+    is_again = ~shown.is_first_distinct() | (shown.diff() < 0).fill_null(False).cum_max()
+    again = rows[frame.select(is_again.over("series", shown // _DAY)).to_series().to_numpy()]
+    return np.where(np.isin(np.arange(len(later)), again), later, 0)
+
+
+def strays(seconds: np.ndarray) -> np.ndarray:
+    """Mark the times that a wrong clock wrote, among times that are in order.
+
+    A gap alone may be a real stop. Strays are in the future while the others are not. Or they lie
+    over a year from the rest, and start where clocks do after a reset or are ten years off.
+
+    >>> strays(np.array([9.0, 1.70e9, 1.70e9 + 60, 1.76e9, 4e9])).tolist()
+    [True, False, False, False, True]
+    """
+    kept = _without_future(seconds)
+    if kept[-1] - kept[0] > _YEAR:
+        spells = np.split(kept, np.flatnonzero(np.diff(kept) > _YEAR) + 1)
+        longest = max(map(len, spells))
+        kept = np.concatenate([s for s in spells if not _is_reset(s, longest)] or spells)
+        eras = np.split(kept, np.flatnonzero(np.diff(kept) > 10 * _YEAR) + 1)
+        kept = max(reversed(eras), key=len)
+    return (seconds < kept[0]) | (seconds > kept[-1])
+
+
+def _without_future(seconds: np.ndarray) -> np.ndarray:
+    """Cut off what lies after tomorrow, unless it goes on at the pace of the earlier times.
+
+    The day to spare allows for a wall clock in another zone. A series that runs on evenly is a
+    simulation, or this computer's clock is wrong.
+    """
+    if not 0 < (past := np.searchsorted(seconds, time.time() + _DAY)) < len(seconds):
+        return seconds
+    usual_step = np.median(np.diff(np.unique(seconds)))
+    runs_on = seconds[past] - seconds[past - 1] < 5 * usual_step and seconds[-1] > seconds[past]
+    return seconds if runs_on else seconds[:past]
+
+
+def _is_reset(spell: np.ndarray, longest: int) -> bool:
+    """Whether times start in January of a year of resets, or briefly on any New Year's night."""
+    year = np.datetime64(int(spell[0] + 2 * _DAY), "s").astype("datetime64[Y]")
+    first, last = spell[[0, -1]] - year.astype("datetime64[s]").astype(float)
+    if 1970 + year.astype(int) in _RESET_YEARS:
+        return bool(first < 31 * _DAY)
+    return bool(0 <= first < _HOUR and last < _DAY and 5 * len(spell) < longest)

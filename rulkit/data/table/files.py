@@ -5,14 +5,14 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
+from rulkit.core.names import tidy
 from rulkit.data.lives import is_runs_file
 from rulkit.files import is_output
 from rulkit.io.disk import entries, naming, natural, split_name
-from rulkit.io.names import tidy
 from rulkit.io.sheet import EXCEL_SUFFIXES, PARQUET_SUFFIXES, Sheet
 
 _SUFFIXES = (".csv", ".tsv", ".txt", *EXCEL_SUFFIXES, *PARQUET_SUFFIXES)
-_NOTES = re.compile(r"(readme|notes?|licen[sc]e)\b", re.IGNORECASE)
+_NO_INPUT = re.compile(r"(readme|notes?|licen[sc]e)\b|events(\.[a-z]+){1,2}$", re.IGNORECASE)
 _MONTH = r"(jan|feb|m[aä]r|apr|ma[yi]|jun|jul|aug|sep|o[ck]t|nov|de[cz])"
 _MONTH += r"(uary?|ruary?|ch|z|il|[eiy]|ust|t|t?ember|ober)?"
 _PERIOD = re.compile(
@@ -24,18 +24,22 @@ _PERIOD = re.compile(
 
 
 def table_files(root: Path, depth: int = 3) -> list[Path]:
-    """Return the file itself, or the tables in and below a folder."""
+    """Return the file itself, or the tables in and below a folder.
+
+    Notes, ``runs.csv``, ``events.csv`` and rulkit's own outputs are no tables.
+    """
     if not root.is_dir():
         return [root]
     found = []
     for entry in sorted(entries(root), key=lambda entry: natural(entry.name)):
         path = Path(entry.path)
         if entry.is_dir():
-            is_run = (path / "run.json").exists()
-            found += table_files(path, depth - 1) if depth and not is_run else []
-        elif split_name(path.name)[1] in _SUFFIXES and not _NOTES.match(path.name):
+            if depth and not (path / "run.json").exists():  # That marks a training run's outputs.
+                found += table_files(path, depth - 1)
+        elif split_name(path.name)[1] in _SUFFIXES and not _NO_INPUT.match(path.name):
             with naming(path):
-                found += [] if is_runs_file(path.name) or is_output(path) else [path]
+                if not (is_runs_file(path.name) or is_output(path)):
+                    found.append(path)
     return found
 
 
@@ -52,8 +56,7 @@ def file_names(root: Path, files: Sequence[Path]) -> dict[Path, str]:
     kinds = Counter(parent for parent, _ in {(path.parent, name) for path, name in bare.items()})
     names = {}
     for path, name in bare.items():
-        folder = path.parent.relative_to(root).as_posix() if path != root else "."
-        folder = "" if folder == "." else _without_period(folder)
+        folder = _without_period("/".join(path.parts[len(root.parts) : -1]))
         name = name if uses[name] > 1 or not name else stems[path]
         if folder and kinds[path.parent] == 1 and (uses[bare[path]] > 1 or not name):
             name = ""

@@ -1,195 +1,299 @@
-"""Cutting a sheet into the rows of each bearing and tag."""
+"""Describing one sheet, and cutting it into the rows and columns of each bearing."""
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from rulkit.core.units import canonical
-from rulkit.data.lives.entry import FACTS
-from rulkit.data.lives.outcomes import Verdict
-from rulkit.data.table.columns import Column, meaning
-from rulkit.data.table.matching import told_apart
-from rulkit.data.table.reading import SWITCH, Reading
-from rulkit.data.table.tags import split_tag
+from rulkit.core import units
+from rulkit.core.names import feature_name, key, split_unit
+from rulkit.core.roles import OPERATING, Suggestion, suggest_role
+from rulkit.data.checks import some
+from rulkit.data.description import LABELS, Column, merged
+from rulkit.data.lives.timeline import Lost
+from rulkit.data.matching import Known
+from rulkit.data.table import columns as describing
+from rulkit.data.table.points import split_point, split_tag
+from rulkit.data.table.reading import Reading
+from rulkit.data.table.reshape import Stack
+from rulkit.data.table.structure import Structure
 from rulkit.errors import InputError
-from rulkit.io.header import Header, NoTable
-from rulkit.io.names import key, split_unit, tidy
+from rulkit.io.sheet import spelt
 
-_TOTAL = re.compile(
-    r"(grand |sub)?(totals?|sum(me)?|gesamt|average|avg|mean|mittelwert|m(in|ax)(imum)?)\b.*|#\D.*",
-    re.IGNORECASE,
+_TOTAL = (
+    r"(?i)(grand |sub)?(totals?|sum(me)?|gesamt|average|avg|mean|mittelwert|m(in|ax)(imum)?)\b|#\D"
 )
-_STANDSTILL = {"stop", "stopped", "off", "idle"}
-_BLANKS = {"verdict": Verdict(), **dict.fromkeys(FACTS, "")}
+_MEASURED = ("vibration", "shape", "temperature", "feature", *OPERATING)
 
 
 class Part(NamedTuple):
-    """Rows of one bearing that have the same columns."""
+    """Rows of one sheet that have the same owner and the same columns."""
 
     reading: Reading
     rows: np.ndarray
-    columns: dict[Column, int]
+    columns: Mapping[Known, int]
     """Where in the sheet each is."""
-    names: tuple[str, ...] = ()
-    """What they go by in the whole table."""
-
-    @property
-    def is_operating(self) -> bool:
-        return all(column.operating for column in self.columns)
-
-    def values(self, rows: np.ndarray) -> Iterator[np.ndarray]:
-        return (self.reading.values(at, c.operating)[rows] for c, at in self.columns.items())
-
-    def cells(self, name: str) -> np.ndarray:
-        """Return its rows' times or facts, or blanks if its sheet has none."""
-        if name in self.reading.cells:
-            return self.reading.cells[name][self.rows]
-        blank = np.fromiter([_BLANKS.get(name, np.nan)], object if name in _BLANKS else float)
-        return blank.repeat(len(self.rows))
+    owner: str
+    machine: str
+    file: str
+    is_own: bool
+    """Whether it makes its owner a bearing. If not, it may be a whole machine's."""
 
 
-def parts_of(reading: Reading, in_folder: bool) -> dict[str, list[Part]]:
-    """Return the parts by bearing. Rows that name none are those of their file's machine."""
-    layout, plain = reading.layout, _plain_columns(reading)
-    is_sparse = _is_sparse(reading, plain)
-    found: dict[str, list[Part]] = defaultdict(list)
-    in_file, shared = defaultdict[str, set[str]](set), []
-    for file, owner, tag, unit, rows in _groups(reading):
-        if layout.owners and tag.lower().startswith(owner.lower()):
-            tag = re.sub(rf"^.{{{len(owner)}}}[\W_]+(?=.)", "", tag)
-        elif layout.value is not None and not layout.owners:
-            is_file_per_tag = in_folder and not tag and split_tag(file)[0]
-            owner, tag = split_tag(file if is_file_per_tag else tag)
-        columns = _tagged(reading, plain, tag, unit) if tag or unit else plain
-        if not (part := Part(reading, rows, columns)).columns:
-            continue
-        if tag and not owner and part.is_operating:
-            shared.append((file, part))
-        else:
-            found[owner or file] += _by_column(part) if is_sparse else [part]
-            in_file[file].add(owner or file)
-    for file, part in shared:  # A speed that is nobody's is everybody's.
-        for name in in_file[file] or [file]:
-            found[name].append(part)
-    if not (found := {name: parts for name, parts in found.items() if parts}):
-        raise NoTable(f"{reading.sheet.path}: has no column of numbers to use as a feature")
-    return found
+class _Group(NamedTuple):
+    """Rows that have the same labels. Each label is empty if the sheet has no such column."""
+
+    rows: np.ndarray
+    file: str
+    machine: str
+    bearing: str
+    point: str
+    axis: str
+    tag: str
+    unit: str
 
 
-def _by_column(part: Part) -> Iterator[Part]:
-    for (column, place), values in zip(part.columns.items(), part.values(part.rows), strict=True):
-        if len(rows := part.rows[~np.isnan(values)]):
-            yield Part(part.reading, rows, {column: place})
+class Described:
+    """One sheet with the description of each heading and tag, from which its parts follow."""
 
+    def __init__(self, sheet: Stack, guide: describing.Guide, in_folder: bool) -> None:
+        self.sheet, self.guide, headings = sheet, guide, sheet.header.headings
+        given = [guide.given(heading) for heading in headings]
+        self.structure = structure = Structure(sheet, given, list(map(guide.is_listed, headings)))
+        structure.find_facts()
+        structure.find_times(guide.stated)
+        self.reading = reading = Reading(sheet, structure, guide.stated)
+        self.seconds = reading.age_s if reading.step_s else reading.times.wall
+        structure.find_labels(self.seconds)
+        self.value = next(iter(structure.having("value")), None)
+        """The column of a long table's values."""
+        # Without tags, the name of the measuring point is all that is known of a value.
+        self.points_are_tags = self.value is not None and not structure.having("tag", "bearing")
+        self.remarks: list[str] = []
+        self.groups = list(self._groups(in_folder))
+        self.places = self._measured_places()
+        self.headings = self._describe_headings()
+        self.tags = self._describe_tags()
+        for place in structure.having("quality"):
+            structure.columns[place] = describing.describe_quality(
+                sheet, place, structure.columns[place]
+            )
+        shape = {headings[place]: column for place, column in structure.columns.items()}
+        self.columns = {
+            h: c for h in headings if (c := self.headings.get(h) or shape.get(h))
+        } | self.tags
+        """The description of each heading and tag."""
+        self.ignored = {h: c.reason or "" for h, c in self.columns.items() if c.role == "ignore"}
+        if unused := [h for h in self.ignored if h in self.headings or h in self.tags]:
+            self.remarks.append(f"{sheet.path}: not taken as features: {some(unused, 20)}")
 
-def _is_sparse(reading: Reading, columns: dict[Column, int]) -> bool:
-    """Whether each tag has a column, but rows of its own."""
-    empty = [reading.sheet.column(place).null_count() for place in columns.values()]
-    return (
-        len(empty) > 1 and 2 * min(empty) >= len(reading.sheet.lines) and not reading.layout.owners
-    )
+    def _groups(self, in_folder: bool) -> Iterator[_Group]:
+        """Group the rows by their labels, and pass over totals and rows without a name."""
+        sheet, having, passed = self.sheet, self.structure.having, []
+        labels = [_filled_down(sheet.column(place)) for place in having(*LABELS, "unit")]
+        files = list(dict.fromkeys(sheet.files))
+        if len(files) > 1 and not having("machine", "bearing", "point"):
+            numbers = [*map({name: i for i, name in enumerate(files)}.get, sheet.files)]
+            labels.append(pl.Series("file", np.repeat(numbers, np.diff(sheet.starts))))
+        places = [[*map(str, having(role))] for role in (*LABELS, "unit")]
+        for cells, rows in _grouped(pl.DataFrame(labels), len(sheet.lines)):
+            texts = (" ".join([spelt(cells[place]) for place in own]).strip() for own in places)
+            group = _Group(rows, files[cells.get("file", 0)], *texts)
+            if having("machine", "bearing", "point", "tag") and self._is_remark(group):
+                passed.append(rows)
+            else:
+                yield group._replace(tag=self._tag(group, in_folder))
+        if passed:
+            lost = Lost(np.concatenate(passed), "a total, a remark, or no bearing's row")
+            self.remarks.append(lost.message(sheet.place))
 
+    def _is_remark(self, group: _Group) -> bool:
+        """Whether rows hold no name, a total, a repeated header, or WinCC's marks of its stops."""
+        label = group.bearing or group.machine or group.point or group.tag
+        if len(group.rows) == 1 or label in self.sheet.header.headings:
+            return bool(re.match(rf"{_TOTAL}|$", label) or np.isnan(self.seconds[group.rows]).all())
+        return not label or label.startswith("$RT_")
 
-def _plain_columns(reading: Reading) -> dict[Column, int]:
-    """Return the features and the operating data, as their headings name them."""
-    sheet, layout, source, found = reading.sheet, reading.layout, reading.source, {}
-    headings = sheet.header.headings
-    for place in layout.others:
-        cells, unit = sheet.column(place), sheet.header.units[place]
-        column = meaning(headings[place], unit, source.listed_features, source.listed_operating)
-        if re.search("(status|state)$", key(headings[place])) and _words(cells) & _STANDSTILL:
-            found[place] = Column("running", "", True)
-        elif place == layout.outcome or (place == layout.value and layout.is_long):
-            continue
-        elif column and _is_usable(reading, place, column):
-            found[place] = column
-        elif headings[place] and not source.listed_features and cells.null_count() < len(cells):
-            reading.unused.append(headings[place])
-    columns = told_apart(list(found.values()), [headings[place] for place in found])
-    for name, count in Counter(column.name for column in columns).most_common(1):
-        if count > 1:
-            raise InputError(f"{sheet.path}: has two columns named {name}")
-    return dict(zip(columns, found, strict=True))
-
-
-def _words(cells: pl.Series) -> set[str]:
-    return {str(cell).lower() for cell in cells.drop_nulls().unique().head(20)}
-
-
-def _is_usable(reading: Reading, place: int, column: Column) -> bool:
-    if reading.layout.is_long and not column.operating:
-        return False
-    if not reading.sheet.is_numeric(place):
-        return column.operating and bool(_words(reading.sheet.column(place)) & set(SWITCH))
-    values = reading.values(place, column.operating)
-    if (
-        column.operating
-        or reading.source.listed_features
-        or len(values) < 20
-        or (values[:20] % 1).any()
-    ):
-        return True
-    is_flag = np.isin(values, (0, 1)).all() and values.any()
-    counts_rows = (np.diff(values) == 1).mean() > 0.9
-    return not (is_flag or counts_rows)
-
-
-def _tagged(reading: Reading, plain: dict[Column, int], tag: str, unit: str) -> dict[Column, int]:
-    """Name a row's value by its tag, or else its symptoms by the tag and their heading."""
-    place, header, source = reading.layout.value, reading.sheet.header, reading.source
-    if place is None:
-        symptoms = [column for column in plain if not column.operating]
-        unit = canonical(unit) * (len(symptoms) == 1)  # Or it is unclear whose it is.
-        prefixed = {
-            c: Column(f"{key(tag)}_{c.name}".lstrip("_"), c.unit or unit, False) for c in symptoms
-        }
-        return {prefixed.get(c, c): at for c, at in plain.items()}
-    heading = tag or header.headings[place]
-    unit = canonical(unit) or split_unit(heading)[1] or header.units[place]
-    if column := meaning(heading, unit, source.listed_features, source.listed_operating):
-        return {c: at for c, at in plain.items() if at != place} | {column: place}
-    if not source.listed_features and heading not in reading.unused:
-        reading.unused.append(heading)
-    return {}
-
-
-def _groups(reading: Reading) -> Iterator[tuple[str, str, str, str, np.ndarray]]:
-    """Yield each file's machine, owner, tag and unit with their rows, but no totals and remarks."""
-    sheet, layout = reading.sheet, reading.layout
-    labels = [_filled_down(reading.text(c)) for c in (*layout.owners, *layout.tags, *layout.unit)]
-    machines = list(dict.fromkeys(sheet.machines))
-    if not labels or (len(machines) > 1 and not layout.owners):
-        numbers = [machines.index(name) for name in sheet.machines]
-        labels.append(pl.Series("file", np.repeat(numbers, np.diff(sheet.starts))))
-    frame = pl.DataFrame(labels)
-    groups = frame.with_row_index().group_by(frame.columns, maintain_order=True).agg("index")
-    timed = np.isfinite(layout.clock.ticks)
-    for cells, index in zip(groups.drop("index").rows(named=True), groups["index"], strict=True):
-        rows = index.to_numpy().astype(np.intp)
-        owner, tag, unit = (
-            tidy(" ".join(cells[str(column)] for column in columns))
-            for columns in (layout.owners, layout.tags, layout.unit)
+    def _tag(self, group: _Group, in_folder: bool) -> str:
+        """Return the heading that a long table's value would have in a wide one."""
+        if self.value is None:
+            return ""
+        name, unit = split_unit(self.sheet.header.headings[self.value])
+        tag = group.point if self.points_are_tags else group.tag
+        if owner := group.bearing or group.machine:
+            tag = re.sub(rf"(?i)^{re.escape(owner)}[\W_]+(?=.)", "", tag)
+        elif in_folder and not tag and split_tag(group.file)[0]:  # Each tag has a file.
+            tag = group.file
+        tag, unit = tag or name, group.unit or unit
+        return (
+            f"{tag} [{units.canonical(unit)}]"
+            if units.kind(unit) and not split_unit(tag)[1]
+            else tag
         )
-        label = owner if layout.owners else tag
-        if (layout.owners or layout.is_long) and _is_remark(label, timed[rows], sheet.header):
-            reading.ownerless += rows.tolist()
+
+    def _measured_places(self) -> dict[str, int]:
+        places: dict[str, int] = {}
+        for place, heading in enumerate(self.sheet.header.headings):
+            role, cells = self.structure.columns.get(place, Column()).role, self.sheet.column(place)
+            if role in (None, *_MEASURED, "ignore") and cells.null_count() < len(cells):
+                if role != "ignore" and feature_name(heading) and key(heading) in map(key, places):
+                    raise InputError(f"{self.sheet.path}: has two columns named {heading.lower()}")
+                places[heading] = place
+        return places
+
+    def _describe_headings(self) -> dict[str, Column]:
+        is_long, suggestions = bool(self.structure.having("tag")), {}
+        for heading, place in self.places.items():
+            if taken := self.structure.columns.get(place):
+                suggestions[heading] = Suggestion(taken.role or "", taken.reason or "")
+            else:
+                suggestions[heading] = describing.suggest_by_content(self.sheet, place, is_long)
+        columns = self._describe(suggestions, lambda h: self.reading.values(self.places[h]), False)
+        for heading in [h for h in columns if columns[h].role == "quality"]:
+            self.structure.columns[self.places[heading]] = columns.pop(heading)
+        return columns
+
+    def _describe_tags(self) -> dict[str, Column]:
+        if (value := self.value) is None:
+            return {}
+        rows = {group.tag: group.rows for group in self.groups}
+        suggestions = {tag: suggest_role(tag) for tag in rows}
+        return self._describe(suggestions, lambda tag: self.reading.values(value)[rows[tag]], True)
+
+    def _describe(self, suggestions, values, are_tags: bool) -> dict[str, Column]:  # type: ignore[no-untyped-def]
+        having, headings = self.structure.having, list(suggestions)
+        is_point = are_tags and self.points_are_tags and bool(having("point"))
+        as_tags = is_point or (are_tags and not having("machine"))
+        if having("bearing") or (having("point") and not is_point):
+            owners = {heading: ("", heading) for heading in headings}
+            # In the rows of a bearing, a temperature that names nothing else is that bearing's.
+            for heading in headings:
+                if re.fullmatch("temp(eratur[ae]?)?(_[cf])?", key(heading)):
+                    suggestions[heading] = Suggestion("temperature", "it is in a bearing's rows")
         else:
-            yield machines[cells.get("file", 0)], owner, tag, unit, rows
+            owners = describing.find_owners(headings, as_tags, is_point)
+        columns = describing.describe_measures(suggestions, values, self.guide, owners)
+        prefix = "" if are_tags or having("machine") else describing.FILE
+        return describing.with_owners(
+            columns,
+            owners,
+            self.guide,
+            as_tags or are_tags and not any(o for o, _ in owners.values()),
+            prefix,
+        )
+
+    def parts(self) -> Iterator[Part]:
+        """Cut the sheet up as its description says."""
+        wide = {h: c for h, c in self.headings.items() if c.role in _MEASURED}
+        is_sparse = self._is_sparse(wide)
+        plans: dict[tuple[str, ...], list[tuple[Column, dict[Known, int]]]] = {}
+        for group, name, axis in self._named_groups():
+            if (kind := (group.tag, group.unit, axis)) not in plans:
+                plans[kind] = list(self._plan(wide, *kind))
+            for column, columns in plans[kind]:
+                own = (column.bearing or column.machine or "").replace(describing.FILE, group.file)
+                machine = group.machine or (column.machine or "").replace(
+                    describing.FILE, group.file
+                )
+                is_own = any(c.role in ("vibration", "shape") for c in columns) or bool(
+                    column.bearing and any(c.role not in OPERATING for c in columns)
+                )
+                owner = f"{name} {own}".strip() or group.file
+                part = Part(self.reading, group.rows, columns, owner, machine, group.file, is_own)
+                yield from self._by_column(part) if is_sparse else [part]
+
+    def _named_groups(self) -> Iterator[tuple[_Group, str, str]]:
+        """Yield each group with the name that its labels give it, and its axis.
+
+        A machine's name goes before a bearing's only if that is in use on several machines, and a
+        measuring point's follows its machine's only if that has several.
+        """
+        cells = set() if self.points_are_tags else {group.point for group in self.groups}
+        points = defaultdict(lambda: ("", ""), {cell: split_point(cell, cells) for cell in cells})
+        machines = Counter(
+            b for _, b in {(g.machine.lower(), g.bearing.lower()) for g in self.groups}
+        )
+        places = Counter(m for m, _ in {(g.machine, points[g.point][0]) for g in self.groups})
+        for group in self.groups:
+            place, axis = points[group.point]
+            if group.machine and places[group.machine] == 1:
+                place = ""
+            machine = (
+                group.machine if not group.bearing or machines[group.bearing.lower()] > 1 else ""
+            )
+            yield (
+                group,
+                " ".join(filter(None, (machine, group.bearing, place))),
+                f"{axis} {group.axis}",
+            )
+
+    def _plan(
+        self, wide: Mapping[str, Column], tag: str, unit: str, axis: str
+    ) -> Iterator[tuple[Column, dict[Known, int]]]:
+        """Yield each owner of a group's columns, with their names there and their positions."""
+        columns = [(h, column, self.places[h]) for h, column in wide.items()]
+        if self.value is not None:
+            if (tagged := self.tags[tag]).role not in _MEASURED:
+                return
+            owner = Column(bearing=tagged.bearing or "", machine=tagged.machine or "")
+            columns = [(h, merged(owner, c), place) for h, c, place in columns] + [
+                (tag, tagged, self.value)
+            ]
+        elif len(
+            symptoms := [c for c in columns if c[1].role not in OPERATING]
+        ) == 1 and units.kind(unit):
+            heading, column, place = symptoms[0]
+            role = column.role if column.role != "feature" else suggest_role(heading, unit).role
+            columns[columns.index(symptoms[0])] = (
+                heading,
+                replace(column, role=role, unit=units.canonical(unit)),
+                place,
+            )
+        owners: dict[Column, dict[Known, int]] = defaultdict(dict)
+        for heading, column, place in columns:
+            name = column.name or feature_name(heading)
+            if column.role not in OPERATING:
+                name = f"{key(axis)}_{name}".lstrip("_") if key(axis) else name
+            elif column.role == "running" and column.inverted is not None:
+                name = "stopped" if column.inverted else "running"
+            known = Known(name, units.canonical(column.unit or ""), column.role or "")
+            owners[Column(bearing=column.bearing or None, machine=column.machine or None)][
+                known
+            ] = place
+        yield from owners.items()
+
+    def _is_sparse(self, wide: Mapping[str, Column]) -> bool:
+        """Whether each tag has a column, but rows of its own."""
+        cells = self.sheet.frame[:, [self.places[heading] for heading in wide]]
+        if cells.width < 2 or self.structure.having(*LABELS) or not all(cells.null_count().row(0)):
+            return False
+        return 2 * len(cells.drop_nulls()) < len(cells)
+
+    def _by_column(self, part: Part) -> Iterator[Part]:
+        for column, place in part.columns.items():
+            values = self.reading.values(place, column.role in OPERATING)[part.rows]
+            if len(rows := part.rows[~np.isnan(values)]):
+                yield part._replace(rows=rows, columns={column: place})
 
 
-def _is_remark(label: str, timed: np.ndarray, header: Header) -> bool:
-    """Whether rows hold no name, a total, a repeated header, or WinCC's marks of its own stops."""
-    if len(timed) == 1 and (_TOTAL.fullmatch(label) or not timed[0]):
-        return True
-    return not label or label.startswith("$RT_") or (label in header.headings and not timed.any())
+def _grouped(labels: pl.DataFrame, count: int) -> Iterator[tuple[dict[str, int], np.ndarray]]:
+    """Yield each different row of labels, with the rows that have it."""
+    if not labels.width:
+        yield {}, np.arange(count)
+        return
+    groups = labels.with_row_index().group_by(labels.columns, maintain_order=True).agg("index")
+    rows = groups.drop_in_place("index")
+    ends = rows.list.len().cum_sum().to_numpy()
+    pieces = np.split(rows.explode().to_numpy().astype(np.intp), ends[:-1])
+    yield from zip(groups.rows(named=True), pieces, strict=True)
 
 
 def _filled_down(cells: pl.Series) -> pl.Series:
     """A name that stands once, as in merged cells, holds for the rows below it."""
-    if not (cells == "").any() or (cells.filter(cells != "")).is_duplicated().any():
-        return cells
-    return cells.replace("", None).fill_null(strategy="forward").fill_null("")
+    if cells.has_nulls() and cells.drop_nulls().is_unique().all():
+        return cells.fill_null(strategy="forward")
+    return cells

@@ -1,37 +1,27 @@
 """The source for ``data=table``."""
 
+import time
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rulkit.core import FeatureTable
-from rulkit.data.checks import (
-    check_name,
-    check_positive,
-    check_spelling,
-    check_unit,
-    chosen,
-    existing,
-    make_plain,
-)
-from rulkit.data.lives import check_life_settings, check_outcomes, warn_if_unsaid
-from rulkit.data.table.columns import with_unit
+from rulkit.data.checks import check_name, chosen, existing, make_plain
+from rulkit.data.description import Description, stated_for
+from rulkit.data.lives import check_outcomes, warn_if_unsaid
 from rulkit.errors import InputError
 
 if TYPE_CHECKING:
-    from rulkit.data.table.book import Book
-
-
-_latest: list["Book"] = []
-"""The tables are parsed once for all their bearings, and again when they change."""
+    from rulkit.data.table.catalog import Catalog
 
 
 @dataclass(frozen=True)
 class Table:
     """The bearings in the CSV, Excel or Parquet file ``root``, or in a folder of them.
 
-    A row has a time or an age, and either a column per feature or a tag and its value. A row of
-    a ``runs.csv`` beside the tables overrides these settings.
+    A row has a time or an age, and either a column per feature or a tag and its value. These
+    settings override the description, and a row of a ``runs.csv`` beside the tables overrides them.
     """
 
     root: str | None = None
@@ -55,49 +45,54 @@ class Table:
     expected_life_s: float | None = None
     unit: str | None = None
     """Of the columns of vibration that state none."""
+    description: str | Path | Description | None = None
+    """How the files are read. By default, the ``rulkit.toml`` that lies with them."""
+    remembered: Description | None = field(default=None, repr=False)
+    """What the columns meant in earlier data. It overrides only the suggestions."""
 
     def __post_init__(self) -> None:
         make_plain(self, ["root", "time_format", "unit"], ["columns", "bearings", "operating"])
-        check_positive(self, "interval_s", "shaft_rpm", optional=True)
-        check_spelling(self.decimal, self.day_first)
-        check_life_settings(self)
-        check_unit(self.unit)
-
-    @property
-    def listed_features(self) -> tuple[str, ...]:
-        return tuple(map(str, self.columns or ()))
-
-    @property
-    def listed_operating(self) -> tuple[str, ...]:
-        return tuple(map(str, self.operating or ()))
+        Description.of_settings(vars(self))
 
     def names(self) -> list[str]:
-        return chosen(list(self._book().tags), self.bearings, existing(self.root))
+        """List the bearings, with one name for each life."""
+        return chosen(list(self._catalog().places), self.bearings, existing(self.root))
 
     def open(self, name: str) -> FeatureTable:
-        book = self._book(name)
-        check_name(name, book.tags, self.root)
-        table, entry = book.table(name)
-        warn_if_unsaid(entry, self.failed, self.root)
-        return with_unit(table, self.unit) if self.unit else table
+        """Return one bearing's rows. A fault in another bearing's does not matter here."""
+        catalog = self._catalog(name)
+        check_name(name, catalog.places, self.root)
+        table, entry = catalog.table(name)
+        warn_if_unsaid(entry, catalog.stated.failed, self.root)
+        return table
+
+    def describe(self) -> Description:
+        """Return how the files are read: what was stated, and the suggestions for the rest."""
+        return self._catalog().description
 
     def check_outcomes(self) -> None:
         """Raise an error that says what to do, unless it is known of each bearing if it failed."""
-        names, book, entries = self.names(), self._book(), []
-        for name in names:
+        entries = []
+        for name in self.names():
             with suppress(InputError):  # Opening it will tell.
-                entries.append(book.history(book.tags[name]).entry(name))
-        check_outcomes(entries, self.failed, self.root)
+                entries.append(self._catalog(name).history(name).entry(name))
+        check_outcomes(entries, self._catalog().stated.failed, self.root)
 
-    def _book(self, name: str = "") -> "Book":
-        from rulkit.data.table.book import Book  # Polars is slow to import.
+    def _catalog(self, name: str = "") -> "Catalog":
+        """Read the files once for all their bearings, and again when they have changed.
 
-        root = existing(self.root)
-        for book in _latest:
-            # To look at every file for every bearing would take quadratic time.
-            if book.is_current(root, self, name if book.source is self else ""):
-                book.source = self
-                return book
-        _latest.clear()  # Frees the old tables before the new ones are read.
-        _latest.append(Book(root, self))
-        return _latest[0]
+        To look at every file for every bearing would take quadratic time. So they are not looked
+        at while one bearing after another is opened, with less than a second between them.
+        """
+        from rulkit.data.table.catalog import Catalog, state_of  # Polars is slow to import.
+
+        catalog, opened, last_use = vars(self).pop("_cached", (None, set(), 0.0))
+        if not name or name in opened or not catalog or time.monotonic() > last_use + 1:
+            root, opened = existing(self.root), set()
+            state = state_of(root, stated_for(self))
+            if not catalog or catalog.state != state:
+                catalog = None  # Frees the old tables before the new ones are read.
+                catalog = Catalog(root, state, self.remembered, self.columns, self.operating)
+        opened.add(name)
+        vars(self)["_cached"] = catalog, opened, time.monotonic()
+        return catalog

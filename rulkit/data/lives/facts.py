@@ -1,0 +1,125 @@
+"""The facts of a life as people type them: their headings, and their cells."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping
+from difflib import get_close_matches
+from typing import NamedTuple
+
+import numpy as np
+
+from rulkit.core.bearing import Limit
+from rulkit.core.names import key, split_unit
+from rulkit.core.units import canonical
+from rulkit.errors import InputError
+from rulkit.io.cells import NUMBER, plain_number
+from rulkit.io.times import Times, parse_times
+
+_WHEN = r"(_(date|time|date_?time|at|on))?(_utc)?"
+LIMITS = ("stopped_below", "watch_above", "alarm_above")
+BOUNDS = ("start", "end", "failure_date")
+HEADINGS = {
+    "condition": "(operating_)?condition",
+    "start": rf"(life_)?(start(ed)?|install(ed|ation)?|fitted){_WHEN}|date_installed",
+    "end": rf"(life_)?end(ed)?{_WHEN}|(remov(ed|al)|replace(d|ment)){_WHEN}|date_re(mov|plac)ed",
+    "failure_date": r"(fail(ed|ure)?|breakdown)_(date|time|date_?time|timestamp|at|on)"
+    r"|(date|time)_(of_failure|failed)|ausfalldatum",
+    "machine_group": "(machine|iso)_group",
+    "mounting": "mounting|foundation",
+    "fault_orders": "fault_orders",
+    **{name: rf"{name}(_\w+)?" for name in ("expected_life", *LIMITS)},
+}
+"""The facts that both ``runs.csv`` and a table can state, and the keys of their headings."""
+_BLANK = re.compile(r"(?i)[-–—?]*|#?n/?a|nat|nan|null|none|(still )?running|ongoing|open")
+
+
+class Bound(NamedTuple):
+    """A start or an end."""
+
+    cell: str
+    time: Times
+    whole_day: bool = False
+    """It is a date without a time of day."""
+
+
+def fact_named(heading: str, headings: Mapping[str, str] = HEADINGS) -> str | None:
+    """Return the fact that a column with this heading states, if any."""
+    return next((name for name, keys in headings.items() if re.fullmatch(keys, key(heading))), None)
+
+
+def refuse_misspelt(absent: Iterable[str], unknown: Iterable[str], where: object) -> None:
+    """Stop at a near miss of an optional column, whose default would silently apply."""
+    for heading in unknown:
+        for name in get_close_matches(key(heading), absent, 1, 0.85):
+            raise InputError(f"{where}: rename the column {heading!r}: is it {name}?")
+
+
+def fact_cell(name: str, heading: str, cell: str) -> str:
+    """Spell a cell one way: ``n/a`` is empty, and a limit or a life has its heading's unit."""
+    if name in ("expected_life", *LIMITS) and cell[-1:].isdigit() and NUMBER.fullmatch(cell):
+        return f"{cell} {split_unit(heading)[1] or key(heading).removeprefix(name)[1:]}".strip()
+    return "" if name in HEADINGS and name != "condition" and _BLANK.fullmatch(cell) else cell
+
+
+def read_bounds(
+    cells: Iterable[str], day_first: bool | None, time_format: str | None, where: object
+) -> dict[str, Bound]:
+    """Read starts and ends together, so that one clear date settles the order of them all."""
+    if not (texts := sorted(set(filter(None, cells)))):
+        return {}
+    times = parse_times(texts, day_first, time_format, where)
+    if np.isnan(times.wall).all():
+        times = parse_times(texts, day_first, None, where)
+    midnight = (times.wall % 86400 == 0) & np.isnan(times.offset)
+    # A workbook does not tell a date from its midnight.
+    return {
+        cell: Bound(cell, times[[i]], bool(midnight[i] and (":" not in cell or midnight.all())))
+        for i, cell in enumerate(texts)
+    }
+
+
+def to_number(cell: str) -> float:
+    """Read a number with a decimal point or comma. Anything else is NaN."""
+    return (
+        float(cell.replace(",", ".")) if NUMBER.fullmatch(cell := plain_number(cell)) else math.nan
+    )
+
+
+def to_numbers(text: str) -> tuple[float, ...]:
+    """Read a list of numbers. Whatever is no number is NaN.
+
+    >>> to_numbers("9 7,94 39,04"), to_numbers("[8,7.92]")
+    ((9.0, 7.94, 39.04), (8.0, 7.92))
+    """
+    separator = r",? +|\s*[;/|]\s*" if re.search("[ ;/|]", text.strip()) else ","
+    return tuple(map(to_number, filter(None, re.split(separator, text.strip("[]() ")))))
+
+
+def to_limit(text: str, where: object) -> Limit:
+    """Read a level with its unit. ``where`` names it in a message.
+
+    >>> to_limit("0,4 mm/sec", "stopped_below")
+    Limit(value=0.4, unit='mm/s')
+    """
+    number, unit = re.findall(r"^([-\d.,]*)(.*)", text.strip())[0]
+    if not math.isfinite(value := to_number(number)):
+        raise InputError(f"{where} is {text!r}; write a number with a unit, such as 0.4 mm/s")
+    return Limit(value, canonical(unit))
+
+
+def label(cell: str) -> str:
+    """Spell a number one way, so that the conditions ``1`` and ``1.0`` are the same."""
+    return f"{number:.15g}" if math.isfinite(number := to_number(cell)) else cell
+
+
+def spelt_alike(uses: Mapping[str, int] | Collection[str]) -> dict[str, str]:
+    """Map texts that differ only in letter case to their commonest spelling.
+
+    >>> spelt_alike(["HIGH", "high", "high"])
+    {'high': 'high', 'HIGH': 'high'}
+    """
+    usual: dict[str, str] = {}
+    return {
+        text: usual.setdefault(text.casefold(), text) for text, _ in Counter(uses).most_common()
+    }

@@ -1,0 +1,150 @@
+"""Matching columns by name and unit: between files and bearings, and with a model."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from typing import NamedTuple
+
+import torch
+
+from rulkit.core import SPEED, FeatureTable, units
+from rulkit.core.names import feature_name, key, split_unit
+from rulkit.core.roles import OPERATING, is_stop_flag, rpm_factor, suggest_role, suggest_unit
+from rulkit.errors import InputError
+
+
+class Known(NamedTuple):
+    """A column's name, unit and role."""
+
+    name: str
+    unit: str
+    role: str
+
+
+class Match(NamedTuple):
+    """The column that a heading stands for. Its value is ``cell * scale + offset``."""
+
+    name: str
+    unit: str
+    role: str
+    scale: float = 1.0
+    offset: float = 0.0
+
+
+def stem(name: str) -> str:
+    """Return the form in which names are compared without their units."""
+    return key(split_unit(name)[0])
+
+
+def is_among(name: str, names: Iterable[str]) -> bool:
+    """Whether a user means this column by one of these names, with or without its unit."""
+    return stem(name) in map(stem, names)
+
+
+def distinct_names(headings: Collection[str]) -> list[str]:
+    """Name the columns of one row. Those that only their units tell apart keep them."""
+    uses = Counter(names := list(map(feature_name, headings)))
+    return [
+        name if uses[name] == 1 else heading.lower().replace(" ", "_")
+        for name, heading in zip(names, headings, strict=True)
+    ]
+
+
+def matched(columns: Collection[Known], known: dict[str, str]) -> dict[Known, Match]:
+    """Find the name and the unit that each of one bearing's columns goes by.
+
+    ``known`` has the unit of each name so far, and gets those that are new. A column that states
+    no unit keeps its values. The shaft's speed becomes ``speed_rpm``, and a flag ``running``.
+    """
+    speeds = [c for c in columns if c.role == "speed" and rpm_factor(c.name, c.unit)]
+    shaft = min((c.name for c in speeds), key=lambda n: ("set" in n, "shaft" not in n), default="")
+    matches, own = {}, {column.name for column in columns}
+    for column in columns:
+        name, unit, role = column
+        if column in speeds and name == shaft:
+            match = Match(SPEED, "rpm", role, rpm_factor(name, unit) or 1)
+        elif role == "running":
+            match = Match("running", "", role, *((-1, 1) if is_stop_flag(name) else ()))
+        else:
+            if not (found := _find(name, unit, known, own)) and name in known:
+                name += "_" + unit.lower().replace(" ", "_")
+            name = found or name
+            target = unit and (known.get(name) or unit)
+            match = Match(name, target, role, *(units.conversion(unit, target) or ()))
+        known[match.name] = known.get(match.name) or match.unit
+        matches[column] = match
+    return matches
+
+
+def _find(name: str, unit: str, known: Mapping[str, str], taken: Collection[str]) -> str | None:
+    """Return the known name that is the same but for its unit, if the units convert."""
+    others = (other for other in known if other not in taken and stem(other) == stem(name))
+    candidates = [name] if name in known and units.conversion(unit, known[name]) else others
+    return next((other for other in candidates if units.conversion(unit, known[other])), None)
+
+
+@lru_cache(maxsize=256)
+def match_headings(
+    headings: tuple[str, ...], known: tuple[Known, ...] = (), operating: tuple[str, ...] = ()
+) -> tuple[Match, ...]:
+    """Understand a mapping's keys as the headings of a table, for the live monitor.
+
+    A heading that stands for one of the ``known`` columns gets its name, unit and role, and any
+    other the suggested role. Those in ``operating`` are operating data, whatever their names.
+
+    >>> match_headings(("RMS [in/s]", "Shaft (Hz)"), (Known("rms", "mm/s", "vibration"),))[0]
+    Match(name='rms', unit='mm/s', role='vibration', scale=25.4, offset=0.0)
+    """
+    known_units = {column.name: suggest_unit(column.name, column.unit) for column in known}
+    roles, columns = {column.name: column.role for column in known}, []
+    for heading, name in zip(headings, distinct_names(headings), strict=True):
+        unit, role = suggest_unit(heading), suggest_role(heading).role
+        if is_among(heading, operating) and role not in OPERATING:
+            role = "load"
+        if not (found := _find(name, unit, known_units, ())) and name in known_units:
+            raise InputError(f"{name} is in {unit}, but the model's is in {known_units[name]}")
+        columns.append(Known(name, unit, roles.get(found or "", role)))
+    matches = matched(columns, known_units)
+    return tuple(matches[c]._replace(unit=known_units[matches[c].name]) for c in columns)
+
+
+def as_trained(
+    table: FeatureTable,
+    names: Sequence[str],
+    known: Mapping[str, str],
+    roles: Mapping[str, str] | None = None,
+) -> FeatureTable:
+    """Give a table the names of a model's features, their ``known`` units, and their ``roles``.
+
+    A model may have the unit in a feature's name, and what is now operating data among them.
+    """
+    wanted = {name: suggest_unit(name, known.get(name, "")) for name in (*names, *known)}
+    columns = {**table.operating, **dict(zip(table.names, table.values.T, strict=True))}
+    own = {name: suggest_unit(name, table.units.get(name, "")) for name in columns}
+    features, operating = dict.fromkeys(table.names), dict.fromkeys(table.operating)
+    found, found_roles = dict(table.units), dict(table.roles)
+    for name, unit in wanted.items():
+        source = _find(name, unit, own, wanted)
+        if source is None and SPEED in own and rpm_factor(name, unit):
+            source = SPEED
+        if source is None and name in own:
+            raise InputError(
+                f"{table.bearing.name}: {name} is in {own[name]}, but the model's is in {unit}"
+            )
+        if source is not None:
+            kind = operating if source in operating and name not in names else features
+            if source != name:
+                kind.pop(source, None)
+            scale, offset = units.conversion(own[source], unit) or (1, 0)
+            kind[name], columns[name] = None, columns[source] * scale + offset
+            found[name] = unit or found.get(source, "")
+            found_roles[name] = (roles or {}).get(name) or table.roles[source]
+    return replace(
+        table,
+        names=tuple(features),
+        values=torch.stack([columns[name] for name in features], 1) if features else table.values,
+        operating={name: columns[name] for name in operating},
+        units={name: found[name] for name in features | operating if found.get(name)},
+        roles={name: found_roles[name] for name in features | operating},
+    )
