@@ -6,11 +6,12 @@ from functools import partial
 import numpy as np
 import torch
 
-from benchmarks import inputs, peers_diagnosis
+from benchmarks import inputs
 from benchmarks.harness import Case, Peer
 from rulkit.data.simulated import GEOMETRY
 from rulkit.features import diagnose, fault_frequencies
 from rulkit.features.diagnosis import leading_fault
+from tests.oracles import diagnosis as peers_diagnosis
 
 RATE = 25600
 _RIGS = {2560: (30, 13, 3.5, 25.6), 32768: (35, 8, 7.92, 34.55)}

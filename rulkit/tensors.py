@@ -32,3 +32,17 @@ def in_batches(function: Callable[[Tensor], Tensor], x: Tensor, size: int) -> Te
     if torch.compiler.is_compiling() or len(x) <= size:
         return function(x)
     return torch.cat([function(batch) for batch in x.split(size)])
+
+
+def at_least_float32(x: Tensor) -> Tensor:
+    """Return float64 as it is, and anything else as float32. Fourier transforms need one of them.
+
+    >>> at_least_float32(torch.ones(1, dtype=torch.bfloat16)).dtype
+    torch.float32
+    """
+    return x.to(torch.promote_types(x.dtype, torch.float32))
+
+
+def squared_magnitude(z: Tensor) -> Tensor:
+    """|z|² of complex values. The complex ``abs`` guards against overflow, and is much slower."""
+    return z.real.square().addcmul_(z.imag, z.imag)

@@ -133,6 +133,19 @@ def test_integers_and_both_floats_agree(subject):
         assert_near(case.call(x.to(dtype)), single, 5e-3)
 
 
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_features_take_16_bit_floats_and_keep_their_precision_under_autocast(name, device):
+    case = FUNCTIONS[name]
+    x = whole_numbers(5, case.width, device=device, scale=30).float()  # Exact in 16 bits.
+    expected = case.call(x)
+    for dtype in (torch.bfloat16, torch.float16):
+        if name != "TimeFeatures":  # A layer answers in its input's type.
+            torch.testing.assert_close(case.call(x.to(dtype)), expected, rtol=0, atol=0)
+        with torch.autocast(x.device.type, dtype):
+            torch.testing.assert_close(case.call(x), expected, rtol=0, atol=0)
+            assert_near(case.call(x.to(dtype)), expected, 1e-2)
+
+
 def test_a_batch_equals_its_items(subject):
     case, x = subject
     whole = case.call(x)

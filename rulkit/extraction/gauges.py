@@ -6,20 +6,20 @@ import torch
 from torch import Tensor
 
 from rulkit.core import Bearing, Channel, units
-from rulkit.features.diagnosis import FAULTS, SPEED_ERROR, fault_scores
+from rulkit.features.diagnosis import FAULTS, fault_scores
 from rulkit.features.envelope import MIN_SAMPLES
-from rulkit.features.severity import BAND_HZ, band_rms, velocity_power
-from rulkit.features.spectral import fault_frequencies
+from rulkit.features.severity import shaft_severity
+from rulkit.features.spectral import fault_orders
 
 GAUGES = ("peak", "std", "clipped", "length")
 INSPECTION_GAUGES = (*FAULTS, "turns", "velocity", "shaft", "rest", "shaft_share")
-"""Each part's score; the shaft's turns in a snapshot, if the geometry is known; the velocity in
-mm/s; the vibration at the shaft frequency and elsewhere, on one scale; and that frequency's share
-of the velocity's power. NaN is unknown."""
-MIN_TURNS = 2
-"""In fewer, the shaft's own line cannot be told from the sensor's offset."""
-# The unit that each kind is converted to, and the power of frequency from velocity back to it.
-_BASES = {"acceleration": ("m/s²", 1), "velocity": ("mm/s", 0), "displacement": ("mm", -1)}
+"""Each part's score; the shaft's turns in a snapshot, if the fault frequencies are known; and what
+:func:`rulkit.features.severity.shaft_severity` gives. NaN is unknown."""
+SEGMENT_S, SEGMENT_TURNS = 10, 100
+"""A long recording is inspected in segments of at least this many seconds and turns. Its speed
+drifts too much for one spectrum, and one huge transform is slower than many small ones."""
+# The unit that each kind of vibration is converted to.
+_BASE_UNITS = {"acceleration": "m/s²", "velocity": "mm/s", "displacement": "mm"}
 
 
 def gauges(
@@ -33,57 +33,56 @@ def gauges(
     found = dict(zip(GAUGES, signal_summary(snapshots).unbind(-1), strict=True))
     if not inspect:
         return found
-    found |= {name: torch.full_like(found["std"], math.nan) for name in INSPECTION_GAUGES}
-    if not bearing.sample_rate or snapshots.shape[-1] < MIN_SAMPLES:
-        return found
+    rate, samples = bearing.sample_rate, snapshots.shape[-1]
     shaft_hz = torch.full_like(found["std"][:, 0], bearing.shaft_hz or math.nan)
     if speed_rpm is not None:
         shaft_hz = shaft_hz.where(speed_rpm.isnan(), speed_rpm.abs() / 60)
-    if bearing.geometry:
-        found |= _diagnosis(snapshots, bearing.sample_rate, shaft_hz, bearing.geometry)
-    for place in range(snapshots.shape[1]):
+    if not rate or samples < MIN_SAMPLES:
+        values = shaft_hz.new_full((*snapshots.shape[:2], len(INSPECTION_GAUGES)), math.nan)
+    elif samples < 2 * SEGMENT_S * rate:
+        values = _inspected(snapshots, rate, shaft_hz, bearing, channels)
+    else:
+        rows = zip(snapshots, shaft_hz, strict=True)
+        values = torch.stack([_in_segments(x, rate, hz, bearing, channels) for x, hz in rows])
+    return found | dict(zip(INSPECTION_GAUGES, values.unbind(-1), strict=True))
+
+
+def _in_segments(
+    x: Tensor, rate: float, shaft_hz: Tensor, bearing: Bearing, channels: tuple[Channel, ...]
+) -> Tensor:
+    """Inspect one long snapshot, and return the mean over its segments."""
+    seconds = max(SEGMENT_S, SEGMENT_TURNS / float(shaft_hz)) if shaft_hz > 0 else SEGMENT_S
+    length = min(round(seconds * rate), x.shape[-1])
+    # The last segment ends with the snapshot, so it may overlap the one before it.
+    segments = [part for part in x.split(length, -1) if part.shape[-1] == length]
+    if x.shape[-1] % length:
+        segments.append(x[:, -length:])
+    each = [_inspected(part[None], rate, shaft_hz[None], bearing, channels) for part in segments]
+    return torch.cat(each).nanmean(0)
+
+
+def _inspected(
+    x: Tensor, rate: float, shaft_hz: Tensor, bearing: Bearing, channels: tuple[Channel, ...]
+) -> Tensor:
+    """``(rows, channels, samples)`` -> ``(rows, channels, len(INSPECTION_GAUGES))``"""
+    values = shaft_hz.new_full((*x.shape[:2], len(INSPECTION_GAUGES)), math.nan)
+    scores, turns, severity = values.split([len(FAULTS), 1, 4], -1)
+    if orders := fault_orders(bearing.geometry, bearing.fault_orders):
+        turns[:] = shaft_hz[:, None, None] * (x.shape[-1] / rate)
+        turning = shaft_hz > 0
+        fault_hz = shaft_hz[turning, None, None] * shaft_hz.new_tensor(orders)
+        if len(fault_hz):
+            turning_x = x if len(fault_hz) == len(x) else x[turning]
+            scores[turning] = fault_scores(turning_x, rate, fault_hz).double()
+    for place in range(x.shape[1]):
         unit = channels[place].unit if channels else ""
-        severity = _severity(snapshots[:, place], bearing.sample_rate, shaft_hz, unit)
-        for name, values in severity.items():
-            found[name][:, place] = values
-    return found
-
-
-def _diagnosis(
-    x: Tensor, sample_rate: float, shaft_hz: Tensor, geometry: tuple[float, ...]
-) -> dict[str, Tensor]:
-    turns = shaft_hz * (x.shape[-1] / sample_rate)
-    turning = shaft_hz > 0
-    fault_hz = shaft_hz[turning, None, None] * shaft_hz.new_tensor(fault_frequencies(1, *geometry))
-    scores = shaft_hz.new_full((*x.shape[:2], len(FAULTS)), math.nan)
-    if len(fault_hz):
-        turned = x if len(fault_hz) == len(x) else x[turning]
-        scores[turning] = fault_scores(turned, sample_rate, fault_hz).double()
-    found = dict(zip(FAULTS, scores.unbind(-1), strict=True))
-    return found | {"turns": turns[:, None].repeat(1, x.shape[1])}
-
-
-def _severity(x: Tensor, sample_rate: float, shaft_hz: Tensor, unit: str) -> dict[str, Tensor]:
-    """Of one channel. Without a unit there is no velocity, but the shaft's line can still rise."""
-    base, order = _BASES.get(units.kind(unit), ("mm/s", 0))
-    factor, seconds = units.factor(unit, base), x.shape[-1] / sample_rate
-    if seconds * BAND_HZ[0] < 0.99 or (factor is None and shaft_hz.isnan().all()):
-        return {}
-    hz, power = velocity_power(x, sample_rate, base)
-    hz, power = hz[1:], power[:, 1:]
-    velocity = band_rms(hz, power, *BAND_HZ)
-    # The window spreads a line over two bins on either side.
-    near = (hz - shaft_hz[:, None].to(hz)).abs() < (2 / seconds + SPEED_ERROR * shaft_hz)[:, None]
-    measured = power * hz ** (2 * order)
-    found = {
-        "shaft": (measured * near).sum(1).sqrt(),
-        "rest": (measured * ~near).sum(1).sqrt(),
-        "shaft_share": (band_rms(hz, power * near, *BAND_HZ) / velocity).square(),
-    }
-    turns = shaft_hz * seconds
-    found = {name: values.where(turns >= MIN_TURNS, math.nan) for name, values in found.items()}
-    unresolved = (turns > 0) & (turns < MIN_TURNS)
-    return found | {"velocity": (velocity * (factor or math.nan)).masked_fill(unresolved, math.nan)}
+        base = _BASE_UNITS.get(units.kind(unit), "mm/s")
+        factor = units.factor(unit, base)
+        # Without a unit there is no velocity, but the shaft's line can still rise.
+        if factor or not shaft_hz.isnan().all():
+            severity[:, place] = shaft_severity(x[:, place], rate, base, shaft_hz)
+            severity[:, place, 0] *= factor or math.nan
+    return values
 
 
 def signal_summary(snapshots: Tensor) -> Tensor:

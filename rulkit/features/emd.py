@@ -12,6 +12,7 @@ from rulkit.devices import batch_size
 from rulkit.errors import InputError
 from rulkit.features.extrema import envelope_mean, has_gap
 from rulkit.features.splines import BLOCK
+from rulkit.tensors import at_least_float32
 
 SIFT_THRESHOLD = 0.1
 MAX_SIFTS = 50
@@ -64,7 +65,7 @@ def _signals(x: Tensor, imfs: int) -> Tensor:
         raise InputError(
             f"x: expected real signals of 2 or more samples, got {x.dtype} {tuple(x.shape)}"
         )
-    return x.reshape(-1, x.shape[-1]).to(torch.promote_types(x.dtype, torch.float32))
+    return at_least_float32(x.reshape(-1, x.shape[-1]))
 
 
 def _batches(signals: Tensor, result: Tensor) -> Iterator[tuple[Tensor, Tensor]]:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from functools import cache
 
 import numpy as np
 import torch
@@ -10,23 +9,23 @@ from torch import Tensor
 
 from rulkit.devices import batch_size
 from rulkit.errors import InputError
-from rulkit.tensors import in_batches, root
+from rulkit.tensors import at_least_float32, in_batches, root, squared_magnitude
 
 HARMONICS = 5
-"""Of each fault frequency, that the spectrum reaches."""
+"""How many harmonics of each fault frequency the spectrum reaches."""
 STEPS = 2
 """Points of the envelope spectrum per bin, so that no line is lost between two bins."""
 MIN_SAMPLES = 64
 _BLOCK = 32
 """The fewest bins that a noise level is taken from."""
-_MOST_BANDS = 16
-_CLIP = 4.0
+_MAX_BANDS = 16
+_TONE_LIMIT = 4.0
 """The power at which a tone is cut off, as a multiple of its neighbours' geometric mean."""
-_WHOLE = 300.0
+_PURE_LINE_POWER = 300.0
 """The most that a line of tones can stand above the noise, if the envelope holds nothing else."""
 _SILENT = 1e-6
 """An envelope spectrum this weak, where whitened noise gives 0.1, holds only rounding errors."""
-_LEAST = 1e-25
+_POWER_FLOOR = 1e-25
 """A power below that of any signal in real units, whose gradient is still finite."""
 _CPU_BYTES = 10 << 20
 
@@ -47,7 +46,7 @@ def envelope_spectrum(
     50.0
     """
     signals, fault_bins = checked(x, sample_rate, fault_hz)
-    power = line_power(signals, int(reach(fault_bins, x.shape[-1]).max(initial=1)))
+    power = line_power(signals, int(bins_needed(fault_bins, x.shape[-1]).max(initial=1)))
     points = torch.arange(power.shape[1], dtype=power.dtype, device=x.device)
     hz = points * (sample_rate / x.shape[-1] / STEPS)
     return hz, root(power).view(*x.shape[:-1], len(hz))
@@ -75,12 +74,12 @@ def checked(
             raise InputError(
                 f"fault_hz: the shape {hz.shape} does not fit signals {tuple(x.shape)}"
             ) from None
-    signals = x.reshape(-1, x.shape[-1]).to(torch.promote_types(x.dtype, torch.float32))
+    signals = at_least_float32(x.reshape(-1, x.shape[-1]))
     return signals, hz.reshape(-1, 4) * (x.shape[-1] / sample_rate)
 
 
-def reach(fault_bins: np.ndarray, samples: int) -> np.ndarray:
-    """How many bins each signal's spectrum needs. Like speeds get one number, and so one batch."""
+def bins_needed(fault_bins: np.ndarray, samples: int) -> np.ndarray:
+    """How many bins each signal's spectrum needs. It is rounded, so like speeds share a batch."""
     fastest = np.maximum(fault_bins[:, 1], 2 * fault_bins[:, 3])
     needed = np.maximum(1.05 * HARMONICS * fastest, _BLOCK)
     return np.minimum(_fast_length(needed), _fast_length(samples // 4, np.floor)).astype(int)
@@ -104,33 +103,23 @@ def _line_power(x: Tensor, bins: int) -> Tensor:
     total = x.shape[1] // 2 // _BLOCK * _BLOCK
     # Differences keep a strong, slow swing from leaking into every bin.
     spectrum = torch.fft.rfft(x.diff(), x.shape[1], norm="ortho")[:, 1 : total + 1]
-    power = _power(spectrum)
-    rounding = 1e-12 * power.detach().amax(1, keepdim=True) + _LEAST
+    power = squared_magnitude(spectrum)
+    rounding = 1e-12 * power.detach().amax(1, keepdim=True) + _POWER_FLOOR
     power = power.add_(rounding).unflatten(1, (-1, _BLOCK))
-    limit = _CLIP * _geometric_mean(power)
+    limit = _TONE_LIMIT * _geometric_mean(power)
     spectrum = spectrum.unflatten(1, (-1, _BLOCK))
     # With one level throughout and the tones cut down to it, resonances count alike and gear tones
     # cannot beat. Only the phases of impacts still line up.
-    whitened = _envelopes(spectrum * torch.maximum(power, limit).rsqrt(), bins)
-    spectra = _spectra(whitened, bins)
-    unions = x.new_tensor(_unions(spectra.shape[1]))
-    parts = unions @ spectra.real.contiguous(), unions @ spectra.imag.contiguous()
-    best = _over_noise(parts[0].square().addcmul_(parts[1], parts[1])).amax(1)
-    return torch.maximum(best, _tonal_lines(spectrum * limit.rsqrt(), bins))
-
-
-def _tonal_lines(level: Tensor, bins: int) -> Tensor:
-    """Impacts that never slip are tones too. So lines count with the tones left in, if they are a
-    large share of that envelope. Among a machine's many beats, no line is.
-    """
-    envelopes = _envelopes(level, bins, without_lowest=True).sum(1, keepdim=True)
-    power = _power(_spectra(envelopes, bins))
-    share = power / (power.sum(-1, keepdim=True) / STEPS + _SILENT)
-    return torch.minimum(_over_noise(power), _WHOLE * share)[:, 0]
-
-
-def _power(z: Tensor) -> Tensor:
-    return z.real.square().addcmul_(z.imag, z.imag)
+    bands = _envelopes(spectrum * torch.maximum(power, limit).rsqrt(), bins)
+    # A resonance may be of any width, so the bands are also summed in fours, and all together.
+    wider = [group.sum(1, keepdim=True) for group in (*bands.split(4, 1), bands)]
+    # Impacts that never slip are tones, so one more envelope has the tones left in.
+    tonal = _envelopes(spectrum * limit.rsqrt(), bins, without_lowest=True).sum(1, keepdim=True)
+    power = _envelope_power(torch.cat([bands, *wider, tonal], 1), bins)
+    lines = _over_noise(power)
+    # Its lines count only if they are a large share of it. Among a machine's many beats, none is.
+    share = STEPS * power[:, -1] / power[:, -1].sum(1, keepdim=True)
+    return lines[:, :-1].amax(1).maximum(lines[:, -1].minimum(_PURE_LINE_POWER * share))
 
 
 def _geometric_mean(blocks: Tensor) -> Tensor:
@@ -144,31 +133,27 @@ def _envelopes(blocks: Tensor, bins: int, without_lowest: bool = False) -> Tenso
     """
     spectrum = blocks.flatten(1)
     total = spectrum.shape[1]
-    width = min(2 * max(bins, int(_fast_length(total / _MOST_BANDS))), total)
+    width = min(2 * max(bins, int(_fast_length(total / _MAX_BANDS))), total)
     bands = -(-2 * total // width) - 1
     hop = (total - width) // (bands - 1) if bands > 1 else 1
     places = torch.arange(0.5, width, dtype=spectrum.real.dtype, device=spectrum.device)
     overlapping = spectrum.unfold(1, width, hop)[:, int(without_lowest and bands > 1) : bands]
-    return _power(torch.fft.ifft(overlapping * (places * (math.pi / width)).sin(), norm="ortho"))
+    return squared_magnitude(
+        torch.fft.ifft(overlapping * (places * (math.pi / width)).sin(), norm="ortho")
+    )
 
 
-def _spectra(envelopes: Tensor, bins: int) -> Tensor:
-    centred = envelopes - envelopes.mean(-1, keepdim=True)
-    return torch.fft.rfft(centred, STEPS * centred.shape[-1], norm="ortho")[..., : STEPS * bins]
-
-
-@cache
-def _unions(bands: int) -> list[list[bool]]:
-    """Which bands are summed: each alone, then in twos, in fours and so on up to all."""
-    sizes = [1 << level for level in range((bands - 1).bit_length() + 1)]
-    spans = {(start, min(start + size, bands)) for size in sizes for start in range(0, bands, size)}
-    return [[start <= band < stop for band in range(bands)] for start, stop in sorted(spans)]
+def _envelope_power(envelopes: Tensor, bins: int) -> Tensor:
+    """The power spectra of envelopes, which are centred in place."""
+    centred = envelopes.sub_(envelopes.mean(-1, keepdim=True))
+    spectra = torch.fft.rfft(centred, STEPS * centred.shape[-1], norm="ortho")
+    return squared_magnitude(spectra[..., : STEPS * bins]).add_(_SILENT)
 
 
 def _over_noise(power: Tensor) -> Tensor:
     """Divide by the local mean of the noise, which the lines must not lift."""
     count = 1 << min(5, max(0, (power.shape[-1] // (STEPS * _BLOCK)).bit_length() - 1))
-    blocks = (power + _SILENT).unflatten(-1, (count, -1))
+    blocks = power.unflatten(-1, (count, -1))
     # The geometric mean of noise power lies below its mean, by Euler's constant in logarithms.
     means = _geometric_mean(blocks) * math.exp(np.euler_gamma)
     means = torch.cat([means[:, :, :1], means, means[:, :, -1:]], 2)

@@ -18,6 +18,7 @@ from rulkit.features.spectral import (
     spectral_features,
 )
 from rulkit.features.time import time_features
+from rulkit.tensors import at_least_float32
 
 _TIME = (
     *("peak", "mean_abs", "peak_to_peak", "rms", "std", "skewness", "kurtosis", "variance"),
@@ -43,8 +44,9 @@ def health_features(
         raise InputError(f"fault_hz={fault_hz}: expected BPFO, BPFI, FTF and BSF")
     in_time = time_features(x, _TIME)
     if not x.numel():
-        return in_time.new_empty(*x.shape[:-1], len(HEALTH_FEATURES) - 4 * (fault_hz is None))
-    signals = x.reshape(-1, x.shape[-1]).to(torch.promote_types(x.dtype, torch.float32))
+        missing = len(FAULT_FEATURES) if fault_hz is None else 0
+        return in_time.new_empty(*x.shape[:-1], len(HEALTH_FEATURES) - missing)
+    signals = at_least_float32(x.reshape(-1, x.shape[-1]))
     size = batch_size(x.device, 8 * x.shape[-1] * signals.element_size(), 16 << 20)
     in_frequency = torch.cat([_spectral(b, sample_rate, fault_hz) for b in signals.split(size)])
     others = torch.cat([imf_rms(signals, len(_IMFS)), in_frequency], 1)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from rulkit.errors import InputError
-from rulkit.tensors import floating
+from rulkit.tensors import at_least_float32
 
 LOG_FLOOR = 1e-9
 
@@ -19,7 +19,7 @@ def floored_log(x: Tensor, floor: float = LOG_FLOOR) -> Tensor:
     >>> floored_log(torch.tensor([0.0, -1.0])).round().tolist()
     [-21.0, 0.0]
     """
-    return (floating(x).abs() + floor).log()
+    return (at_least_float32(x).abs() + floor).log()
 
 
 def trailing_mean(x: Tensor, window: int, past: Tensor | None = None) -> tuple[Tensor, Tensor]:
@@ -31,7 +31,7 @@ def trailing_mean(x: Tensor, window: int, past: Tensor | None = None) -> tuple[T
     """
     if window < 1:
         raise InputError(f"window={window}: expected at least 1 row")
-    x = floating(x)
+    x = at_least_float32(x)
     past = x[:0] if past is None else past
     padded = torch.cat([x.new_zeros(window - len(past), *x.shape[1:]), past, x])
     # Each window is summed afresh: a difference of running sums would keep a spike's rounding.
@@ -49,7 +49,7 @@ def history_index(x: Tensor, past: Tensor | None = None) -> tuple[Tensor, Tensor
     >>> history_index(torch.tensor([2.0, 4.0, 9.0]))[0].tolist()
     [1.0, 2.0, 3.0]
     """
-    x = floating(x)
+    x = at_least_float32(x)
     total, count = x.new_zeros(2, *x.shape[1:]) if past is None else past
     totals = torch.cat([total[None], x]).cumsum(0)
     earlier = totals[:-1]

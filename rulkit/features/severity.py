@@ -6,10 +6,16 @@ import torch
 from torch import Tensor
 
 from rulkit.errors import InputError
-from rulkit.tensors import root
+from rulkit.tensors import at_least_float32, root, squared_magnitude
 
 ZONES = ("A", "B", "C", "D")
 BAND_HZ = (10.0, 1000.0)
+SLOW_SHAFT_HZ, SLOW_BAND_START_HZ = 10.0, 2.0
+"""Below 600 rpm, the standard's band starts at 2 Hz."""
+MIN_TURNS = 2
+"""In fewer turns, the shaft's own line cannot be told from the sensor's offset."""
+SPEED_ERROR = 0.06
+"""How far the shaft may turn from its stated speed."""
 _LIMITS = {
     (1, "rigid"): (2.3, 4.5, 7.1),
     (1, "flexible"): (3.5, 7.1, 11.0),
@@ -44,16 +50,38 @@ def velocity_rms(
     """
     if not 0 <= band_hz[0] < band_hz[1]:
         raise InputError(f"band_hz={band_hz}: expected a lower and a higher frequency")
-    hz, power = velocity_power(x, sample_rate, unit)
-    return band_rms(hz, power, *band_hz)
+    hz, power = _velocity_power(x, sample_rate, unit)
+    return root((power * ((hz >= band_hz[0]) & (hz <= band_hz[1]))).sum(-1))
 
 
-def band_rms(hz: Tensor, power: Tensor, low: Tensor | float, high: Tensor | float) -> Tensor:
-    """The root of the power from ``low`` to ``high``, both included."""
-    return root((power * ((hz >= low) & (hz <= high))).sum(-1))
+def shaft_severity(x: Tensor, sample_rate: float, unit: str, shaft_hz: Tensor) -> Tensor:
+    """Four measures of ``(rows, samples)`` at each row's speed, as ``(rows, 4)``.
+
+    They are the velocity in mm/s in the standard's band for that speed; the signal's amplitude at
+    the shaft frequency and elsewhere, on one scale; and the shaft frequency's share of the
+    velocity's power. NaN marks an unknown speed, and what a snapshot is too short to show.
+    """
+    seconds, shaft = x.shape[-1] / sample_rate, shaft_hz[:, None]
+    hz, power = (values[..., 1:] for values in _velocity_power(x, sample_rate, unit))
+    # The stated speed may be off, and the window spreads a line over two bins on either side.
+    at_shaft = (hz - shaft.to(hz)).abs() < (2 / seconds + SPEED_ERROR * shaft).to(hz)
+    start = torch.where((shaft > 0) & (shaft < SLOW_SHAFT_HZ), SLOW_BAND_START_HZ, BAND_HZ[0])
+    # The shaft's line always counts, so that the band's edge cannot cut it.
+    in_band = power * (((hz >= start) | at_shaft) & (hz <= BAND_HZ[1]))
+    mean_square = in_band.sum(1)
+    as_measured = power * hz ** (2 * _UNITS[unit][1])
+    of_shaft = [
+        (as_measured * at_shaft).sum(1).sqrt(),
+        (as_measured * ~at_shaft).sum(1).sqrt(),
+        (in_band * at_shaft).sum(1) / mean_square,
+    ]
+    turns = shaft * seconds
+    too_short = (seconds * start < 0.99) | ((turns > 0) & (turns < MIN_TURNS))
+    of_shaft_known = torch.stack(of_shaft, 1).where(turns >= MIN_TURNS, math.nan)
+    return torch.cat([mean_square.sqrt()[:, None], of_shaft_known], 1).where(~too_short, math.nan)
 
 
-def velocity_power(x: Tensor, sample_rate: float, unit: str) -> tuple[Tensor, Tensor]:
+def _velocity_power(x: Tensor, sample_rate: float, unit: str) -> tuple[Tensor, Tensor]:
     """Return frequencies, and the velocity's mean square at each in (mm/s)², ``(..., bins)``.
 
     The velocity is found before the window is applied. Dividing a windowed spectrum by 2πf would
@@ -68,27 +96,28 @@ def velocity_power(x: Tensor, sample_rate: float, unit: str) -> tuple[Tensor, Te
             f"x: expected real signals of 4 or more samples, got {x.dtype} {tuple(x.shape)}"
         )
     size, integrations = _UNITS[unit]
-    x = x.to(torch.promote_types(x.dtype, torch.float32))
+    x = at_least_float32(x)
     samples = x.shape[-1]
     window = torch.hann_window(samples, dtype=x.dtype, device=x.device)
     if integrations < 0:
         x = x.diff(prepend=x[..., :1])
-    x = x - (x @ window / window.sum())[..., None]
+    x = x - (x * window).sum(-1, keepdim=True) / window.sum()
     if integrations > 0:
         x = x.cumsum(-1)
-        x = x - (x @ window / window.sum())[..., None]
+        x = x - (x * window).sum(-1, keepdim=True) / window.sum()
     spectrum = torch.fft.rfft(x * window, norm="forward")
     cycles = torch.arange(spectrum.shape[-1], dtype=x.dtype, device=x.device)
     # Sums and differences of samples fall short of integrals and derivatives by this sinc.
     gain = size * (torch.sinc(cycles / samples) / sample_rate) ** integrations
     weight = gain.square() * (2 / window.square().mean())
-    return cycles * (sample_rate / samples), (spectrum.real**2 + spectrum.imag**2) * weight
+    return cycles * (sample_rate / samples), squared_magnitude(spectrum) * weight
 
 
 def zone_limits(machine_group: int, mounting: str) -> tuple[float, float, float]:
     """The velocities in mm/s at which zones A, B and C of ISO 20816-3 end.
 
-    Group 1 is machines above 300 kW, and group 2 those from 15 to 300 kW.
+    Group 1 is machines above 300 kW, and group 2 those from 15 to 300 kW. Centrifugal pumps
+    have a standard of their own, ISO 10816-7, with other limits.
 
     >>> zone_limits(2, "rigid")
     (1.4, 2.8, 4.5)

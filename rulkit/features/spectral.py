@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from rulkit.errors import InputError
-from rulkit.tensors import floating, root
+from rulkit.tensors import at_least_float32, root
 
 SPECTRAL_FEATURES = (
     "spectrum_mean",
@@ -28,7 +28,7 @@ def amplitude_spectrum(x: Tensor) -> Tensor:
     >>> amplitude_spectrum(torch.tensor([4.0, 1.0, -2.0, 1.0])).tolist()
     [1.0, 3.0, 0.0]
     """
-    transform = torch.fft.rfft(floating(x), norm="forward")
+    transform = torch.fft.rfft(at_least_float32(x), norm="forward")
     amplitude = _magnitude(transform.real, transform.imag)
     amplitude[..., 1 : (x.shape[-1] + 1) // 2] *= 2
     return amplitude
@@ -40,7 +40,7 @@ def hilbert_envelope(x: Tensor) -> Tensor:
     >>> hilbert_envelope(torch.tensor([3.0, 0.0, -3.0, 0.0])).tolist()
     [3.0, 3.0, 3.0, 3.0]
     """
-    x, samples = floating(x), x.shape[-1]
+    x, samples = at_least_float32(x), x.shape[-1]
     shifted = torch.fft.rfft(x) * -1j
     shifted[..., 0] = 0
     shifted[..., (samples + 1) // 2 :] = 0
@@ -58,7 +58,7 @@ def spectral_features(x: Tensor, sample_rate: float, spectrum: Tensor | None = N
     [1.0, 100.0, 100.0, 0.0, 0.0, 0.0]
     """
     _check_rate(sample_rate)
-    x = floating(x)
+    x = at_least_float32(x)
     spectrum = amplitude_spectrum(x) if spectrum is None else spectrum
     hz = torch.fft.rfftfreq(x.shape[-1], 1 / sample_rate, dtype=x.dtype, device=x.device)
     share = _shares(spectrum)
@@ -95,6 +95,27 @@ def fault_frequencies(
     cage = shaft_hz * (1 - ratio) / 2
     spin = shaft_hz * pitch_diameter * (1 - ratio**2) / (2 * ball_diameter)
     return balls * cage, balls * (shaft_hz - cage), cage, spin
+
+
+def fault_orders(
+    geometry: Sequence[float] | None, catalogue: Sequence[float] | None
+) -> tuple[float, float, float, float] | None:
+    """BPFO, BPFI, FTF and BSF per turn of the shaft, from a catalogue or else from the geometry.
+
+    Catalogues round the FTF to two digits, so it is worked out from the races' orders.
+
+    >>> round(fault_orders(None, (3.585, 5.415, 0.4, 2.357))[2], 4)
+    0.3983
+    """
+    if not catalogue:
+        return fault_frequencies(1, *geometry) if geometry else None
+    if len(catalogue) != 4 or not 0 < catalogue[2] < 1 < catalogue[0] <= catalogue[1]:
+        raise InputError(
+            f"fault_orders={catalogue}: expected BPFO, BPFI, FTF and BSF in this order, "
+            "as multiples of the shaft rate"
+        )
+    outer, inner, _, spin = catalogue
+    return outer, inner, outer / (outer + inner), spin
 
 
 def fault_amplitudes(

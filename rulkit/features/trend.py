@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from rulkit.features.spectral import amplitude_spectrum
-from rulkit.tensors import floating, root
+from rulkit.tensors import at_least_float32, root
 
 TREND_FEATURES = tuple(f"band{band}_rms" for band in range(6))
 
@@ -21,7 +21,7 @@ def trend_features(x: Tensor, sample_rate: float | None = None) -> Tensor:
     >>> trend_features(torch.tensor([5.0, -1.0]).repeat(32)).tolist()
     [0.0, 0.0, 0.0, 0.0, 0.0, 3.0]
     """
-    x, samples = floating(x), x.shape[-1]
+    x, samples = at_least_float32(x), x.shape[-1]
     power = amplitude_spectrum(x - x[..., :1]).square_()
     power[..., : (samples + 1) // 2] /= 2
     edges = [0, *(samples >> halvings for halvings in range(len(TREND_FEATURES), 0, -1))]
@@ -36,4 +36,4 @@ def band_edges(band: int, sample_rate: float) -> tuple[float, float]:
     ((0.0, 400.0), (6400.0, 12800.0))
     """
     high = sample_rate / 2 ** (len(TREND_FEATURES) - band)
-    return high / 2 * bool(band), high
+    return high / 2 if band else 0.0, high

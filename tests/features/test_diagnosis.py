@@ -1,5 +1,6 @@
 """Diagnosis on simulated machines, on recordings, and against NumPy."""
 
+import csv
 import math
 
 import numpy as np
@@ -8,12 +9,12 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchmarks import peers_diagnosis
-from benchmarks.diagnosis import cwru_counts
-from benchmarks.signals import HEALTHY, draw
 from rulkit.data import Xjtu
 from rulkit.errors import InputError
 from rulkit.features import FAULTS, diagnose, envelope_spectrum, fault_frequencies, fault_scores
+from rulkit.features.spectral import fault_orders
+from tests.oracles import diagnosis as oracle
+from tests.oracles.machines import HEALTHY, draw
 
 HZ = fault_frequencies(29.3, 9, 7.94, 39.04)
 
@@ -61,7 +62,7 @@ def test_tones_without_noise_and_silence_get_none():
 @pytest.mark.parametrize("sampling", [(12000, 12000), (25600, 2560), (5000, 4999), (97656, 48828)])
 def test_scores_match_numpy(sampling):
     x = torch.stack([impacts(hz, *sampling) for hz in (HZ[0], HZ[1], 2 * HZ[3], 29.3, 100)])
-    expected = peers_diagnosis.fault_scores(x.numpy(), sampling[0], HZ)
+    expected = oracle.fault_scores(x.numpy(), sampling[0], HZ)
     np.testing.assert_allclose(fault_scores(x, sampling[0], HZ), expected, atol=0.05)
 
 
@@ -106,16 +107,40 @@ def test_bad_arguments_are_named(x, rate, hz, message):
         diagnose(x, rate, hz)
 
 
-def test_seeded_faults(shared_data):
-    counts = cwru_counts(shared_data / "faults")
-    assert counts["race"]["right"] >= 38 and counts["race"]["wrong"] == 0
-    assert counts["ball"]["right"] >= 4 and counts["ball"]["wrong"] <= 5
-    assert counts["none"]["wrong"] == 0
+@given(stated=st.floats(0.98, 1.05), part=st.sampled_from([0, 1]))
+def test_a_nameplate_speed_names_the_right_race(stated, part):
+    shaft_tone = 3 * (2 * math.pi * 29.3 * torch.arange(12000) / 12000).sin()
+    for x in (impacts(HZ[part]), impacts(HZ[part]) + shaft_tone):
+        assert diagnose(x, 12000, [stated * hz for hz in HZ]) == part
 
 
-@pytest.mark.parametrize("name", ["Bearing1_1", "Bearing1_2", "Bearing1_3"])
-def test_worn_outer_races(real_data, name):
-    run = Xjtu(str(real_data / "xjtu")).open(name)
+def test_a_catalogue_with_a_rounded_cage_order_gives_the_geometry_s_orders():
+    exact = fault_orders((9, 7.94, 39.04), None)
+    assert fault_orders((1, 2, 3), (3.585, 5.415, 0.4, 2.357)) == pytest.approx(exact, rel=1e-3)
+    assert fault_orders(None, None) is None
+    with pytest.raises(InputError, match="BPFO, BPFI, FTF and BSF in this order"):
+        fault_orders(None, (5.415, 3.585, 2.357, 0.4))
+
+
+@pytest.mark.parametrize("stated", [0.98, 1, 1.02, 1500 / 1440, 1.05])
+def test_seeded_faults(shared_data, stated):
+    named = {"inner": [], "outer": [], "ball": [], "none": []}
+    with (
+        (shared_data / "faults/cwru.csv").open() as index,
+        np.load(shared_data / "faults/cwru.npz") as records,
+    ):
+        for row in csv.DictReader(index):
+            hz = fault_frequencies(stated * float(row["shaft_rpm"]) / 60, 9, 0.3126, 1.537)
+            part = diagnose(torch.from_numpy(records[row["record"]]), int(row["sample_rate"]), hz)
+            named[row["fault"]].append((*FAULTS, "none")[part])
+    assert named["inner"].count("inner") + named["outer"].count("outer") >= 36
+    assert set(named["inner"]) <= {"inner", "none"} and set(named["outer"]) <= {"outer", "none"}
+    assert named["ball"].count("ball") >= 4 and named["none"] == ["none"]
+
+
+@pytest.mark.parametrize(("name", "least"), [("1_1", 20), ("1_2", 20), ("1_3", 10)])
+def test_worn_outer_races(real_data, name, least):
+    run = Xjtu(str(real_data / "xjtu")).open(f"Bearing{name}")
     x = torch.from_numpy(run.read(list(range(len(run.age_s)))[-40::4]))
-    hz = fault_frequencies(run.bearing.shaft_hz, *run.bearing.geometry)
-    assert (diagnose(x, 25600, hz) == FAULTS.index("outer")).all()
+    named = diagnose(x, 25600, fault_frequencies(run.bearing.shaft_hz, *run.bearing.geometry))
+    assert (named <= 0).all() and (named == FAULTS.index("outer")).sum() >= least

@@ -11,7 +11,7 @@ import numpy as np
 from joblib import cpu_count
 from scipy import fft, special
 
-from rulkit.features.envelope import reach
+from rulkit.features.envelope import bins_needed
 
 F32 = np.float32
 
@@ -56,15 +56,14 @@ def _line_power(x: np.ndarray, bins: int) -> np.ndarray:
     power += 1e-12 * power.max((1, 2), keepdims=True)
     limit = 4 * np.exp(np.log(power).mean(-1, keepdims=True))
     whitened = spectrum * (1 / np.sqrt(np.maximum(power, limit)))
-    level = _spectra(_envelopes(whitened.reshape(count, -1), bins, 0), bins)
-    powers = [_power(level)]
-    while (rows := level.shape[1]) > 1:
-        pairs = level[:, : rows - 1 : 2] + level[:, 1::2]
-        powers.append(_power(pairs))
-        level = np.concatenate([pairs, level[:, -1:]], 1) if rows % 2 else pairs
+    bands = _spectra(_envelopes(whitened.reshape(count, -1), bins, 0), bins)
+    fours = [
+        bands[:, start : start + 4].sum(1, keepdims=True) for start in range(0, bands.shape[1], 4)
+    ]
+    powers = [_power(level) for level in (bands, *fours, sum(fours))]
     with_tones = _envelopes((spectrum * (1 / np.sqrt(limit))).reshape(count, -1), bins, 1)
     tonal = _power(_spectra(with_tones.sum(1), bins))
-    share = tonal / (tonal.sum(1, keepdims=True) / 2 + F32(1e-6))
+    share = 2 * (tonal + F32(1e-6)) / (tonal + F32(1e-6)).sum(1, keepdims=True)
     tonal = np.minimum(_over_noise(tonal[:, None]), 300 * share)
     return np.maximum(_over_noise(np.concatenate(powers, 1)), tonal)
 
@@ -115,62 +114,72 @@ def _between(spectrum: np.ndarray, positions: np.ndarray) -> np.ndarray:
     return mid + t * ((high - low) / 2 + t * ((high + low) / 2 - mid))
 
 
-def _tone_error(x: np.ndarray, points: int, stated: float, errors: np.ndarray) -> np.ndarray:
-    step = 2 * x.shape[1] // points
-    slow = x[:, : x.shape[1] // step * step].reshape(len(x), -1, step) @ np.ones(step, F32)
-    slow -= slow.mean(1, keepdims=True)
-    tones = _power(fft.rfft(slow * np.hanning(slow.shape[1] + 1)[:-1].astype(F32), 2 * points))
-    shaft = stated * F32(points * step / x.shape[1])
-    noise = np.median(_at(tones, shaft / 8 * np.arange(4, 29)[None]), 1, keepdims=True)
-    heights = _between(tones, _multiples(shaft * (1 + errors[None]), 1, 2)).sum(1)
-    return errors[heights.argmax(1, keepdims=True)] * (heights.max(1, keepdims=True) > 30 * noise)
+def _log_sum(logs: np.ndarray) -> np.ndarray:
+    peak = logs.max(2, keepdims=True)
+    return peak[..., 0] + np.log(np.exp(logs - peak).sum(2))
+
+
+def _grid(points: int, share: float) -> np.ndarray:
+    return np.linspace(-1, 1, 2 * math.ceil(share * points) + 13, dtype=F32)
+
+
+def _shaft_tones(x: np.ndarray, points: int, tried: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    window = np.hanning(x.shape[1] + 1)[:-1].astype(F32)
+    tones = _power(fft.rfft((x - x.mean(1, keepdims=True)) * window)[:, : points // 2])
+    noise = np.median(_at(tones, tried[:, -1:] / 16 * np.arange(4, 29)), 1, keepdims=True)
+    levels = _between(np.log1p(tones / noise), _multiples(tried / 2, 1, 2))
+    place = (2 * levels[:, 0] + levels[:, 1]).argmax(1, keepdims=True)
+    return place, np.take_along_axis(levels.max(1), place, 1) > math.log(30)
 
 
 def _scores(x: np.ndarray, power: np.ndarray, strikes: np.ndarray, seconds: float) -> np.ndarray:
     points = power.shape[1]
     noise = np.partition(power[:, ::2], middle := (points // 2 - 1) // 2, 1)[:, middle, None]
-    spread = np.linspace(-1, 1, 2 * math.ceil(0.03 * points) + 13, dtype=F32)
-    errors = 0.03 * spread
+    ratios = 0.99 + 0.05 * _grid(points, 0.05)
     stated = strikes[2] * (strikes[0] + strikes[1]) / strikes[0]
-    teeth = _multiples(stated * (1 + errors[None]), 1, 20)
-    likelihood = _between(power, teeth[:, :2]).sum(1) - (errors / 0.01) ** 2 / 2
-    best = likelihood.max(1, keepdims=True)
+    teeth = _multiples(stated * ratios[None], 1, 20)
+    first, second = _between(power, teeth[:, :2]).swapaxes(0, 1)
+    height = first + np.minimum(second, 2 * first)
+    best = height.max(1, keepdims=True)
     lines = _at(_evidence(power, noise), teeth)
     pairs = np.minimum(lines[:, 1:], lines[:, :-1])
-    runs = np.minimum(pairs[:, 2:], pairs[:, :-2]).sum(1) + likelihood - best
-    runs[likelihood < best - 5] = -np.inf
-    seen = (best > 20) | (runs.max(1, keepdims=True) > 8)
-    error = errors[runs.argmax(1, keepdims=True)] * seen
-    shaft = stated * (1 + np.where(seen, error, _tone_error(x, points, stated, errors)))
+    runs = np.minimum(pairs[:, 2:], pairs[:, :-2]).sum(1) + height - best
+    runs[height < best - 5] = -np.inf
+    in_envelope = (best > 20) | (runs.max(1, keepdims=True) > 8)
+    place, in_signal = _shaft_tones(x, points, stated * ratios[None])
+    seen = in_envelope | in_signal
+    ratio = np.where(seen, ratios[np.where(in_envelope, runs.argmax(1, keepdims=True), place)], 1)
+    shaft = stated * ratio
 
     halves = _at(power, _multiples(shaft, 0.5, 3)).min(1) > 4 * noise
     spacing = np.where(halves, shaft / 2, shaft)
     leak = _leakage(power, spacing, 0.001 * spacing)
     for mains in (50, 60):
         count = math.ceil(points / 2 / seconds / mains)
-        drift = np.linspace(-1, 1, 2 * math.ceil(0.002 * points) + 13, dtype=F32)
-        tried = F32(2 * mains * seconds) * (1 + 0.002 * drift)
+        tried = F32(2 * mains * seconds) * (1 + 0.002 * _grid(points, 0.002))
         lines = _at(power, _multiples(tried[None], 1, max(count, 6)))
         place = lines[:, :count].sum(1).argmax(1, keepdims=True)
         shows = np.take_along_axis(lines[:, [0, 1, 5]].max(1), place, 1) > 4 * noise
         leak = np.maximum(leak, _leakage(power, tried[place], 0.5 / count) * shows)
     evidence = _evidence(power / (leak / noise).clip(1), noise)
 
-    width = np.where(seen, 0.02 + abs(error) / 2, F32(0.03))
-    tried = (strikes * (1 + error / 2))[..., None] * (1 + width * spread)[:, None]
+    spread = _grid(points, 0.03)
+    scale = np.where(seen, ratio * (1 + 0.03 * spread), 0.99 + 0.05 * spread)
+    tried = strikes[:, None] * scale[:, None]
     cage = _at(evidence, _multiples(tried[:, 2], 4, 5))
     cage -= _at(evidence, _multiples(tried[:, 2], 3.5, 5))
     families = [
         _family(_at(evidence, _multiples(tried[:, 0], 1, 5))),
         _modulated(evidence, tried[:, 1], shaft),
         _family(cage.clip(0)),
-        _modulated(evidence, tried[:, 3], strikes[2] * (1 + error / 2)),
+        _modulated(evidence, tried[:, 3], strikes[2] * ratio),
     ]
-    posterior = np.stack(families, 1) + special.log_softmax(-2 * spread**2)
-    peak = posterior.max(2, keepdims=True)
-    scores = peak[..., 0] + np.log(np.exp(posterior - peak).sum(2))
+    posterior = np.stack(families, 1) + special.log_softmax(-4.5 * spread**2)
+    any_slip = _log_sum(posterior[:, :1])
+    scores = _log_sum(posterior - F32(26) * (seen & (abs(0.03 * spread) > 0.02))[:, None])
     first = _at(evidence, np.take_along_axis(tried, posterior.argmax(2, keepdims=True), 2))[..., 0]
-    beaten = (scores[:, :1] >= math.log(1000)) & (first < first[:, :1]) & [False, True, False, True]
+    beaten = (any_slip >= math.log(1000)) & (first < first[:, :1])
+    beaten[:, 2] &= scores[:, 0] < any_slip[:, 0] - 1
     return np.where(beaten, np.minimum(scores, scores[:, :1] / 2), scores)
 
 
@@ -178,7 +187,7 @@ def fault_scores(x: np.ndarray, sample_rate: float, fault_hz: tuple[float, ...])
     """``(signals, samples) -> (signals, 4)``, for one set of fault frequencies."""
     seconds = x.shape[1] / sample_rate
     fault_bins = np.array(fault_hz) * seconds
-    bins = int(reach(fault_bins[None], x.shape[1])[0])
+    bins = int(bins_needed(fault_bins[None], x.shape[1])[0])
     strikes = (fault_bins * [1, 1, 1, 2]).astype(F32)
 
     def work(batch: np.ndarray) -> np.ndarray:

@@ -21,7 +21,7 @@ SAMPLINGS = [(5000, 10000), (12000, 12000), (25600, 2560), (20480, 20480), (100_
 
 @dataclass
 class Machine:
-    """Its true speed is up to 1% off the stated one, and every signal lies over unit noise."""
+    """Its true speed is from 5% below the stated one to 2% above, and its noise has an RMS of 1."""
 
     random: np.random.Generator
     rate: float
@@ -30,7 +30,7 @@ class Machine:
     def __post_init__(self) -> None:
         stated = self.random.uniform(15, 50)
         self.fault_hz = fault_frequencies(stated, *GEOMETRIES[self.random.integers(5)])
-        self.error = 1 + self.random.choice([0, self.random.uniform(-0.01, 0.01)])
+        self.error = 1 + self.random.choice([0, self.random.uniform(-0.05, 0.02)])
         self.shaft_hz = stated * self.error
         self.t = np.arange(self.samples) / self.rate
 
