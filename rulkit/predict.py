@@ -1,31 +1,34 @@
-"""Say where each bearing stands, what is wrong with it, and how long it has left."""
+"""Say what condition each bearing is in, what to do about it, and how long it has left."""
 
 import argparse
+import copy
 import logging
 import math
 import re
 import sys
 from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import replace
 from datetime import datetime, time, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rulkit.errors import InputError, one_message
-from rulkit.files import cache_folder, is_output
+from rulkit.files import cache_folder, is_output, replacing
 from rulkit.progress import Once
 from rulkit.report.wording import printable
 
 if TYPE_CHECKING:
     from rulkit.serving.fleet import Fleet
-
-log = logging.getLogger(__name__)
+    from rulkit.serving.model import Model
 
 UNREADABLE, NEW_ALARM = 1, 3
 """Exit statuses. A wrong option gives 2."""
 READER_OPTIONS = (
     *("bearings", "sample_rate", "interval_s", "columns", "operating", "unit", "scale"),
-    *("pattern", "decimal", "day_first", "time_format"),
+    *("pattern", "decimal", "day_first", "time_format", "description"),
 )
+LIMITS = ("stopped_below", "watch_above", "alarm_above")
 SPAN = re.compile(r"([\d.]+) *(s|min|h|d|w|y)(ours?|ays?|eeks?|ears?)?", re.IGNORECASE)
 SECONDS = {"s": 1, "min": 60, "h": 3600, "d": 86400, "w": 7 * 86400, "y": 365.25 * 86400}
 
@@ -74,10 +77,11 @@ def _path(text: str) -> Path:
 
 
 def parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="python -m rulkit.predict", description=__doc__)
+    """Return the parser of the command's options."""
+    parser = argparse.ArgumentParser(prog="rulkit predict", description=__doc__)
     add = parser.add_argument
-    add("model", help="builtin, which needs no training, or a run's model.safetensors")
-    add("root", type=_path, help="a bearing's folder, a folder of them, or a table of trends")
+    add("model", nargs="?", default="builtin", help="a run's model.safetensors; by default builtin")
+    add("root", type=_path, metavar="data", help="a folder of recordings, or a table of trends")
     add(
         "--trust",
         nargs="+",
@@ -86,11 +90,17 @@ def parser() -> argparse.ArgumentParser:
         metavar="NAME",
         help="your classes in the model",
     )
+    add(
+        "--alarm-at",
+        type=_positive,
+        metavar="TIMES",
+        help="the multiple of the baseline that alarms",
+    )
     add("--device", default="auto", help="auto, cpu, cuda or cuda:N")
-    add("--cache-dir", help="where features are kept, so that only new files are read")
+    add("--cache-dir", help="where the features of snapshots are cached")
 
     add = parser.add_argument_group("results").add_argument
-    add("--output", type=_path, metavar="ROWS.csv", help="a row per snapshot")
+    add("--output", type=_path, metavar="ROWS.csv", help="a row per reading")
     add(
         "--summary",
         type=_path,
@@ -107,10 +117,20 @@ def parser() -> argparse.ArgumentParser:
         help="or 14d: gives the chance of failing first",
     )
     add("--as-of", type=_as_of, metavar="DATE", help="judge at this date, or at the 'newest' data")
+    add("--since", type=_path, metavar="FILE", help="a summary to compare with, not the last run")
     add(
-        "--since", type=_path, metavar="FILE", help="the last summary; by default, the one replaced"
+        "--fail-on-alarm",
+        action="store_true",
+        help=f"exit with {NEW_ALARM} on a new alarm or 'replace now'",
     )
-    add("--fail-on-alarm", action="store_true", help=f"exit with {NEW_ALARM} if an alarm is new")
+    add = parser.add_mutually_exclusive_group().add_argument
+    add(
+        "--store",
+        type=_path,
+        metavar="FILE.db",
+        help="remembers exports; by default, beside the summary",
+    )
+    add("--no-store", action="store_true", help="judge this export alone")
 
     add = parser.add_argument_group("bearings", "These hold for every bearing.").add_argument
     add("--condition", help="the operating condition")
@@ -122,19 +142,29 @@ def parser() -> argparse.ArgumentParser:
         metavar="N",
         help="ball count, ball diameter, pitch diameter, contact angle",
     )
+    add(
+        "--fault-orders",
+        nargs=4,
+        type=_positive,
+        metavar=("BPFO", "BPFI", "FTF", "BSF"),
+        help="as multiples of the shaft rate, in place of the geometry",
+    )
     add("--machine-group", type=int, choices=[1, 2], help="of ISO 20816-3: 1 is over 300 kW")
     add("--mounting", type=str.lower, choices=["rigid", "flexible"])
     add("--expected-life", type=_duration_s, metavar="TIME", help="in running time: 20000h, 3y")
+    for limit in LIMITS:
+        add(f"--{limit.replace('_', '-')}", metavar="LEVEL", help="your own limit, such as 4.5mm/s")
 
     add = parser.add_argument_group("reader", "As in training, unless given.").add_argument
+    add("--description", metavar="FILE.toml", help="by default, the one that lies with the data")
     add("--data", metavar="READER", help="folder, table, pronostia, xjtu, or a trusted class")
     add("--bearings", nargs="+", metavar="NAME")
-    add("--sample-rate", type=float, metavar="HZ")
-    add("--interval-s", type=float, metavar="SECONDS")
+    add("--sample-rate", type=_positive, metavar="HZ")
+    add("--interval-s", type=_positive, metavar="SECONDS")
     add("--columns", nargs="+", type=lambda text: int(text) if text.isdecimal() else text)
     add("--operating", nargs="+", metavar="COLUMN", help="speed, load and the like")
     add("--unit", help="of vibration that states none, such as g, m/s2 or mm/s")
-    add("--scale", type=float, help="multiplies every sample")
+    add("--scale", type=_positive, help="multiplies every sample")
     add("--pattern", help="picks the snapshot files")
     add("--decimal", choices=["point", "comma"])
     add("--day-first", action=argparse.BooleanOptionalAction)
@@ -143,130 +173,155 @@ def parser() -> argparse.ArgumentParser:
 
 
 def _known(options: argparse.Namespace) -> dict[str, Any]:
-    """The fields that the options set on every bearing."""
+    """Return the fields that the options set on every bearing."""
     from rulkit.data.checks import check_geometry
+    from rulkit.data.lives.facts import to_limit
 
     check_geometry(options.geometry)
     known = {
         "condition": options.condition,
         "shaft_hz": options.shaft_rpm and options.shaft_rpm / 60,
         "geometry": options.geometry and (*options.geometry, 0.0)[:4],
+        "fault_orders": options.fault_orders and tuple(options.fault_orders),
         "machine_group": options.machine_group,
         "mounting": options.mounting,
         "expected_life_s": options.expected_life,
     }
+    known |= {name: to_limit(text, name) for name in LIMITS if (text := getattr(options, name))}
     return {name: value for name, value in known.items() if value is not None}
+
+
+def _name_defaults(options: argparse.Namespace) -> None:
+    """Name the page after the output or else the summary, and the store after the summary."""
+    tables = [path for path in (options.output, *options.summary) if path and path.name]
+    if tables and not options.page:
+        options.page = tables[0].with_suffix(".html")
+    if options.summary and tables and not (options.store or options.no_store):
+        options.store = options.summary[0].with_name(f"{options.summary[0].stem}.db")
 
 
 def _check_targets(options: argparse.Namespace, targets: Sequence[Path]) -> None:
     """Refuse to write over the user's input, or a file that the next call would read as input."""
+    from rulkit.report.fleet.summary import is_summary
+
+    paths = [target.resolve() for target in targets]
+    for target, path in zip(targets, paths, strict=True):
+        if paths.count(path) > 1:
+            raise InputError(f"{target}: the output, summary, page and store need different names")
+        if path.is_dir():
+            raise InputError(f"{target}: is a folder; name a file")
+        if target in options.summary and path.exists() and not is_summary(path):
+            raise InputError(f"{target}: exists, and is no summary; name another file")
+        _check_is_no_input(options, target)
+
+
+def _check_is_no_input(options: argparse.Namespace, target: Path) -> None:
     from rulkit.data.folder import is_snapshot
     from rulkit.data.lives import is_runs_file
 
-    root, paths = options.root.resolve(), [target.resolve() for target in targets]
-    for target, path in zip(targets, paths, strict=True):
-        if paths.count(path) > 1:
-            raise InputError(f"{target}: the output, summary and page need different names")
-        if path.is_dir():
-            raise InputError(f"{target}: is a folder; name a file")
-        # A bearing's folder may be a link out of the data folder.
-        inside = path.is_relative_to(root) or root in map(Path.resolve, target.absolute().parents)
-        lists_runs = is_runs_file(path.name) and (inside or path.parent in root.parents[:2])
-        if lists_runs or (inside and path != root and is_snapshot(path.name, None)):
-            raise InputError(f"{target}: would be read as input; name another file")
-        is_model = path == _path(options.model).resolve()
-        if path == root or (path.exists() and (inside or is_model) and not is_output(path)):
-            raise InputError(f"{target}: is an input of this command; name another file")
+    root, path = options.root.resolve(), target.resolve()
+    # A bearing's folder may be a link out of the data folder.
+    inside = path.is_relative_to(root) or root in map(Path.resolve, target.absolute().parents)
+    is_about_data = (
+        is_runs_file(path.name) or path.stem.lower() == "events" or path.suffix == ".toml"
+    )
+    if (is_about_data and (inside or path.parent in root.parents[:2])) or (
+        inside and path != root and is_snapshot(path.name, None)
+    ):
+        raise InputError(f"{target}: would be read as input; name another file")
+    # A summary has been checked, and a store checks itself when it is opened.
+    may_be_input = inside or path == _path(options.model).resolve()
+    if (
+        may_be_input
+        and path.exists()
+        and target not in (options.store, *options.summary)
+        and not is_output(path)
+    ):
+        raise InputError(f"{target}: is an input of this command; name another file")
 
 
-def _last_summary(options: argparse.Namespace) -> dict[str, dict[str, Any]] | None:
-    from rulkit.report.fleet.summary import read_summary
+def _model(options: argparse.Namespace) -> "Model":
+    from rulkit.methods import Forecast
+    from rulkit.serving.model import Model
 
-    if options.since:
-        return read_summary(options.since)
-    for path in filter(Path.is_file, options.summary):
-        try:
-            return read_summary(path)
-        except InputError as error:
-            log.warning("%s, so every alarm counts as new", error)
-    return None
-
-
-def _with_options(text: str) -> str:
-    """Readers name the keys of training, which are options here."""
-
-    def option(key: re.Match[str]) -> str:
-        return f"--{key[1].replace('_', '-')}{' ' * bool(key[2])}"
-
-    keys = "|".join([*READER_OPTIONS, "shaft_rpm", "geometry"])
-    text = re.sub(r"^(\w+)(?= is no setting)", r"data.\1", text)
-    text = text.replace("data.day_first=true", "--day-first")
-    text = text.replace("data.day_first=false", "--no-day-first")
-    text = re.sub(rf"(?<![^\s(])data\.({keys})\b(=?)", option, text)
-    return printable(text.replace(" data=", " --data ").replace("data.root", "the path"))
+    model = Model.load(options.model, options.device, options.trust)
+    if not options.alarm_at:
+        return model
+    if not isinstance(model.method, Forecast):
+        raise InputError(
+            f"--alarm-at is for the forecaster, and this model is {model.method.label}"
+        )
+    method = copy.copy(model.method)  # Unlike replace, this keeps what it has learned.
+    method.alarm_at = options.alarm_at
+    method.__post_init__()
+    return replace(model, method=method)
 
 
 class _Warnings(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        return f"warning: {_with_options(record.getMessage())}"
+        return f"warning: {printable(record.getMessage())}"
 
 
-def _survey(options: argparse.Namespace, spectra: bool) -> "Fleet":
-    from rulkit.serving.fleet import survey
-    from rulkit.serving.model import Model
+def _run(options: argparse.Namespace, on_success: ExitStack) -> "Fleet":
+    """Survey the fleet, and write the results. They get their names when ``on_success`` closes."""
+    from rulkit.report.fleet.page import write_fleet_page
+    from rulkit.report.fleet.summary import last_summary, read_summary, write_summary
+    from rulkit.report.spreadsheet import column_writer
+    from rulkit.serving.fleet import open_store, survey
+    from rulkit.serving.fleet.survey import is_another_day
 
-    model = Model.load(options.model, options.device, options.trust)
+    model, cache_dir = _model(options), cache_folder(options.cache_dir)
     given = {key: value for key in READER_OPTIONS if (value := getattr(options, key)) is not None}
-    try:
-        fleet = survey(
-            model,
-            model.source(options.root, options.data, cache_folder(options.cache_dir), **given),
-            as_of=options.as_of,
-            next_stop=options.next_stop,
-            previous=_last_summary(options),
-            known=_known(options),
-            cache_dir=cache_folder(options.cache_dir),
-            spectra=spectra,
-        )
-    except InputError as error:
-        raise InputError(_with_options(str(error))) from None
-    for standing in fleet.standings:
-        standing.reason = _with_options(standing.reason)
-        standing.passed_over = list(map(_with_options, standing.passed_over))
+    source = model.source(options.root, options.data, cache_dir, **given)
+    store = on_success.enter_context(open_store(options.store, is_another_day(options.as_of)))
+    write = options.output and on_success.enter_context(column_writer(options.output))
+    fleet = survey(
+        model,
+        source,
+        as_of=options.as_of,
+        next_stop=options.next_stop,
+        previous=read_summary(options.since)
+        if options.since
+        else last_summary(options.summary, store),
+        known=_known(options),
+        cache_dir=cache_dir,
+        store=store,
+        on_rows=write and (lambda outcome: write(outcome.columns())),
+    )
+    if options.page:
+        write_fleet_page(options.page, fleet)
+    for path in options.summary:
+        write_summary(on_success.enter_context(replacing(path)), fleet, path.suffix)
     return fleet
 
 
 def predict(options: argparse.Namespace) -> int:
-    """Write what was asked for, and return the exit status."""
-    from rulkit.report.fleet.page import write_fleet_page
-    from rulkit.report.fleet.summary import write_summary
-    from rulkit.report.fleet.terminal import print_fleet
-    from rulkit.report.spreadsheet import write_columns
+    """Write what was asked for, and return the exit status.
 
-    tables = list(filter(None, [options.output, *options.summary]))
-    page = options.page or (tables[0].with_suffix(".html") if tables and tables[0].name else None)
-    targets = list(filter(None, [*tables, page]))
+    The summaries and then the store change last, so that a run that fails uses up no news.
+    """
+    from rulkit.report.fleet.terminal import print_fleet
+
+    _name_defaults(options)
+    targets = list(filter(None, [options.output, *options.summary, options.page, options.store]))
     _check_targets(options, targets)
-    fleet = _survey(options, spectra=bool(page))
-    if options.output and fleet.outcomes:
-        write_columns(options.output, (outcome.columns() for outcome in fleet.outcomes))
-    if page:
-        write_fleet_page(page, fleet)
-    # Last, so that a run that fails before this does not use up the news of an alarm.
-    for path in options.summary:
-        write_summary(path, fleet)
-    print_fleet(fleet)
-    if written := [str(path) for path in targets if fleet.outcomes or path != options.output]:
-        print("Wrote", printable(", ".join(written)))
-    for message in dict.fromkeys(fleet.failures.values()):
-        print(f"error: {_with_options(message)}", file=sys.stderr)
+    with ExitStack() as on_success:
+        fleet = _run(options, on_success)
+        print_fleet(fleet)
+        if results := [str(path) for path in targets if path != options.store]:
+            print("Results:", printable(", ".join(results)))
+        sys.stdout.flush()
+    errors = dict.fromkeys([*fleet.failures.values(), *fleet.event_faults])
+    for message in errors:
+        print(f"error: {printable(message)}", file=sys.stderr)
     if options.fail_on_alarm and fleet.new_alarms:
         return NEW_ALARM
-    return UNREADABLE if fleet.failures else 0
+    return UNREADABLE if errors else 0
 
 
 def main(arguments: list[str] | None = None) -> None:
-    options = parser().parse_args(arguments)
+    """Run the command with these arguments, or with the program's, and exit."""
+    options = parser().parse_intermixed_args(arguments)
     handler = logging.StreamHandler()
     handler.setFormatter(_Warnings())
     handler.addFilter(Once())

@@ -25,40 +25,60 @@ NOISE_G = 0.12
 class _Life:
     """One bearing's story. Days count back from the plant's last snapshot."""
 
-    machine: str
+    name: str
+    machine: str = ""
     first_day: float = DAYS
     last_day: float = 0
     replaced: bool = False
     rpm: tuple[int, ...] = (1480,)
     """Its speeds, which take turns every two days."""
     weekdays_only: bool = False
+    standby: bool = False
+    """It stands still, but for one day in ten."""
     fault: str = ""
-    """``outer``, ``inner`` or ``unbalance``."""
+    """``outer``, ``inner``, ``unbalance``, or ``dry`` for a lack of grease."""
     fault_days: float = 1
-    """For so long before its last snapshot, the fault grows."""
+    """For so long, the fault grows."""
+    repair_day: float = 0
+    """The day on which the fault has its full size and is removed, if it is."""
     severity: float = 0
-    """What it grows to: the impacts in g, or the unbalance in mm/s."""
+    """What it grows to: the unbalance in mm/s, or the impacts in g. Each g adds 40% to the noise."""
 
 
 _LIVES = (
-    _Life("pump 1", fault="outer", fault_days=24, severity=5),
+    _Life("pump 1", "simulated pump set 1", fault="outer", fault_days=24, severity=5),
+    _Life("motor 1", "simulated pump set 1", fault="outer", fault_days=24, severity=2),
     _Life("pump 2", last_day=24, replaced=True, fault="outer", fault_days=14, severity=6),
     _Life("pump 2", first_day=23),
-    _Life("pump 3"),
+    _Life("pump 3", standby=True),
     _Life("fan 1", rpm=(1180, 1480, 1780)),
     _Life("fan 2", fault="unbalance", fault_days=30, severity=3),
     _Life("conveyor", weekdays_only=True, fault="inner", fault_days=20, severity=2),
-    _Life("mixer", rpm=(980,), weekdays_only=True),
+    _Life(
+        "mixer",
+        rpm=(980,),
+        weekdays_only=True,
+        fault="dry",
+        fault_days=16,
+        repair_day=14,
+        severity=8,
+    ),
     _Life("compressor", last_day=11),
     _Life("blower", first_day=0.5),
 )
+_EVENTS = (
+    (14, "mixer", "repaired", "Greased"),
+    (0, "conveyor", "acknowledged", "A new bearing is on order"),
+)
+"""Each has its day, its bearing, what was done, and a note."""
 
 
 def write_plant(root: str | Path, until: datetime | None = None, seed: int = 0) -> Path:
-    """Write 60 days of nine simulated machines, up to now, into a new folder. Return ``root``.
+    """Write 60 days of ten simulated bearings, up to now, into a new folder. Return ``root``.
 
-    They stop at weekends, change speed, and develop two race faults and an unbalance. One bearing
-    is replaced, one machine is new, and one logger falls silent.
+    Their machines stop at weekends, change speed, or wait on standby. There are two race faults,
+    of which one is acknowledged and one is heard by a neighbour, and an unbalance. One bearing is
+    greased and one replaced, one machine is new, and one logger falls silent.
     """
     import polars as pl  # Slow to import, and few need it.
 
@@ -68,12 +88,14 @@ def write_plant(root: str | Path, until: datetime | None = None, seed: int = 0) 
     until = (until or datetime.now()).replace(minute=0, second=0, microsecond=0)
     rows = []
     for number, life in enumerate(_LIVES):
-        folder = root / f"simulated {life.machine}"
+        folder = root / f"simulated {life.name}"
         folder.mkdir(parents=True, exist_ok=True)
         random, step = np.random.default_rng([seed, number]), HOURS_APART / 24
         for day in np.arange(life.last_day, life.first_day, step):
             time = until - timedelta(days=day)
-            stopped = life.weekdays_only and time.weekday() >= 5
+            stopped = (life.weekdays_only and time.weekday() >= 5) or (
+                life.standby and not 4 <= day % 10 < 5
+            )
             rpm = 0 if stopped else life.rpm[int(day / 2) % len(life.rpm)]
             columns = {"acceleration (g)": _snapshot(life, day, rpm, random), "speed (rpm)": rpm}
             snapshot = pl.DataFrame(columns).cast(pl.Float32)
@@ -82,6 +104,7 @@ def write_plant(root: str | Path, until: datetime | None = None, seed: int = 0) 
         rows.append(
             {
                 "bearing": folder.name,
+                "machine": life.machine or None,
                 "start": str(start),
                 "end": str(end) if life.replaced else None,
                 "failed": "no",
@@ -92,6 +115,12 @@ def write_plant(root: str | Path, until: datetime | None = None, seed: int = 0) 
             }
         )
     pl.DataFrame(rows).write_csv(root / "runs.csv")
+    events = [
+        (str(until - timedelta(days=day)), f"simulated {name}", *rest)
+        for day, name, *rest in _EVENTS
+    ]
+    headings = ["time", "bearing", "event", "note"]
+    pl.DataFrame(events, headings, orient="row").write_csv(root / "events.csv")
     return root
 
 
@@ -99,15 +128,16 @@ def _snapshot(life: _Life, day: float, rpm: float, random: np.random.Generator) 
     noise = random.lognormal(0, 0.03) * random.standard_normal(SAMPLES)
     if not rpm:
         return 0.02 * NOISE_G * noise
-    progress = max(0.0, 1 - (day - life.last_day) / life.fault_days)
+    days_left = day - max(life.last_day, life.repair_day)
+    progress = max(0.0, 1 - days_left / life.fault_days) if days_left >= 0 else 0
     size = life.severity * math.expm1(2.5 * progress) / math.expm1(2.5)
     shaft_hz = rpm / 60
     turns = shaft_hz * np.arange(SAMPLES) / SAMPLE_RATE + random.random()
-    shaft_mm_s = 0.5 + size * (life.fault == "unbalance")
+    shaft_mm_s = 0.5 + (size if life.fault == "unbalance" else 0)
     shaft_g = shaft_mm_s / 1000 * math.sqrt(2) * 2 * math.pi * shaft_hz / G
     healthy = NOISE_G * rpm / 1500 * noise
     shaft = shaft_g * np.sin(2 * np.pi * turns)
-    if life.fault not in ("outer", "inner"):
-        return shaft + healthy
-    ringing = race_ringing(turns, SAMPLE_RATE, shaft_hz, life.fault == "inner", RESONANCE, random)
-    return shaft + healthy * (1 + 0.4 * size) + size * ringing
+    if life.fault in ("outer", "inner"):
+        is_inner = life.fault == "inner"
+        shaft += size * race_ringing(turns, SAMPLE_RATE, shaft_hz, is_inner, RESONANCE, random)
+    return shaft + healthy * (1 if life.fault == "unbalance" else 1 + 0.4 * size)

@@ -1,12 +1,16 @@
 """CSV files that are safe to open in a spreadsheet."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 from rulkit.files import replacing
+
+Part = Mapping[str, Sequence[Any]]
+"""Some rows, as the cells of each column."""
 
 
 def guarded(text: str) -> str:
@@ -47,9 +51,20 @@ def write_rows(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
     write_columns(path, [{key: [row.get(key) for row in rows] for key in header}])
 
 
-def write_columns(path: Path, parts: Iterable[Mapping[str, Sequence[Any]]]) -> None:
+def write_columns(path: Path, parts: Iterable[Part]) -> None:
     """Write parts that have the same columns, one below the other."""
+    with column_writer(path) as write:
+        for part in parts:
+            write(part)
+
+
+@contextmanager
+def column_writer(path: Path) -> Iterator[Callable[[Part], None]]:
+    """Yield a function that appends a part. The file gets its name when the block finishes."""
+
+    def write(part: Part) -> None:
+        frame = pl.DataFrame({_cell(name): _series(cells) for name, cells in part.items()})
+        frame.write_csv(file, include_header=not file.tell(), quote_style="never")
+
     with replacing(path) as scratch, scratch.open("wb") as file:
-        for index, part in enumerate(parts):
-            frame = pl.DataFrame({_cell(name): _series(cells) for name, cells in part.items()})
-            frame.write_csv(file, include_header=index == 0, quote_style="never")
+        yield write

@@ -6,7 +6,6 @@ from typing import Any
 
 from torch import Tensor
 
-
 Node = dict[str, Any]
 Tensors = dict[str, Tensor]
 

@@ -58,7 +58,7 @@ def foreign_kinds(value: Any) -> list[Any]:
 
 
 def dumps(value: Any) -> bytes:
-    """Return a value as bytes for :func:`loads` of the same release, without version or checksum."""
+    """Return a value as bytes for :func:`loads` of the same release, without a checksum."""
     text, packer = _parts(value)
     return text.encode() + b"\0" + save(packer.tensors)
 

@@ -13,7 +13,7 @@ from rulkit.errors import InputError
 from rulkit.report import wording
 from rulkit.report.fleet.page import write_fleet_page
 from rulkit.report.fleet.terminal import print_fleet
-from rulkit.serving.fleet import Fleet, Standing, survey
+from rulkit.serving.fleet import Fleet, BearingSummary, survey
 
 NOW = datetime(2024, 6, 5, 12)
 
@@ -112,7 +112,7 @@ def fleet_of(name, rows, column="rms"):
     table = FeatureTable(Bearing(name), age, (column,), 2 + 0.1 * age.sin()[:, None])
     model = rulkit.load("builtin", "cpu")
     outcome = model.predict(replace(table, units={column: column}))
-    return Fleet(model, NOW, standings=[Standing.of([outcome]), Standing(name, "no data", name)])
+    return Fleet(model, NOW, standings=[BearingSummary.of([outcome]), BearingSummary(name, "no data", name)])
 
 
 def test_users_text_stays_text(markup, open_page, tmp_path, capsys):

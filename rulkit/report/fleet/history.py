@@ -14,9 +14,9 @@ from rulkit.report.fleet import words
 from rulkit.report.fleet.measures import Measure, telling
 from rulkit.report.run.curves import age_axis, array, state_timeline
 from rulkit.report.wording import time_unit
-from rulkit.serving.fleet import Fleet, Standing
+from rulkit.serving.fleet import BearingSummary, Fleet, History
 from rulkit.serving.fleet.schedule import DAY_S, to_datetime, to_seconds
-from rulkit.serving.fleet.spectrum import Spectrum
+from rulkit.serving.fleet.spectrum import Spectrum, newest_spectrum
 
 BLUE, GREEN = colour(0), colour(2)
 _DAYS = {"1 day": 1, "3 days": 3, "1 week": 7, "1 month": 30, "3 months": 91, "1 year": 365}
@@ -30,12 +30,12 @@ HARMONICS = 3
 class _Timeline:
     """The lives of one position, joined along one axis with a gap after each."""
 
-    lives: list[Outcome]
+    lives: list[History]
     axis: Axis
     x: np.ndarray
     detail: int
 
-    def joined(self, pick: Callable[[Outcome], Tensor | np.ndarray | None]) -> np.ndarray:
+    def joined(self, pick: Callable[[History], Tensor | np.ndarray | None]) -> np.ndarray:
         return _joined(self.lives, pick)
 
     def chart(self, title: str, y: Axis) -> Chart:
@@ -47,7 +47,7 @@ class _Timeline:
 
 
 def _joined(
-    lives: list[Outcome], pick: Callable[[Outcome], Tensor | np.ndarray | None]
+    lives: list[History], pick: Callable[[History], Tensor | np.ndarray | None]
 ) -> np.ndarray:
     parts = []
     for life in lives:
@@ -57,11 +57,11 @@ def _joined(
     return np.concatenate(parts[:-1])
 
 
-def _places(life: Outcome) -> np.ndarray:
+def _places(life: History) -> np.ndarray:
     return array(life.table.age_s if life.table.time_s is None else life.table.time_s)
 
 
-def _timeline(fleet: Fleet, standing: Standing, detail: int) -> _Timeline:
+def _timeline(fleet: Fleet, standing: BearingSummary, detail: int) -> _Timeline:
     """Against dates, up to today if the data is recent. Without dates, the current life by age."""
     table = standing.lives[-1].table
     if table.time_s is None:
@@ -74,28 +74,31 @@ def _timeline(fleet: Fleet, standing: Standing, detail: int) -> _Timeline:
     return _Timeline(lives, Axis(span=(x[0] - margin, end + margin), today_s=x[-1]), x, detail)
 
 
-def charts(fleet: Fleet, standing: Standing, detail: int) -> list[Chart]:
+def charts(fleet: Fleet, standing: BearingSummary, detail: int) -> list[Chart]:
     """Its trend, and whichever it has of the time left, velocity, spectrum and health state."""
     timeline, life = _timeline(fleet, standing, detail), standing.lives[-1]
-    spectrum = [_spectrum(standing, standing.spectrum, detail)] if standing.spectrum else []
+    newest = standing.run and newest_spectrum(standing.run, life)
+    spectrum = [_spectrum(standing, newest, detail)] if newest else []
+    method = fleet.model.method
     if spectrum and len(timeline.x) == 1:  # One snapshot is no trend.
         return spectrum
     return [
-        _trend(timeline, telling(standing)),
+        _trend(timeline, telling(standing, method.alarm_level), method.alarm_level),
         *_time_left(timeline),
         *spectrum,
         *_velocity(timeline),
-        *state_timeline(life, "Health state"),
+        *state_timeline(
+            Outcome(method.label, method, life.table, life.prediction, []), "Health state"
+        ),
     ]
 
 
-def _trend(timeline: _Timeline, measure: Measure) -> Chart:
-    life = timeline.lives[-1]
+def _trend(timeline: _Timeline, measure: Measure, alarm_level: float | None) -> Chart:
     values = timeline.joined(lambda outcome: measure.series(outcome)[0])
     healthy = timeline.joined(lambda outcome: measure.series(outcome)[1])
-    limit = healthy * (life.fit.alarm_level or np.nan)
+    limit = healthy * (alarm_level or np.nan)
     if measure.unit == "dB":
-        limit = healthy + 20 * np.log10(life.fit.alarm_level or np.nan)
+        limit = healthy + 20 * np.log10(alarm_level or np.nan)
     y = Axis(measure.unit or "As recorded", from_zero=measure.unit != "dB")
     chart = timeline.chart(
         f"Trend: {measure.label}" + f", in {measure.unit}" * bool(measure.unit), y
@@ -161,7 +164,7 @@ def _peaks(amplitude: np.ndarray, most: int) -> np.ndarray:
     return size * np.arange(len(stretches)) + stretches.argmax(1)
 
 
-def _spectrum(standing: Standing, spectrum: Spectrum, detail: int) -> Chart:
+def _spectrum(standing: BearingSummary, spectrum: Spectrum, detail: int) -> Chart:
     """Each part's frequency is marked, and the named part's harmonics too."""
     table, title = standing.lives[-1].table, f"Envelope spectrum of {spectrum.channel}"
     if table.time_s is not None:

@@ -5,10 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rulkit.evaluation.results import Outcome
 from rulkit.report.run.curves import array, most_moved
-from rulkit.serving.fleet import Standing
-from rulkit.serving.fleet.sisters import vibration_columns
+from rulkit.serving.fleet import BearingSummary, History
 
 RECENT_ROWS = 5
 
@@ -20,7 +18,7 @@ class Measure(NamedTuple):
     """One column, or the frequency bands that add up to a channel."""
     channel: int | None = None
 
-    def series(self, life: Outcome) -> tuple[np.ndarray, np.ndarray]:
+    def series(self, life: History) -> tuple[np.ndarray, np.ndarray]:
         """Its values and their healthy level, NaN where unknown or while the machine stands."""
         table, baseline = life.table, life.prediction.baseline
         values = healthy = np.full(len(table), np.nan)
@@ -38,7 +36,7 @@ class Measure(NamedTuple):
         return values, healthy
 
 
-def telling(standing: Standing) -> Measure:
+def telling(standing: BearingSummary, alarm_level: float | None) -> Measure:
     """The channel's RMS, or the table's column, that stands highest above its healthy level.
 
     A column that the reason names goes first. A single frequency band is shown only for an alarm
@@ -53,16 +51,16 @@ def telling(standing: Standing) -> Measure:
         return (channels or columns)[most_moved(values)[0]]
     if not channels:
         named = [m for m in columns if re.search(rf" {re.escape(m.label)}[ .,]", standing.reason)]
-        vibration = vibration_columns(table)
+        vibration = [name for name in table.names if table.roles[name] == "vibration"]
         columns = named or [m for m in columns if m.label in vibration] or columns
     rises = {measure: _rise(measure, life) for measure in channels}
     troubled = standing.status == "alarm" and standing.zone != "D"
-    if not rises or (troubled and max(rises.values()) < (life.fit.alarm_level or 0)):
+    if not rises or (troubled and max(rises.values()) < (alarm_level or 0)):
         rises |= {measure: _rise(measure, life) for measure in columns}
     return max(rises, key=rises.__getitem__)
 
 
-def _channels(life: Outcome) -> list[Measure]:
+def _channels(life: History) -> list[Measure]:
     table, labels = life.table, life.table.channel_labels
     if table.signal is None:
         return []
@@ -77,7 +75,7 @@ def _channels(life: Outcome) -> list[Measure]:
     return measures
 
 
-def _rise(measure: Measure, life: Outcome) -> float:
+def _rise(measure: Measure, life: History) -> float:
     values, healthy = measure.series(life)
     rows = np.flatnonzero(np.isfinite(values) & (healthy > 0))[-RECENT_ROWS:]
     return float(np.mean(values[rows] / healthy[rows])) if len(rows) else 0

@@ -3,36 +3,55 @@
 from rulkit.report.fleet import words
 from rulkit.report.terminal import print_table
 from rulkit.report.wording import listing, printable
-from rulkit.serving.fleet import Fleet
+from rulkit.serving.fleet import BearingSummary, Fleet
 
 MOST_ROWS = 40
 """Beyond these, bearings that need nothing are only counted."""
+MOST_NAMED = 8
 
 
 def print_fleet(fleet: Fleet) -> None:
-    today = fleet.as_of.date()
-    shown = [s for i, s in enumerate(fleet.standings) if i < MOST_ROWS or words.action(s, today)]
+    """Print the bearings, with those of one machine together, and then the reasons and the news."""
+    shown = [s for i, s in enumerate(fleet.bearings) if i < MOST_ROWS or s.action != "none"]
+    machines = [s.machine or s.bearing for s in shown]
+    shown.sort(key=lambda s: machines.index(s.machine or s.bearing))
     columns = {
         "Bearing": [s.bearing for s in shown],
         "Status": ["ALARM" if s.status == "alarm" else s.status for s in shown],
+        "Since": [f"{s.since:%Y-%m-%d}" if s.since else "" for s in shown],
+        "Action": ["" if s.action == "none" else s.action for s in shown],
         "Fault": [words.PARTS.get(s.fault or "", "") for s in shown],
-        "Time left": [words.time_left(s) for s in shown],
+        "Time left": [words.time_left(s) if s.rul_s is not None else "" for s in shown],
         "Replace by": [str(s.replace_by or "") for s in shown],
         "Fails before stop": [words.chance(s) for s in shown],
     }
     used = {name: cells for name, cells in columns.items() if any(cells)}
-    title = f"Most urgent first, as of {words.day(today)}"
-    print_table(title, list(used), zip(*used.values(), strict=True), left=2 + ("Fault" in used))
-    losses = [f"{s.skipped:,} of {s.bearing}" for s in fleet.standings if s.skipped]
+    title = f"Most urgent first, as of {words.day(fleet.as_of)}"
+    print_table(title, list(used), zip(*used.values(), strict=True), left=len(used))
     # Even the reason for an ok matters: it may say that a fault could not have been told.
     by_reason: dict[str, list[str]] = {}
-    for standing in shown:
-        by_reason.setdefault(standing.reason, []).append(standing.bearing)
+    for summary in shown:
+        by_reason.setdefault(_reason(summary), []).append(summary.bearing)
+    lists = {
+        "Snapshots passed over": [
+            f"{s.skipped:,} of {s.bearing}" for s in fleet.bearings if s.skipped
+        ],
+        "Columns used": [f"{name} ({role})" for name, role in fleet.judged_columns.items()],
+        "Columns not used": [f"{name} ({why})" for name, why in fleet.ignored_columns.items()],
+    }
     lines = [
         *(f"{listing(names, MOST_ROWS)}: {reason}" for reason, names in by_reason.items()),
         ", ".join(f"{count} {status}" for status, count in words.counts(fleet).items() if count),
         words.changes(fleet),
-        f"Snapshots passed over: {listing(losses, 10)}" * bool(losses),
+        *(f"{title}: {listing(items, MOST_NAMED)}" for title, items in lists.items() if items),
         *words.caveats(fleet),
     ]
     print(*(printable(line) for line in lines if line), sep="\n")
+
+
+def _reason(summary: BearingSummary) -> str:
+    if not summary.acknowledged:
+        return summary.reason
+    return (
+        f"{summary.reason} Acknowledged on {words.day(summary.acknowledged)}. {summary.note or ''}"
+    )

@@ -4,9 +4,8 @@ from collections import Counter
 from datetime import date
 
 from rulkit.report.wording import SIMULATED, SIMULATED_MODEL, duration, listing
-from rulkit.serving.fleet import Fleet, Standing
-from rulkit.serving.fleet.schedule import DAY_S
-from rulkit.serving.fleet.standing import URGENCY
+from rulkit.serving.fleet import BearingSummary, Fleet
+from rulkit.serving.fleet.summary import URGENCY
 
 PARTS = {"outer": "outer race", "inner": "inner race", "ball": "ball", "cage": "cage"}
 WEEK_DAYS = 7
@@ -32,41 +31,31 @@ def days_from(today: date, other: date) -> str:
     return near.get(days, f"in {days:,} days" if days > 0 else f"{-days:,} days ago")
 
 
-def time_left(standing: Standing) -> str:
+def time_left(standing: BearingSummary) -> str:
     if standing.rul_s is not None:
         return duration(standing.rul_s)
     return "" if standing.status == "no data" else "not yet known"
 
 
-def interval(standing: Standing) -> str:
+def interval(standing: BearingSummary) -> str:
     if standing.rul_low_s is None or standing.rul_high_s is None:
         return ""
     return f"{duration(standing.rul_low_s)} to {duration(standing.rul_high_s)}"
 
 
-def chance(standing: Standing) -> str:
+def chance(standing: BearingSummary) -> str:
     """Three quantiles say little of the tails, so those get no figure."""
     if (share := standing.chance_before_stop) is None:
         return ""
     return "< 1%" if share < 0.01 else "> 99%" if share > 0.99 else f"{share:.0%}"
 
 
-def action(standing: Standing, today: date) -> str:
+def action(standing: BearingSummary, today: date) -> str:
     """What to do about it; nothing for a bearing that is ok or learning."""
-    if standing.status != "alarm":
-        return {"watch": "Inspect", "no data": "Check the data"}.get(standing.status, "")
-    if standing.replace_by:
-        days = (standing.replace_by - today).days
-    elif standing.rul_low_s is not None:  # Data without dates is taken to end today.
-        days = int(standing.rul_low_s / (standing.running_share or 1) / DAY_S)
-    else:
-        return "Inspect now"
-    if days <= WEEK_DAYS:
-        return "Replace this week" if days > 0 else "Replace now"
-    return "Inspect now" if standing.zone == "D" else "Plan the replacement"
+    return "" if standing.action == "none" else standing.action.capitalize()
 
 
-def facts(standing: Standing) -> list[str]:
+def facts(standing: BearingSummary) -> list[str]:
     """What else is known of the bearing."""
     if not standing.lives:
         return []
@@ -74,7 +63,7 @@ def facts(standing: Standing) -> list[str]:
     zone = f" (zone {standing.zone})" if standing.zone else ""
     known = {
         f"Age {duration(float(table.age_s[-1]))}": True,
-        f"{len(table):,} snapshot{'s' * (len(table) > 1)}": True,
+        f"{standing.lives[-1].row_count:,} snapshots": True,
         f"condition {table.bearing.condition}": table.bearing.condition,
         f"runs {share or 0:.0%} of the time": share and share < 1,
         f"{standing.velocity_mm_s or 0:.2f} mm/s{zone}": standing.velocity_mm_s,
@@ -83,14 +72,14 @@ def facts(standing: Standing) -> list[str]:
         ),
         f"life {len(standing.lives)} in this position": len(standing.lives) > 1,
         "the envelope spectrum needs a sample rate, a shaft speed and a geometry": (
-            table.signal and not standing.spectrum
+            table.signal and not table.bearing.geometry
         ),
     }
     return [text for text, holds in known.items() if holds]
 
 
 def counts(fleet: Fleet) -> dict[str, int]:
-    found = Counter(standing.status for standing in fleet.standings)
+    found = Counter(standing.status for standing in fleet.bearings)
     return {status: found[status] for status in URGENCY}
 
 
@@ -98,13 +87,14 @@ def changes(fleet: Fleet) -> str:
     """What is new since the last summary, most urgent first; nothing without one."""
     if fleet.gone is None:
         return ""
-    news = [f"{s.bearing}: {s.status} ({s.change})" for s in fleet.standings if s.change]
+    news = [f"{s.bearing}: {s.status} ({s.change})" for s in fleet.bearings if s.change]
     news += [f"{name}: no longer in the data" for name in fleet.gone]
-    return f"Since the last summary: {listing(news, 10) or 'no change'}."
+    run = f"the run of {day(fleet.compared_with)}" if fleet.compared_with else "the last summary"
+    return f"Since {run}: {listing(news, 10) or 'no change'}."
 
 
 def caveats(fleet: Fleet) -> list[str]:
-    simulated = any(outcome.table.bearing.simulated for outcome in fleet.outcomes)
+    simulated = fleet.simulated
     applies = {
         SIMULATED_MODEL: fleet.model.simulated,
         SIMULATED: simulated,

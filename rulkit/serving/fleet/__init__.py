@@ -1,6 +1,22 @@
-"""Where every bearing of a plant stands today."""
+"""The condition of every bearing of a plant, and the store that remembers it from day to day.
 
-from rulkit.serving.fleet.standing import Standing
+``survey`` reads an export (``export``), merges it into the store (``positions``, ``store``), steps
+the model through the new rows (``judging``, ``history``), and sums up each bearing (``summary``).
+"""
+
+from rulkit.serving.fleet.events import Event
+from rulkit.serving.fleet.history import History, StatusChange
+from rulkit.serving.fleet.store import open_store
+from rulkit.serving.fleet.summary import URGENCY, BearingSummary
 from rulkit.serving.fleet.survey import Fleet, survey
 
-__all__ = ["Fleet", "Standing", "survey"]
+__all__ = [
+    "URGENCY",
+    "BearingSummary",
+    "Event",
+    "Fleet",
+    "History",
+    "StatusChange",
+    "open_store",
+    "survey",
+]

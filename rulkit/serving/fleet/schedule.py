@@ -6,7 +6,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-DAY_S = 86400
+HOUR_S, DAY_S = 3600, 86400
 RECENT_S = 28 * DAY_S
 """Whole weeks, so that weekends have their true share."""
 LEAST_PATIENCE_S = 2 * DAY_S
@@ -28,19 +28,35 @@ def to_seconds(time: datetime, zoned: bool) -> float:
     return (wall - _EPOCH).total_seconds()
 
 
-def running_share(age_s: np.ndarray, running: np.ndarray) -> float:
+def hourly_log(earlier: np.ndarray, age_s: np.ndarray, running: np.ndarray) -> np.ndarray:
+    """Extend a log ``(rows, 2)`` of the age and the running time up to it.
+
+    It keeps its first row and the last row of each hour, for at least eight weeks.
+    """
+    start = earlier[-1] if len(earlier) else (age_s[0], 0)
+    running_s = start[1] + np.cumsum(np.diff(age_s, prepend=start[0]) * running)
+    rows = np.concatenate([earlier, np.stack([age_s, running_s], 1)])
+    kept = np.diff(rows[:, 0] // HOUR_S, append=math.inf) > 0
+    kept[0] = True
+    return rows[kept][-2 * RECENT_S // HOUR_S :]
+
+
+def running_share(log: np.ndarray) -> float:
     """The share of time that the machine ran, in the four weeks up to its last running row.
 
     So a machine that stands still now is planned for as if it started again at once.
 
-    >>> running_share(np.arange(5.0), np.array([1, 0, 0, 1, 1], bool))
+    >>> hours = hourly_log(np.empty((0, 2)), 3600 * np.arange(6.0), np.array([1, 0, 0, 1, 1, 0]))
+    >>> running_share(hours)
     0.5
     """
-    if not running[1:].any():
+    age_s, running_s = log.T
+    last = running_s.argmax()
+    if last == 0:
         return 1.0
-    rows = np.flatnonzero(running)[-1] + 1
-    intervals = np.diff(age_s[:rows].clip(min=age_s[rows - 1] - RECENT_S))
-    return float(np.average(running[1:rows], weights=intervals))
+    start_s = max(age_s[0], age_s[last] - RECENT_S)
+    ran_s = running_s[last] - np.interp(start_s, age_s, running_s)
+    return round(float(ran_s / (age_s[last] - start_s)), 9)
 
 
 def patience_s(age_s: np.ndarray) -> float:

@@ -8,8 +8,8 @@ import torch
 
 from rulkit.core import SPEED, FeatureTable, Run
 from rulkit.errors import InputError
-from rulkit.evaluation.results import Outcome
 from rulkit.features import FAULTS, envelope_spectrum, fault_frequencies
+from rulkit.serving.fleet.history import History
 
 
 class Spectrum(NamedTuple):
@@ -24,7 +24,7 @@ class Spectrum(NamedTuple):
     """How often a defect in each of ``FAULTS`` would strike."""
 
 
-def newest_spectrum(run: Run | FeatureTable, outcome: Outcome) -> Spectrum | None:
+def newest_spectrum(run: Run | FeatureTable, outcome: History) -> Spectrum | None:
     """Read the last snapshot of the running machine, and take its clearest channel.
 
     None without raw vibration, a sample rate, a speed and a geometry.
@@ -40,7 +40,12 @@ def newest_spectrum(run: Run | FeatureTable, outcome: Outcome) -> Spectrum | Non
         return None
     fault_hz = fault_frequencies(shaft_hz, *bearing.geometry)
     try:
-        (snapshot,) = run.read([int(np.searchsorted(run.age_s, float(table.age_s[row])))])
+        places, own = (
+            (run.age_s, table.age_s) if table.time_s is None else (run.time_s, table.time_s)
+        )
+        if not len(found := np.flatnonzero(places == float(own[row]))):
+            return None
+        (snapshot,) = run.read([int(found[-1])])
         spectra = envelope_spectrum(torch.from_numpy(snapshot), bearing.sample_rate, fault_hz)
     except InputError:  # The status stands without this picture.
         return None

@@ -1,22 +1,33 @@
-"""Applying a model to every bearing of a source."""
+"""Applying a model to every bearing of a source, and to those that the store remembers."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Callable, Mapping
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any, Literal
 
-from rulkit.core import FeatureTable, Run, Source
-from rulkit.core.source import open_checked
+from rulkit.core import Run, Source
+from rulkit.data.description import Description
 from rulkit.errors import InputError
 from rulkit.evaluation.results import Outcome
-from rulkit.progress import progress
-from rulkit.serving.fleet.changes import Rows, mark_changes
+from rulkit.serving.fleet import news
+from rulkit.serving.fleet.events import Event, events_by_position, read_events
+from rulkit.serving.fleet.export import read_export
+from rulkit.serving.fleet.judging import Judge
+from rulkit.serving.fleet.machines import by_machine, mark_likely_source
+from rulkit.serving.fleet.positions import Delivery, Position
 from rulkit.serving.fleet.schedule import to_seconds
-from rulkit.serving.fleet.sisters import louder_than_sisters
-from rulkit.serving.fleet.spectrum import newest_spectrum
-from rulkit.serving.fleet.standing import Standing
+from rulkit.serving.fleet.sisters import check_sisters
+from rulkit.serving.fleet.store import Store, open_store
+from rulkit.serving.fleet.summary import BearingSummary
 from rulkit.serving.model import Model
+
+CHART_ROWS_IN_ALL = 50_000
+FEWEST_CHART_ROWS, MOST_CHART_ROWS = 200, 2000
+"""The bearings share the rows that are kept for charts, within these bounds for each."""
+AsOf = datetime | Literal["newest"] | None
 
 
 @dataclass
@@ -26,106 +37,236 @@ class Fleet:
     model: Model = field(repr=False)
     as_of: datetime
     next_stop: datetime | None = None
-    standings: list[Standing] = field(default_factory=list)
+    bearings: list[BearingSummary] = field(default_factory=list)
     """One per position, most urgent first."""
-    outcomes: list[Outcome] = field(default_factory=list, repr=False)
-    """Every life that could be read, in the source's order."""
     failures: dict[str, str] = field(default_factory=dict)
-    """Why each of the others could not."""
+    """The cause, for each bearing that could not be read."""
+    event_faults: list[str] = field(default_factory=list)
+    """What is wrong with each row of ``events.csv`` that could not be used."""
     gone: list[str] | None = None
-    """The last summary's bearings that are no longer there; None without such a summary."""
+    """The bearings that the export no longer has. None if there is no run to compare with."""
+    compared_with: datetime | None = None
+    """The time of the run that ``change`` refers to, if it is known."""
+    new_alarms: list[BearingSummary] = field(default_factory=list)
+    """The alarms, and the steps up to ``replace now``, that no earlier run has reported."""
+    ignored_columns: dict[str, str] = field(default_factory=dict)
+    """Why each of the export's other columns was left out."""
 
     @property
-    def new_alarms(self) -> list[Standing]:
-        """Those that the last summary did not have. Without one, every alarm is new."""
-        return [s for s in self.standings if s.status == "alarm" != s.previous_status]
+    def standings(self) -> list[BearingSummary]:
+        """Another name for ``bearings``."""
+        return self.bearings
+
+    @property
+    def machines(self) -> dict[str, list[BearingSummary]]:
+        """The bearings by machine, the most urgent first. The empty name is for the others."""
+        return by_machine(self.bearings)
+
+    @property
+    def compared(self) -> bool:
+        return self.gone is not None
+
+    @property
+    def judged_columns(self) -> dict[str, str]:
+        """The role of each column that the model was given."""
+        forms = (summary.current.position.form for summary in self.bearings if summary.current)
+        return {n: form["roles"][n] for form in forms for n in (*form["names"], *form["operating"])}
+
+    @property
+    def zoned(self) -> bool:
+        return any(life.position.zoned for summary in self.bearings for life in summary.lives)
+
+    @property
+    def simulated(self) -> bool:
+        return any(summary.facts and summary.facts.simulated for summary in self.bearings)
+
+
+def is_another_day(as_of: AsOf) -> bool:
+    """Whether ``as_of`` lies in the past or after today, so that the store must not change."""
+    if not isinstance(as_of, datetime):
+        return False
+    now = datetime.now(as_of.tzinfo)
+    return as_of < now or as_of.date() > now.date()
 
 
 def survey(
     model: Model,
     source: Source,
     *,
-    as_of: datetime | Literal["newest"] | None = None,
+    as_of: AsOf = None,
     next_stop: datetime | timedelta | None = None,
-    previous: Rows | None = None,
+    previous: news.Rows | news.Report | None = None,
     known: Mapping[str, Any] | None = None,
     cache_dir: str | Path | None = None,
-    spectra: bool = True,
+    store: Store | str | Path | None = None,
+    on_rows: Callable[[Outcome], None] | None = None,
 ) -> Fleet:
-    """Return where each bearing stands. One that cannot be read costs only itself.
+    """Return the condition of each bearing. One that cannot be read costs only itself.
 
-    ``as_of`` is now, unless it is a time, after which data is left out, or that of the ``newest``
-    snapshot. ``previous`` is the last summary, and ``known`` sets fields of every ``Bearing``.
+    Args:
+        as_of: Now by default. Data after a given time is left out. ``"newest"`` is the time of the
+            newest reading.
+        next_stop: The time by which the chance of failing is wanted.
+        previous: The summary to compare with. By default, the store's last run.
+        known: Fields to set on every ``Bearing``.
+        cache_dir: Where the features of snapshots are cached.
+        store: The file that remembers earlier exports. To keep this run's changes only if your own
+            work succeeds too, do that work inside :func:`open_store`, and pass what it yields.
+        on_rows: Is called with the predictions for all rows of every life, a piece at a time.
     """
-    until = as_of if isinstance(as_of, datetime) else None
-    fleet = Fleet(model, until or datetime.now())
-    positions: dict[str, Standing] = {}
-    names = source.names()
-    with progress("Bearings", len(names)) as advance:
-        for name in names:
-            try:
-                run = open_checked(source, name)
-                run = replace(run, bearing=replace(run.bearing, **known or {}))
-                if outcome := _predict(model, run, until, cache_dir):
-                    standing = _next_life(positions, outcome)
-                    standing.spectrum = newest_spectrum(run, outcome) if spectra else None
-                    fleet.outcomes.append(outcome)
-            except (InputError, OSError) as error:
-                fleet.failures[name] = str(error)
-                positions[name] = Standing(name, "no data", f"Could not be read: {error}")
-            advance(1)
-    if not positions:
-        raise InputError(f"nothing was recorded up to {fleet.as_of:%Y-%m-%d}")
-    fleet.standings = list(positions.values())
-    seen = [standing.last_seen for standing in fleet.standings if standing.last_seen]
-    if as_of == "newest" and seen:
-        fleet.as_of = max(seen, key=lambda time: to_seconds(time, zoned=False))
-    stop = fleet.next_stop = (
-        fleet.as_of + next_stop if isinstance(next_stop, timedelta) else next_stop
-    )
-    if stop and stop.date() < fleet.as_of.date():
-        raise InputError(f"the next stop, {stop:%Y-%m-%d}, is before {fleet.as_of:%Y-%m-%d}")
-    _judge(fleet)
-    if previous is not None:
-        fleet.gone = mark_changes(fleet.standings, previous)
-    fleet.standings.sort(key=lambda standing: standing.urgency)
+    fleet = Fleet(model, as_of if isinstance(as_of, datetime) else datetime.now())
+    is_open = isinstance(store, Store)
+    with nullcontext(store) if is_open else open_store(store, is_another_day(as_of)) as opened:
+        source, names, positions = _recall(source, opened)
+        export, fleet.failures = read_export(
+            model, source, names, known or {}, positions, opened, cache_dir
+        )
+        chart_rows = CHART_ROWS_IN_ALL // max(len(positions), 1)
+        chart_rows = min(max(chart_rows, FEWEST_CHART_ROWS), MOST_CHART_ROWS)
+        _take_in(fleet, export, positions, opened)
+        events = _events(fleet, source, positions, opened)
+        judge = Judge(model, opened, chart_rows, on_rows)
+        missing = _summarise(fleet, judge, export, positions, events, isinstance(as_of, datetime))
+        _set_dates(fleet, as_of == "newest", next_stop)
+        _plan(fleet)
+        _compare(fleet, previous, opened)
+        if missing and not getattr(source, "bearings", None):
+            fleet.gone = [*missing, *(fleet.gone or [])]
+    fleet.bearings.sort(key=lambda summary: summary.urgency)
     return fleet
 
 
-def _next_life(positions: dict[str, Standing], outcome: Outcome) -> Standing:
-    """Make this life the current one of its position. Sources list lives in their order."""
-    name = outcome.table.bearing.position or outcome.table.bearing.name
-    earlier = positions[name].lives if name in positions else []
-    positions[name] = Standing.of([*earlier, outcome])
-    return positions[name]
+def _recall(source: Any, store: Store) -> tuple[Source, list[str], dict[str, Position]]:
+    """Return the source as the store remembers to read it, its names, and the stored positions."""
+    positions = [Position.from_json(saved) for saved in store.document("positions") or []]
+    remembering = source
+    if (text := store.document("description")) and hasattr(source, "remembered"):
+        remembering = replace(
+            source, remembered=Description.from_toml(text).over(source.remembered)
+        )
+    names = remembering.names()
+    is_chosen = getattr(source, "bearings", None)
+    if positions and not is_chosen and all(p.names.isdisjoint(names) for p in positions):
+        store.start_anew()
+        return source, source.names(), {}
+    return remembering, names, {position.name: position for position in positions}
 
 
-def _predict(
-    model: Model, run: Run | FeatureTable, until: datetime | None, cache_dir: str | Path | None
-) -> Outcome | None:
-    """Predict a life up to a time. None if it began later."""
-    outcome = model.predict(run, cache_dir)
-    table = outcome.table
-    if until is None or table.time_s is None:
-        return outcome
-    rows = int((table.time_s <= to_seconds(until, table.zoned)).sum())
-    if rows in (0, len(table)):
-        return outcome if rows else None
-    earlier = tuple(loss for loss in table.skipped if (loss.age_s or 0) < table.age_s[rows - 1])
-    return model.step({}, replace(table[:rows].blind(), skipped=earlier))[0]
+def _take_in(
+    fleet: Fleet, export: dict[str, list[Delivery]], positions: dict[str, Position], store: Store
+) -> None:
+    """Store the export's rows. A position whose rows are refused stays as it was."""
+    for name, deliveries in export.items():
+        run = deliveries[-1].run
+        fleet.ignored_columns |= run.ignored
+        try:
+            with store.all_or_nothing():
+                positions[name] = positions[name].updated(deliveries, store)
+        except InputError as error:
+            fleet.failures[run.bearing.name] = str(error)
+    for name in [name for name, position in positions.items() if not position.lives]:
+        del positions[name]
+    store.save_document("positions", list(positions.values()))
 
 
-def _judge(fleet: Fleet) -> None:
-    """Hold each bearing against its sisters and the calendar."""
-    readable = [standing for standing in fleet.standings if standing.lives]
-    for place, multiple, sisters in louder_than_sisters([s.lives[-1] for s in readable]):
-        whose = f"its {sisters} sister bearings" if sisters > 1 else "its sister bearing"
-        why = f"{multiple:.1f} times as loud as {whose} from the start: it may have been damaged"
-        if readable[place].status != "no data":
-            readable[place].raise_to("watch", why)
-    silent = [standing for standing in readable if standing.check_silence(fleet.as_of)]
-    if len(silent) == sum(standing.last_seen is not None for standing in readable):
-        for standing in silent:
-            standing.reason += " To judge an old export, use --as-of newest."
-    for standing in readable:
-        standing.plan(fleet.as_of, fleet.next_stop)
+def _events(
+    fleet: Fleet, source: Any, positions: dict[str, Position], store: Store
+) -> dict[str, list[Event]]:
+    """Remember how the source was read, and read the events that lie beside its data."""
+    description, events = Description(), []
+    if hasattr(source, "describe"):
+        with suppress(InputError):  # The bearings that it concerns have reported it.
+            description = source.describe()
+        if store.path and description != Description():
+            store.save_document("description", description.to_toml())
+    if root := getattr(source, "root", None):
+        events, fleet.event_faults = read_events(
+            Path(root).expanduser(), description.time, fleet.as_of
+        )
+    return events_by_position(events, list(positions.values()))
+
+
+def _summarise(
+    fleet: Fleet,
+    judge: Judge,
+    export: dict[str, list[Delivery]],
+    positions: dict[str, Position],
+    events: dict[str, list[Event]],
+    stop_at_as_of: bool,
+) -> list[str]:
+    """Give the fleet its bearings, and return the names of those that the export lacks."""
+    missing = []
+    for name, position in positions.items():
+        now_s = to_seconds(fleet.as_of, position.zoned)
+        until_s = now_s if stop_at_as_of and position.clock != "none" else math.inf
+        try:
+            histories = judge.histories(position, events[name], now_s, until_s)
+        except InputError as error:
+            fleet.failures[position.lives[-1].bearing.name] = str(error)
+            continue
+        if not any(history.row_count for history in histories):
+            continue
+        summary = BearingSummary.of(histories, events[name])
+        if name in export and isinstance(run := export[name][-1].run, Run) and summary.current:
+            summary.run = run
+        # If the newest life could not be read, an earlier one must not stand in for it.
+        if not summary.is_retired and (summary.bearing == name or name not in fleet.failures):
+            fleet.bearings.append(summary)
+            if name not in export and summary.current and summary.bearing not in fleet.failures:
+                missing.append(summary.bearing)
+    listed = {summary.bearing for summary in fleet.bearings}
+    for name, error_text in fleet.failures.items():
+        if name not in listed:
+            reason = f"Could not be read: {error_text}"
+            fleet.bearings.append(BearingSummary(name, "no data", reason, action="check data"))
+    if not fleet.bearings:
+        raise InputError(f"nothing was recorded up to {fleet.as_of:%Y-%m-%d}")
+    return missing
+
+
+def _set_dates(fleet: Fleet, at_newest: bool, next_stop: datetime | timedelta | None) -> None:
+    seen = [summary.last_seen for summary in fleet.bearings if summary.last_seen]
+    if at_newest and seen:
+        fleet.as_of = max(seen, key=datetime.timestamp)
+    stop = fleet.as_of + next_stop if isinstance(next_stop, timedelta) else next_stop
+    if stop and stop.date() < fleet.as_of.date():
+        raise InputError(f"the next stop, {stop:%Y-%m-%d}, is before {fleet.as_of:%Y-%m-%d}")
+    fleet.next_stop = stop
+
+
+def _plan(fleet: Fleet) -> None:
+    """Hold each bearing against its sisters, its neighbours, the events and the calendar."""
+    check_sisters(fleet.bearings)
+    for machine, bearings in fleet.machines.items():
+        if machine:
+            mark_likely_source(bearings)
+    silent = [summary for summary in fleet.bearings if summary.check_silence(fleet.as_of)]
+    if len(silent) == sum(summary.last_seen is not None for summary in fleet.bearings):
+        for summary in silent:
+            summary.reason += " To judge an old export, use --as-of newest."
+    for summary in fleet.bearings:
+        if summary.facts and summary.bearing in fleet.failures:
+            summary.lose_sight(f"Could not be read: {fleet.failures[summary.bearing]}")
+        summary.apply_last_event()
+        summary.plan(fleet.as_of, fleet.next_stop)
+
+
+def _compare(fleet: Fleet, previous: news.Rows | news.Report | None, store: Store) -> None:
+    """Find the news, and record this run in the store. A repeated run shows its news again."""
+    runs = [news.Report(**run) for run in store.document("runs") or []]
+    if previous is not None and not isinstance(previous, news.Report):
+        previous = news.Report(None, previous)
+    last = previous or (runs[-1] if runs and store.path else None)
+    _mark(fleet, last)
+    fleet.new_alarms = news.new_alarms(fleet.bearings, last.rows if last else {})
+    report = news.Report.of(fleet.bearings, fleet.as_of, last)
+    if last and not previous and report.repeats(last):
+        _mark(fleet, runs[0])
+    else:
+        store.save_document("runs", [last, report] if last else [report])
+
+
+def _mark(fleet: Fleet, earlier: news.Report | None) -> None:
+    if earlier:
+        fleet.gone = news.mark_changes(fleet.bearings, earlier.rows)
+        fleet.compared_with = datetime.fromisoformat(earlier.as_of) if earlier.as_of else None

@@ -7,20 +7,10 @@ import numpy as np
 import pytest
 
 from rulkit import predict
-from rulkit.data import write_fleet
+from rulkit.data import write_fleet, write_plant
 from rulkit.data.simulated import GEOMETRY, race_ringing
 
 COLUMNS = "bearing status reason last_seen rul_s rul_low_s rul_high_s replace_by fault"
-
-
-@pytest.fixture
-def run(cache_dir):
-    def status(*arguments):
-        with pytest.raises(SystemExit) as stop:
-            predict.main(["builtin", *map(str, arguments), "--cache-dir", str(cache_dir)])
-        return stop.value.code
-
-    return status
 
 
 def write_trends(path, growth):
@@ -40,11 +30,11 @@ def test_an_alarm_is_new_only_once(run, tmp_path, capsys, summary):
     table = write_trends(tmp_path / "trends.csv", {"=fan ä": 8, "007": 1})
     job = table, "--summary", tmp_path / summary, "--fail-on-alarm"
     assert [run(*job), run(*job)] == [predict.NEW_ALARM, 0]
-    assert "Since the last summary: no change." in capsys.readouterr().out
+    assert "no change" in capsys.readouterr().out
     write_trends(table, {"=fan ä": 8, "007": 8})
     assert [run(*job), run(*job)] == [predict.NEW_ALARM, 0]
-    assert "Since the last summary: 007: alarm (was ok)." in capsys.readouterr().out
-    assert run(table) == 0
+    assert "007: alarm (was ok)" in capsys.readouterr().out
+    assert run("builtin", table) == 0
 
 
 def test_the_summaries_agree_and_survive_a_spreadsheet(run, tmp_path, read_csv):
@@ -89,6 +79,33 @@ def test_no_input_is_overwritten(run, folder, tmp_path):
     assert "is a folder" in run(table, "--output", root)
 
 
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("assets.csv", "bearing,status\npump,ok\n"),
+        ("notes.txt", "Greased on Monday."),
+        ("settings.json", '{"bearings": []}'),
+    ],
+)
+def test_a_summary_replaces_nothing_but_a_summary(run, tmp_path, name, text):
+    (path := tmp_path / name).write_text(text)
+    assert "is no summary" in run(write_trends(tmp_path / "a.csv", {"a": 1}), "--summary", path)
+    assert path.read_text() == text
+
+
+def test_the_demo_plant(run, tmp_path, read_csv):
+    assert run(write_plant(tmp_path / "plant"), "--summary", tmp_path / "fleet.csv") == 0
+    rows = {r["bearing"].removeprefix("simulated "): r for r in read_csv(tmp_path / "fleet.csv")}
+    assert [rows[name]["status"] for name in ("conveyor", "mixer", "pump 3")] == [
+        "alarm",
+        "ok",
+        "ok",
+    ]
+    assert rows["conveyor"]["note"] and float(rows["pump 3"]["running_share"]) < 0.2
+    assert 10 < (datetime.now() - datetime.fromisoformat(rows["mixer"]["since"])).days < 15
+    assert (rows["pump 1"]["action"], rows["motor 1"]["action"]) == ("replace now", "inspect")
+
+
 def test_outputs_among_the_data_are_not_read_next_time(run, folder, tmp_path, read_csv):
     root, reader = folder
     (tables := tmp_path / "tables").mkdir()
@@ -118,8 +135,8 @@ def test_broken_files_cost_only_themselves(run, folder, tmp_path, read_csv):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ("--interval-s=-1", "--interval-s -1"),
-        ("--geometry 9 40 8", "--geometry"),
+        ("--interval-s=-1", "--interval-s: -1"),
+        ("--geometry 9 40 8", "geometry"),
         ("--shaft-rpm 0", "positive number"),
         ("--expected-life 20000", "such as 20000h"),
         ("--next-stop 03/04/2024", "such as 2024-03-01"),
@@ -136,7 +153,7 @@ BALLS, ISO = ("--geometry", *GEOMETRY), ("--machine-group", 2, "--mounting", "ri
 
 
 @pytest.fixture
-def standing(run, tmp_path, read_csv):
+def summary_row(run, tmp_path, read_csv):
     def first_row(*arguments):
         summary = tmp_path / "fleet.csv"
         assert run(*arguments, "--summary", summary) == 0
@@ -155,19 +172,25 @@ def write_damaged(path, header=""):
     return path.parent
 
 
-def test_one_recording_needs_no_interval(standing, tmp_path):
-    found = standing(write_damaged(tmp_path / "pump" / "105.csv"), *RATE, *SPEED, *BALLS)
+def test_one_recording_needs_no_interval(summary_row, tmp_path):
+    found = summary_row(write_damaged(tmp_path / "pump" / "105.csv"), *RATE, *SPEED, *BALLS)
     assert (found["status"], found["fault"]) == ("watch", "outer")
 
 
-def test_a_few_files_of_a_public_data_set_are_read_with_the_facts_given(standing, tmp_path):
+def test_fault_orders_stand_in_for_the_geometry(summary_row, tmp_path):
+    orders = "--fault-orders", 3.585, 5.415, 0.398, 2.357
+    folder = write_damaged(tmp_path / "pump" / "105.csv")
+    assert summary_row(folder, *RATE, *SPEED, *orders)["fault"] == "outer"
+
+
+def test_a_few_files_of_a_public_data_set_are_read_with_the_facts_given(summary_row, tmp_path):
     header = "Horizontal_vibration_signals,Vertical_vibration_signals"
     folder = write_damaged(tmp_path / "Bearing1_1" / "84.csv", header)
-    assert standing(folder, *RATE, *SPEED, *BALLS, "--interval-s", 60)["fault"] == "outer"
+    assert summary_row(folder, *RATE, *SPEED, *BALLS, "--interval-s", 60)["fault"] == "outer"
 
 
 @pytest.mark.parametrize(
-    ("options", "told"),
+    ("options", "message"),
     [
         ((*SPEED, *BALLS), "No fault can be told without the sample rate."),
         ((*RATE, *BALLS), "No fault can be told without the shaft speed."),
@@ -175,18 +198,18 @@ def test_a_few_files_of_a_public_data_set_are_read_with_the_facts_given(standing
         ((*RATE, *ISO[:2], "--unit", "g"), "needs both a machine group and a mounting."),
     ],
 )
-def test_a_check_that_lacks_a_fact_says_so(standing, tmp_path, options, told):
-    assert told in standing(write_damaged(tmp_path / "pump" / "1.csv"), *options)["reason"]
+def test_a_check_that_lacks_a_fact_says_so(summary_row, tmp_path, options, message):
+    assert message in summary_row(write_damaged(tmp_path / "pump" / "1.csv"), *options)["reason"]
 
 
-def test_a_table_takes_the_unit_for_its_velocities_alone(standing, run, tmp_path):
+def test_a_table_takes_the_unit_for_its_velocities_alone(summary_row, run, tmp_path):
     table = tmp_path / "trends.csv"
     table.write_text("time,vib_rms,acc_rms,temp,kurtosis\n2024-03-01 10:00,0.15,9,60,7\n")
     job = table, *ISO, "--as-of", "newest"
-    assert "needs a column of RMS velocity" in standing(*job)["reason"]
-    found = standing(*job, "--unit", "in/s")
+    assert "needs a column of RMS velocity" in summary_row(*job)["reason"]
+    found = summary_row(*job, "--unit", "in/s")
     assert found["zone"] == "C" and float(found["velocity_mm_s"]) == pytest.approx(3.81)
-    assert "--sample-rate is no setting" in run(table, *RATE)
+    assert "sample_rate is no setting" in run(table, *RATE)
 
 
 def test_the_terminal_says_that_an_ok_rests_on_short_snapshots(run, tmp_path, capsys):

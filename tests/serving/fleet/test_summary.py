@@ -12,11 +12,10 @@ from hypothesis import strategies as st
 from scipy.stats import lognorm
 
 import rulkit
-from rulkit.core import Bearing, FeatureTable, Method, Prediction, Skipped
+from rulkit.core import SPEED, Bearing, FeatureTable, Method, Prediction, Skipped
 from rulkit.errors import InputError
 from rulkit.extraction import FeatureSet
-from rulkit.report.fleet import words
-from rulkit.serving.fleet import Standing, survey
+from rulkit.serving.fleet import survey
 from rulkit.serving.fleet.schedule import failure_chance
 from rulkit.serving.model import Model
 
@@ -25,7 +24,7 @@ NOW = datetime(2024, 6, 3, 12)
 
 
 @dataclass
-class Told(Method):
+class Fixed(Method):
     """Stands still at 0, alarms above 5, and gives 10 days, or 4 to 25."""
 
     takes_missing = True
@@ -63,16 +62,16 @@ def trend(name, levels, days_ago=0.0, days=None, **fields):
     return FeatureTable(bearing, age, ("rms",), values, time_s=end + age - age[-1])
 
 
-def standings(*tables, model=None, as_of=NOW, **options):
-    model = model or Model(Told(), FeatureSet("trend"))
+def summaries(*tables, model=None, as_of=NOW, **options):
+    model = model or Model(Fixed(), FeatureSet("trend"))
     fleet = survey(model, Listed(list(tables)), as_of=as_of, **options)
-    return {standing.bearing: standing for standing in fleet.standings}
+    return {summary.bearing: summary for summary in fleet.standings}
 
 
 def test_dates_and_chances_allow_for_the_time_that_a_machine_stands():
     always, half = trend("always", [1] * 200), trend("half", [0, 0, 1, 1] * 50)
     parked = trend("parked", [1] * 100 + [0] * 200)
-    found = standings(always, half, parked, next_stop=NOW + timedelta(days=10))
+    found = summaries(always, half, parked, next_stop=NOW + timedelta(days=10))
     assert [(s.bearing, (s.replace_by - NOW.date()).days) for s in found.values()] == [
         ("always", 4),
         ("parked", 4),
@@ -82,7 +81,7 @@ def test_dates_and_chances_allow_for_the_time_that_a_machine_stands():
     chances = [found[name].chance_before_stop for name in ("always", "half")]
     assert chances == pytest.approx(life.cdf([10, 5]))
     with pytest.raises(InputError, match="is before 2024-06-03"):
-        standings(always, next_stop=NOW - timedelta(days=1))
+        summaries(always, next_stop=NOW - timedelta(days=1))
 
 
 @given(st.lists(st.floats(0, 1e9), min_size=5, max_size=5))
@@ -93,20 +92,20 @@ def test_the_chance_of_failing_grows_with_time(numbers):
 
 def test_data_that_stopped_is_never_ok_and_keeps_its_alarm():
     calm, loud = trend("calm", [1] * 40, days_ago=90), trend("loud", [1] * 39 + [9], days_ago=90)
-    found = standings(calm, loud)
+    found = summaries(calm, loud)
     assert [(s.status, s.rul_s is None) for s in found.values()] == [
         ("alarm", False),
         ("no data", True),
     ]
     assert all("No data for 90 days" in s.reason and "--as-of" in s.reason for s in found.values())
     assert "Last known: ok" in found["calm"].reason and found["calm"].replace_by is None
-    assert standings(calm, as_of=None)["calm"].status == "no data"
-    assert standings(calm, as_of="newest")["calm"].status == "ok"
+    assert summaries(calm, as_of=None)["calm"].status == "no data"
+    assert summaries(calm, as_of="newest")["calm"].status == "ok"
 
 
 def test_silence_is_judged_by_the_bearings_own_rhythm():
     weekdays = [day for day in range(1, 34) if day % 7 < 5]
-    found = standings(
+    found = summaries(
         trend("monthly", [1] * 9, 45, [30.0 * month for month in range(1, 10)]),
         trend("weekdays", [1] * len(weekdays), 3.2, weekdays),
         trend("once away", [1] * 20, 5, [*range(1, 11), *range(50, 60)]),
@@ -120,24 +119,32 @@ def test_silence_is_judged_by_the_bearings_own_rhythm():
 
 def test_an_earlier_date_shows_what_was_known_then():
     table, later = trend("pump", [1] * 32 + [9] * 8), trend("later", [1] * 3)
-    found = standings(table, later, as_of=NOW - timedelta(days=2))
+    found = summaries(table, later, as_of=NOW - timedelta(days=2))
     assert [(s.status, s.last_seen) for s in found.values()] == [("ok", NOW - timedelta(days=2))]
     with pytest.raises(InputError, match="nothing was recorded"):
-        standings(later, as_of=NOW - timedelta(days=2))
+        summaries(later, as_of=NOW - timedelta(days=2))
 
 
 def test_a_bearing_that_has_failed_comes_after_those_that_can_be_saved():
     dead = replace(trend("dead", [9] * 9), bearing=Bearing("dead", failed=True))
-    found = standings(dead, trend("alive", [9] * 9))
+    found = summaries(dead, trend("alive", [9] * 9))
     assert list(found) == ["alive", "dead"] and "recorded as failed" in found["dead"].reason
+    assert (found["dead"].rul_s, found["dead"].replace_by) == (None, None)
+
+
+def test_a_watch_gives_no_date_and_no_chance_of_failing():
+    loss = Skipped("7.csv: is cut short", 20, DAY)
+    (found,) = summaries(replace(trend("a", [1] * 40), skipped=(loss,)), next_stop=NOW).values()
+    assert (found.status, found.action) == ("watch", "inspect")
+    assert (found.rul_s, found.replace_by, found.chance_before_stop) == (None, None, None)
 
 
 def test_a_position_has_one_row_for_its_current_life():
     old = trend("pump life 1", [1] * 30 + [9], days_ago=20, position="pump")
-    (pump,) = standings(old, trend("pump", [1] * 30, position="pump")).values()
+    (pump,) = summaries(old, trend("pump", [1] * 30, position="pump")).values()
     assert (pump.bearing, pump.status, len(pump.lives)) == ("pump", "ok", 2)
-    (torn,) = standings(old, "pump").values()
-    assert (torn.status, torn.lives) == ("no data", [])
+    torn = summaries(old, "pump")
+    assert [(name, s.status) for name, s in torn.items()] == [("pump", "no data")]
 
 
 @pytest.mark.parametrize(
@@ -151,7 +158,7 @@ def test_a_position_has_one_row_for_its_current_life():
 )
 def test_lost_data_is_counted_and_may_set_the_status(level, lost, age_days, status, words):
     loss = Skipped("7.csv: is cut short", lost, age_days * DAY)
-    (found,) = standings(replace(trend("a", [level] * 40), skipped=(loss,))).values()
+    (found,) = summaries(replace(trend("a", [level] * 40), skipped=(loss,))).values()
     assert (found.status, found.skipped, found.passed_over) == (status, lost, [loss.message])
     assert words in found.reason
 
@@ -160,7 +167,7 @@ def test_changes_since_the_last_summary():
     before = {"the same": "alarm", "worse": "ok", "torn": "alarm", "sold": "ok"}
     tables = [trend(name, [9] * 9) for name in ("the  same", "worse", "fresh")]
     previous = {name: {"status": status} for name, status in before.items()}
-    model = Model(Told(), FeatureSet("trend"))
+    model = Model(Fixed(), FeatureSet("trend"))
     fleet = survey(model, Listed([*tables, "torn"]), as_of=NOW, previous=previous)
     assert {s.bearing: (s.status, s.change) for s in fleet.standings} == {
         "the  same": ("alarm", None),
@@ -173,13 +180,13 @@ def test_changes_since_the_last_summary():
 
 
 @dataclass
-class Bare(Told):
+class Bare(Fixed):
     def step(self, state, rows):
         return Prediction(rows.values[:, 0] / 10, rows.age_s), state
 
 
 @dataclass
-class Staged(Told):
+class Staged(Fixed):
     state_names = ("normal", "degradation", "failure")
 
     def step(self, state, rows):
@@ -187,18 +194,25 @@ class Staged(Told):
 
 
 @pytest.mark.parametrize(
-    ("method", "statuses"), [(Bare(), ["ok", "ok", "watch"]), (Staged(), ["ok", "watch", "alarm"])]
+    ("method", "statuses", "actions"),
+    [
+        (Bare(), ["ok", "ok", "watch"], ["none", "none", "inspect"]),
+        (Staged(), ["ok", "watch", "alarm"], ["none", "inspect", "plan replacement"]),
+    ],
 )
-def test_a_method_without_an_alarm_has_a_status_too(method, statuses):
+def test_a_method_without_an_alarm_has_a_status_too(method, statuses, actions):
     model = Model(method, FeatureSet("trend"))
-    found = [standings(trend("a", [level] * 9), model=model)["a"] for level in (1, 5, 9)]
+    found = [summaries(trend("a", [level] * 9), model=model)["a"] for level in (1, 5, 9)]
     assert [s.status for s in found] == statuses and all(s.reason for s in found)
+    assert [s.action for s in found] == actions
     stuck = replace(trend("a", [1] * 9), values=torch.ones(9, 1, dtype=torch.double))
-    assert standings(stuck, model=model)["a"].status == "no data"
+    assert summaries(stuck, model=model)["a"].status == "no data"
 
 
-def watched(tables):
-    found = standings(*tables, model=rulkit.load("builtin", "cpu"), as_of="newest")
+def watched(tables, speed_is_logged=True):
+    if speed_is_logged:
+        tables = [replace(t, operating={SPEED: 0 * t.age_s + 1480, **t.operating}) for t in tables]
+    found = summaries(*tables, model=rulkit.load("builtin", "cpu"), as_of="newest")
     return {name for name, s in found.items() if "sister" in s.reason and s.status != "ok"}
 
 
@@ -215,6 +229,12 @@ def test_a_bearing_that_starts_far_louder_than_its_sisters_is_pointed_out():
     assert not watched([trend(name, [2**i] * 60) for i, name in enumerate("abcdef")])
 
 
+def test_a_running_pump_is_not_compared_with_a_standing_one():
+    duty, standby = trend("pump 1", [2] * 60), trend("pump 2", [0.3] * 60)
+    assert not watched([duty, standby], speed_is_logged=False)
+    assert not watched([duty, replace(standby, operating={SPEED: 0 * standby.age_s})])
+
+
 @pytest.mark.parametrize("rig", ["xjtu", "paderborn"])
 def test_sisters_on_real_lives(shared_data, rig):
     source = rulkit.load("builtin", "cpu").source(shared_data / f"trends/{rig}.csv")
@@ -228,19 +248,10 @@ def test_sisters_on_real_lives(shared_data, rig):
 
 def test_only_a_wholly_silent_fleet_may_be_an_old_export():
     old, fresh = trend("old", [1] * 40, days_ago=30), trend("fresh", [1] * 40)
-    assert "--as-of newest" in standings(old)["old"].reason
-    assert "--as-of" not in standings(old, fresh)["old"].reason
+    assert "--as-of newest" in summaries(old)["old"].reason
+    assert "--as-of" not in summaries(old, fresh)["old"].reason
 
 
-@pytest.mark.parametrize(
-    ("known", "action"),
-    [
-        ({"rul_low_s": 600.0}, "Replace now"),
-        ({"rul_low_s": 2 * DAY}, "Replace this week"),
-        ({"rul_low_s": 3 * DAY, "running_share": 1 / 3}, "Plan the replacement"),
-        ({"replace_by": NOW.date() + timedelta(days=400), "zone": "D"}, "Inspect now"),
-        ({}, "Inspect now"),
-    ],
-)
-def test_an_alarm_says_what_to_do(known, action):
-    assert words.action(Standing("fan", "alarm", "", **known), NOW.date()) == action
+def test_an_alarm_without_an_action_is_urgent_once_less_than_a_day_is_left():
+    model = Model(Staged(), FeatureSet("trend"))
+    assert summaries(trend("a", [9] * 3), model=model)["a"].action == "replace now"

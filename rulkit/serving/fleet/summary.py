@@ -1,0 +1,183 @@
+"""One bearing's row of the summary."""
+
+import math
+from contextlib import suppress
+from dataclasses import dataclass, field, fields
+from datetime import date, datetime, timedelta
+from typing import Any, Self
+
+from rulkit.core import Bearing, Run
+from rulkit.core.prediction import ACTIONS
+from rulkit.serving.fleet import schedule
+from rulkit.serving.fleet.events import Event
+from rulkit.serving.fleet.history import History
+from rulkit.serving.fleet.statuses import USUAL_ACTION, missing_checks, sentences
+
+URGENCY = ("alarm", "watch", "no data", "learning", "ok")
+MUCH_LOST = 0.2
+"""The share of a bearing's snapshots whose loss deserves a look."""
+_NO_COLUMN = {"column": False}
+_PREDICTED = {name: name for name in ("rul_s", "rul_low_s", "rul_high_s", "damage")}
+_PREDICTED["velocity_mm_s"] = "velocity"
+
+
+@dataclass
+class BearingSummary:
+    """The condition of the bearing that is now in one position. None means not known.
+
+    docs/monitoring.md describes the fields that are columns of the summary.
+    """
+
+    bearing: str
+    status: str
+    reason: str
+    last_seen: datetime | None = None
+    rul_s: float | None = None
+    """Running time left at ``last_seen``, and the bounds of its 90% interval."""
+    rul_low_s: float | None = None
+    rul_high_s: float | None = None
+    replace_by: date | None = None
+    fault: str | None = None
+    chance_before_stop: float | None = None
+    damage: float | None = None
+    velocity_mm_s: float | None = None
+    zone: str | None = None
+    running_share: float | None = None
+    position: str | None = None
+    skipped: int = 0
+    passed_over: list[str] = field(default_factory=list)
+    previous_status: str | None = None
+    change: str | None = None
+    machine: str | None = None
+    since: datetime | None = None
+    action: str = "none"
+    likely_source: str | None = None
+    acknowledged: datetime | None = None
+    note: str | None = None
+    facts: Bearing | None = field(default=None, repr=False, metadata=_NO_COLUMN)
+    """What is known of the bearing besides its measurements."""
+    events: list[Event] = field(default_factory=list, repr=False, metadata=_NO_COLUMN)
+    lives: list[History] = field(default_factory=list, repr=False, metadata=_NO_COLUMN)
+    """The lives in this position that have readings, oldest first."""
+    current: History | None = field(default=None, repr=False, metadata=_NO_COLUMN)
+    """The last of them, unless that bearing has been replaced."""
+    run: Run | None = field(default=None, repr=False, metadata=_NO_COLUMN)
+    """Its snapshots, if the export has any."""
+
+    @classmethod
+    def of(cls, histories: list[History], events: list[Event]) -> Self:
+        """Summarise the last of a position's lives by its newest row."""
+        history = histories[-1]
+        facts = history.life.bearing
+        summary = cls(facts.name, "learning", history.reason, facts=facts, events=events)
+        summary.position, summary.machine = facts.position or None, facts.machine or None
+        summary.lives = [life for life in histories if life.row_count]
+        if history.row_count:
+            summary._read_newest_row(history)
+            summary._count_losses(history)
+        else:
+            summary.since = history.time_of(history.life.start)
+            summary.reason = "The bearing was replaced, and there is no reading of the new one yet."
+        if facts.failed:
+            summary.reason = sentences(summary.reason, "It is recorded as failed")
+        return summary
+
+    def record(self) -> dict[str, Any]:
+        """Return its row of the summary, as JSON values."""
+        row = {f.name: getattr(self, f.name) for f in fields(self) if f.metadata != _NO_COLUMN}
+        return {name: v.isoformat() if isinstance(v, date) else v for name, v in row.items()}
+
+    @property
+    def failed(self) -> bool:
+        return self.facts is not None and self.facts.failed
+
+    @property
+    def is_retired(self) -> bool:
+        """Whether it was taken out of service, and no reading has come since."""
+        return not self.current and bool(self.events) and self.events[-1].event == "retired"
+
+    @property
+    def urgency(self) -> tuple[int, bool, int, float]:
+        """Sorts by status, action and the days left. A bearing that has already failed can wait."""
+        left_s = next((s for s in (self.rul_low_s, self.rul_s) if s is not None), math.inf)
+        left_s /= self.running_share or 1
+        return URGENCY.index(self.status), self.failed, -ACTIONS.index(self.action), left_s
+
+    def raise_to(self, status: str, why: str) -> None:
+        """Make the status at least this urgent. The reason starts with what decided it."""
+        if URGENCY.index(status) < URGENCY.index(self.status):
+            self.status, self.action, self.since = status, USUAL_ACTION[status], self.last_seen
+            self.reason = sentences(why, self.reason)
+        else:
+            self.reason = sentences(self.reason, why)
+
+    def lose_sight(self, why: str) -> None:
+        """Note that its present condition is unknown: ``no data``, unless it is in alarm."""
+        last_known = self.status if self.action == "none" else f"{self.status}, {self.action}"
+        self.reason = sentences(why, f"Last known: {last_known}", self.reason)
+        self.action = "check data"
+        if self.status not in ("alarm", "no data"):
+            self.status, self.since = "no data", self.last_seen or self.since
+
+    def check_silence(self, as_of: datetime) -> bool:
+        """Note, and return, whether nothing has come for longer than is usual."""
+        if not (self.lives and (since := self.last_seen or self.since)):
+            return False
+        silent_s = as_of.timestamp() - since.timestamp()
+        if silent_s <= schedule.patience_s(self.lives[-1].hours[:, 0]):
+            return False
+        self.lose_sight(f"No data for {silent_s / schedule.DAY_S:,.0f} days")
+        return True
+
+    def apply_last_event(self) -> None:
+        """Show an acknowledgement that still holds, or work that no reading has followed yet."""
+        if not (self.events and self.current) or self.action == "none":
+            return
+        event, history = self.events[-1], self.current
+        if event.event != "acknowledged":
+            if event.time_s >= history.last_key:
+                self.action = "check data"
+                why = f"{event.event.capitalize()} on {event.time:%Y-%m-%d}, with no reading since"
+                self.reason = sentences(why, self.reason)
+            return
+        began_later = self.since is not None and self.since.timestamp() > event.time.timestamp()
+        if not began_later and not history.has_worsened_since(event.time_s):
+            self.acknowledged, self.note = event.time, event.note or None
+
+    def plan(self, as_of: datetime, next_stop: datetime | None) -> None:
+        """Put the time left on the calendar. Data without dates is taken to end at ``as_of``."""
+        if self.status in ("watch", "no data") or self.failed:
+            self.rul_s = self.rul_low_s = self.rul_high_s = None
+        if self.rul_low_s is None:
+            return
+        start, share = self.last_seen or as_of, self.running_share or 1
+        if self.last_seen:
+            with suppress(OverflowError):  # Beyond the year 9999, there is nothing to plan.
+                self.replace_by = (start + timedelta(seconds=self.rul_low_s / share)).date()
+        if next_stop and self.rul_s is not None and self.rul_high_s is not None:
+            running_s = share * (next_stop.timestamp() - start.timestamp())
+            quantiles = self.rul_low_s, self.rul_s, self.rul_high_s
+            self.chance_before_stop = schedule.failure_chance(running_s, *quantiles)
+
+    def _read_newest_row(self, history: History) -> None:
+        self.current, prediction, newest = history, history.prediction, history.changes[-1]
+        self.status, self.action = newest.status, newest.action
+        self.fault, self.zone = newest.fault, newest.zone
+        self.last_seen, self.since = history.time_of(history.last_key), history.since
+        for column, name in _PREDICTED.items():
+            values = getattr(prediction, name)
+            if values is not None and math.isfinite(value := float(values[-1])):
+                setattr(self, column, value)
+        if prediction.running is not None:
+            self.running_share = schedule.running_share(history.hours)
+        self.reason = sentences(self.reason, missing_checks(history.table, prediction))
+
+    def _count_losses(self, history: History) -> None:
+        losses = history.position.skipped
+        self.skipped = sum(loss.snapshots for loss in losses)
+        self.passed_over = [loss.message for loss in losses]
+        if self.skipped >= MUCH_LOST * (total := self.skipped + history.row_count):
+            self.raise_to("watch", f"{self.skipped:,} of {total:,} snapshots were passed over")
+        newer = [loss for loss in losses if loss.snapshots and (loss.age_s or 0) > history.last_key]
+        if newer:
+            self.raise_to("no data", f"The newest data was passed over: {newer[-1].message}")
