@@ -41,6 +41,13 @@ class ByCondition(Method):
         return self.method.alarm_level
 
     @property
+    def reads_levels(self) -> bool:
+        return any(fit.reads_levels for fit in self.fits.values())
+
+    def after_event(self, state: State, event: str) -> State:
+        return self.fits[""].after_event(state, event)
+
+    @property
     def parts(self) -> dict[str, Method]:
         return self.fits
 

@@ -140,3 +140,16 @@ def test_each_folds_validation_error_is_in_the_results(fleet):
     assert [row.get("validation_error") for row in result.metrics()] == expected + [None] * 3
     assert result.validation_error("spy") == pytest.approx(sum(expected) / 3)
     assert result.validation_error("clock") is None
+
+
+def test_a_fit_per_condition_is_served_with_the_traits_that_it_was_scored_with(fleet):
+    class Relative(Spy):
+        per_condition, reads_levels = True, False
+
+        def after_event(self, state, event):
+            return state | {"event": event}
+
+    served = leave_one_out([Relative()], fleet("trend")).final["spy"]
+    assert len(served.parts) == 3
+    assert not served.reads_levels
+    assert served.after_event({}, "repaired") == {"event": "repaired"}
