@@ -87,6 +87,8 @@ class Packer:
 
     def _container(self, value: Any, path: str) -> Any:
         match value:
+            case dict() if type(value).__name__ == "AttributeDict":  # Lightning's hparams.
+                return {"attributes": self.pack(dict(value), path)}
             case defaultdict():
                 return {"defaults": self.pack([value.default_factory, dict(value)], path)}
             case Mapping() if all(isinstance(key, str) for key in value):
@@ -129,7 +131,7 @@ class Packer:
         return name
 
     def _ours(self, value: Any, path: str) -> Any:
-        """Ours are rebuilt by their constructors, which give later settings their defaults."""
+        """rulkit's classes are rebuilt by their constructors, so new settings get defaults."""
         if is_dataclass(value):
             kept = [f for f in fields(value) if f.metadata != NOT_SAVED and hasattr(value, f.name)]
             settings = {f.name: getattr(value, f.name) for f in kept if f.init}
@@ -174,6 +176,7 @@ class Packer:
             make, arguments, state, items, pairs, *_ = recipe + (None,) * 3
             new = make is vars(copyreg)["__newobj__"]
             make, *arguments = arguments if new else (make, *arguments)
+            # Loading would refuse to call these, so refuse to save them.
             if is_builtin(saved_name(make)) or make.__module__ == "builtins":
                 raise TypeError
         parts = [arguments, state, list(items or ()), list(pairs or ())]
@@ -279,6 +282,10 @@ class Unpacker:
         match node:
             case {"dict": items}:
                 return self._each(items, path)
+            case {"attributes": items}:
+                from lightning.fabric.utilities import AttributeDict  # It is slow to import.
+
+                return AttributeDict(self.unpack(items, path))
             case {"pairs": items}:
                 return dict(self.unpack(items, path))
             case {"defaults": parts}:
@@ -329,14 +336,15 @@ class Unpacker:
         return value
 
     def _reduced(self, node: Mapping[str, Any], path: str) -> Any:
-        if is_builtin(name := node["made"]):  # No file calls what its user has not listed.
+        if is_builtin(name := node["made"]):  # Only what the user trusts may be called.
             raise InputError(f"{name} cannot be called by a file")
         make, (arguments, state, items, pairs) = self.kinds[name], self.unpack(node["parts"], path)
         value = make.__new__(make, *arguments) if node["new"] else make(*arguments)
         if state is not None and hasattr(value, "__setstate__"):
             value.__setstate__(state)
         else:
-            for attributes in state if isinstance(state, tuple) else [state]:  # And the slots.
+            # An object with slots has a pair as its state: its attributes, and its slots.
+            for attributes in state if isinstance(state, tuple) else [state]:
                 for key, item in (attributes or {}).items():
                     object.__setattr__(value, key, item)
         for item in items:

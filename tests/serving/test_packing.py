@@ -7,6 +7,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from lightning.fabric.utilities import AttributeDict
 
 from rulkit.errors import InputError
 from rulkit.serving import storage
@@ -53,3 +54,7 @@ def test_a_subclass_of_partial_is_saved_as_a_plain_one(tmp_path):
 
     loaded = reloaded(Own(torch.clamp, max=1.0), tmp_path, [partial])
     assert (type(loaded), loaded(torch.tensor(3.0))) == (partial, 1)
+
+
+def test_lightnings_hyperparameters_keep_their_attributes(tmp_path):
+    assert reloaded(AttributeDict(lr=0.1), tmp_path).lr == 0.1
