@@ -1,16 +1,14 @@
-"""One call that tells whether a method keeps the contract. docs/extending.md lists the rules."""
+"""One call that tells whether a method keeps the contract."""
 
 import copy
-from collections import deque
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-import numpy as np
 import torch
-from torch import Tensor
 
 from rulkit.core import FeatureTable, Method, Prediction, State, clone
 from rulkit.core.chance import forked
@@ -41,7 +39,14 @@ def check_method(
     tables: Sequence[FeatureTable] | None = None,
     tolerance: float = 1e-4,
 ) -> None:
-    """Test a method for leaks, causality, batch against stream, a bounded state and saving.
+    """Test a method against these rules.
+
+    - ``truth``: ``step`` asks for neither the life nor the outcome, and does not answer at random.
+    - ``causal``: a row's answer stays the same when later rows are cut off.
+    - ``stream``: the answers are the same row by row, and ``step`` leaves its given state alone.
+    - ``bounded``: the state has stopped growing after 2,000 rows.
+    - ``saving``: the fit can be saved, and gives the same answers after loading.
+    - ``leak``: neither other folds nor earlier predictions change it, and it changes no table.
 
     It is fitted five times, on ``tables`` but the first, which is predicted. By default these are
     the ``features`` (``trend``) of four short simulated lives. ``tolerance`` is relative, and
@@ -121,11 +126,11 @@ class _Rules:
         for size in (1, 7):
             state: State = {}
             for start in range(0, len(self.test), size):
-                rows, before = slice(start, start + size), copy.deepcopy(state)
+                rows, before = slice(start, start + size), _contents(state)
                 prediction, after = self._step(self.test[rows], state, fit)
                 if name := self._differs(prediction, rows):
                     return f"fed {size} at a time, {name} differs from the batch at row {start}"
-                if not _equal(state, before):
+                if _contents(state) != before:
                     return "step changes the state that it is given, instead of returning a new one"
                 state = after
         return None
@@ -155,7 +160,7 @@ class _Rules:
         return name and f"{name} differs after saving and loading"
 
     def leak(self) -> str | None:
-        if not _equal([vars(t) for t in self.given], [vars(t) for t in self.train]):
+        if _contents(self.given) != _contents(self.train):
             return "fit changes its tables, which other folds test on"
         fit = copied(self.fit)
         self._step(self.train[0], fit=fit)
@@ -177,14 +182,8 @@ class _Rules:
         return None
 
 
-def _equal(a: Any, b: Any) -> bool:
-    """Compare nested containers exactly, with NaN equal to NaN."""
-    if isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
-        return np.array_equal(a, b, equal_nan=True)
-    if isinstance(a, Tensor) and isinstance(b, Tensor):
-        return a.shape == b.shape and bool(((a == b) | (a.isnan() & b.isnan())).all())
-    if isinstance(a, dict) and isinstance(b, dict):
-        return list(a) == list(b) and _equal(list(a.values()), list(b.values()))
-    if isinstance(a, list | tuple | deque) and type(b) is type(a):
-        return len(a) == len(b) and all(map(_equal, a, b))
-    return bool(a == b)
+def _contents(value: Any) -> str | None:
+    """Identify all that a value holds. One that cannot be saved is left to the rule ``bounded``."""
+    with suppress(CannotSave):
+        return storage.digest(value)
+    return None

@@ -18,7 +18,7 @@ from rulkit.errors import InputError
 from rulkit.evaluation.protocols import leave_one_out
 
 PAGE = (Path(__file__).parents[1] / "docs/extending.md").read_text("utf-8")
-METHOD, FEATURES, SOURCE, PROTOCOL, PREDICT = (
+SKLEARN, XGBOOST, METHOD, FEATURES, SOURCE, PROTOCOL, PREDICT = (
     [word for word in shlex.split(line) if not word.startswith("hydra.")]
     for line in re.findall(r"^    python -m \S+ (.*)", PAGE, re.MULTILINE)
 )
@@ -45,6 +45,12 @@ def mine(tmp_path, monkeypatch, tiny):
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
     yield importlib.import_module("mine")
     sys.modules.pop("mine", None)
+
+
+@pytest.mark.parametrize(("line", "model"), [(SKLEARN, "SVR"), (XGBOOST, "XGBRegressor")])
+def test_the_ready_adapters(train, tiny_job, read_csv, line, model):
+    rows = read_csv(train(*line, *tiny_job[:3], "method.validate=false") / "metrics.csv")
+    assert {row["model"] for row in rows} == {model, "clock"}
 
 
 def test_the_method_keeps_the_contract_and_gets_its_setting(mine, train, tiny_job, read_csv):

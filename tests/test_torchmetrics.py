@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -155,3 +156,10 @@ def test_two_processes_agree_with_one_even_if_one_has_no_rows(tmp_path):
             worker.kill()
     for text in printed:
         assert json.loads(text.splitlines()[-1]) == [pytest.approx(by_plain_loops(rows))] * 2
+
+
+def test_the_manuals_example():
+    page = (Path(__file__).parents[1] / "docs/metrics.md").read_text("utf-8")
+    names = {}
+    exec(page.split("```python")[1].split("```")[0], names)
+    assert names["rmse"].compute() == 0.25

@@ -9,6 +9,7 @@ import torch
 
 
 def seed_all(seed: int) -> None:
+    """Seed all three."""
     random.seed(seed)
     np.random.seed(seed % 2**32)
     torch.manual_seed(seed)

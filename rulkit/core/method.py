@@ -40,11 +40,16 @@ class Method(ABC):
     """A whole recipe from feature tables to predictions.
 
     A method is a dataclass. Its settings are ordinary fields, and what it learns goes into fields
-    with ``init=False``. The class attributes and properties below say what it can do.
+    with ``init=False``. A plain class with its own ``__init__`` works too. The class attributes and
+    properties below say what it can do.
+
+    Each fold gets its own copy of the tables' values and of the class's networks and estimators,
+    and the same random numbers in PyTorch, NumPy and ``random``. After ``fit``, the modules among
+    its attributes are put in ``eval()`` mode. ``step`` may answer in float32, or with NumPy arrays.
     """
 
     name: ClassVar[str] = ""
-    """Its name in tables; by default, that of its class."""
+    """Its name in tables; by default, its class's. Variants are told apart by their settings."""
     per_condition: ClassVar[bool] = False
     """Whether protocols fit it on each operating condition apart."""
     uses_censored: ClassVar[bool] = False
@@ -118,7 +123,8 @@ class Method(ABC):
     def fit_each(self, sets: Sequence[Tables]) -> Iterable[Self]:
         """Yield a fitted clone per training set, in order. Override it to share work between sets.
 
-        Yield each as soon as it is done: a killed job resumes from the fits that it has got.
+        Each must be what ``fit`` gives alone. Yield it as soon as it is done: a killed job resumes
+        from the fits that it has got.
         """
         for tables in sets:
             # Every fit starts from the same random state. Otherwise its numbers would depend on

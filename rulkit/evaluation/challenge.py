@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import cycle
 
 import torch
 
@@ -15,11 +16,14 @@ from rulkit.evaluation.results import FALLBACK, Evaluation, Outcome
 def challenge(
     methods: Sequence[Method], learning: Tables, test: Tables, true_rul_s: Mapping[str, float]
 ) -> Evaluation:
-    """Fit on ``learning``, and score the last prediction for each censored run of ``test``."""
+    """Fit on ``learning``, and score the last prediction for each censored run of ``test``.
+
+    Eleven single predictions say little about a method, so nothing in rulkit is tuned to this.
+    """
     result = evaluate("challenge", methods, [Split(table, learning) for table in test], learning)
     clocks = result.outcomes[-len(test) :]
-    for index, outcome in enumerate(result.outcomes):
-        score_last(outcome, clocks[index % len(test)], true_rul_s[outcome.table.bearing.name])
+    for outcome, clock in zip(result.outcomes, cycle(clocks)):
+        score_last(outcome, clock, true_rul_s[outcome.table.bearing.name])
     return result
 
 

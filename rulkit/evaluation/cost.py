@@ -2,6 +2,8 @@
 
 A bearing is replaced as planned, at a cost of 1, or fails first, at a higher one. In the long run a
 fleet pays Σ cost / Σ service time per hour. With perfect foresight it pays 1 per whole life.
+The rules for when to order are rulkit's own. Bearings that still run are not priced, so in a fleet
+where most outlive the record, the figures speak for the short lives.
 """
 
 import math
@@ -66,7 +68,12 @@ class Costs:
         return self.notice * float(np.median(life_s)) if self.notice_s is None else self.notice_s
 
     def on_advice(self, tables: Sequence[FeatureTable], predictions: Sequence[Prediction]) -> Bill:
-        """Take a method at its word, on whole runs that failed. Nothing is tuned."""
+        """Price a method's own advice, on whole runs that failed. Nothing is tuned.
+
+        The order is placed at the first ``replace now`` or, for a method without actions, at the
+        first alarm. For one with neither, it is placed in the predicted second half of the life,
+        once the time left (its lower bound, if any) is at most the notice plus one interval.
+        """
         lives = [table.end_s for table in tables]
         notice_s = self.notice_for(lives)
         ordered = [
@@ -91,8 +98,11 @@ class Costs:
     def _at_best_level(
         self, lives: Sequence[float], due: Sequence[np.ndarray], urgency: Sequence[np.ndarray]
     ) -> Bill:
-        """A higher level lengthens service until it misses a bearing, so one level per bearing
-        is worth trying: the highest that still saves it."""
+        """The cheapest bill when an order is placed as soon as ``urgency`` reaches one level.
+
+        A higher level lengthens service until it misses a bearing, so only one level per bearing
+        is worth trying: the highest that still saves it. ``due`` is each row's age plus the notice.
+        """
         peaks = [np.maximum.accumulate(np.where(np.isnan(u), -np.inf, u)) for u in urgency]
         runs = list(zip(lives, due, peaks, strict=True))
         levels = np.array([peak[ages <= life].max(initial=-np.inf) for life, ages, peak in runs])
@@ -109,11 +119,11 @@ class Costs:
         ends, running = np.array(lives, float).reshape(-1, 2).T
         if running.all():
             return math.inf
-        after = np.cumprod(1 - (1 - running) / np.arange(len(ends), 0, -1))
-        before = np.append(1.0, after[:-1])
-        service = np.cumsum(before * np.diff(ends, prepend=0))
-        rates = (before + self.failure * (1 - before)) / service
-        # Never replacing costs a failure each; replacing at the longest life is no dearer.
+        survival_after = np.cumprod(1 - (1 - running) / np.arange(len(ends), 0, -1))
+        survival = np.append(1.0, survival_after[:-1])  # Up to each of the ends.
+        mean_service = np.cumsum(survival * np.diff(ends, prepend=0))
+        rates = (survival + self.failure * (1 - survival)) / mean_service
+        # If a failure costs no more than a replacement, it never pays to replace early.
         return float(ends[rates.argmin()]) if self.failure > 1 else math.inf
 
 
@@ -141,7 +151,7 @@ def _is_late(age: np.ndarray, prediction: Prediction, notice_s: float) -> np.nda
     left = _host(prediction.rul_s)
     if prediction.rul_low_s is not None:
         left = np.fmin(left, _host(prediction.rul_low_s))
-    # The lesser of the last two, so that one gap in the record does not pass for the interval.
+    # The interval is the shorter of the last two steps, so that a gap in the record is not used.
     steps = np.diff(age, prepend=age[:1])
     step = np.minimum(steps, np.append(0, steps[:-1]))
     return (left <= notice_s + step) & (_host(prediction.life_fraction) > 0.5)

@@ -12,9 +12,11 @@ from rulkit.core.method import Tables
 class FitStore(Protocol):
     """Finished fits, by all that they depend on."""
 
-    def get(self, method: Method, tables: Tables, leader: Method | None) -> Method | None: ...
+    def get(self, method: Method, tables: Tables, leader: Method | None) -> Method | None:
+        """Return the stored fit of this method to these tables, if there is one."""
 
-    def put(self, method: Method, tables: Tables, leader: Method | None, fit: Method) -> None: ...
+    def put(self, method: Method, tables: Tables, leader: Method | None, fit: Method) -> None:
+        """Keep a finished fit."""
 
 
 _store: ContextVar[FitStore | None] = ContextVar("store", default=None)
@@ -22,7 +24,7 @@ _store: ContextVar[FitStore | None] = ContextVar("store", default=None)
 
 @contextmanager
 def resuming(store: FitStore) -> Iterator[None]:
-    """Let every protocol within, a user's too, keep its fits in the store and take them from it."""
+    """Within this block, every protocol reuses the store's fits, and adds its new ones."""
     token = _store.set(store)
     try:
         yield
@@ -33,7 +35,10 @@ def resuming(store: FitStore) -> Iterator[None]:
 def fit_all(
     method: Method, sets: Sequence[Tables], leaders: Sequence[Method | None]
 ) -> list[Method]:
-    """Return a fit per set. Each set may have a leader: another method's fit to the same set."""
+    """Return a fit per set.
+
+    A set's leader is the first method's fit to it, whose choices a baseline may adopt.
+    """
     store = _store.get()
     fits: dict[int, Method] = {}
     # A method may share work between sets, but only among those with the same columns.

@@ -97,8 +97,8 @@ def on_equal_terms(
     warns = any(o.prediction.alarm is not None and o.table.bearing.failed for o in own)
     if not timed and not warns:
         notes = Counter(note for outcome in own for note in outcome.notes if note != FALLBACK)
-        cause = f" ({notes.most_common(1)[0][0]})" if notes else ""
-        raise InputError(f"it gives no time left{cause}")
+        cause = notes.most_common(1)[0][0] if notes else ""
+        raise InputError(f"it gives no time left ({cause})" if cause else "it gives no time left")
     rescored = []
     for outcome, clock, rows in zip_longest(own, clocks, where):
         outcome = replace(outcome, model=name, stages=clock.stages, scored_rows=rows)

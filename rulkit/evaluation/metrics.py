@@ -15,9 +15,10 @@ from rulkit.evaluation.results import Outcome
 from rulkit.evaluation.stages import Stages, find_stages, stage_measures
 
 ALPHA = 0.2
-"""α-λ accuracy's tolerance, as a share of the true RUL."""
+"""α-λ accuracy's tolerance, as a share of the true RUL. Our choice is to average over all λ."""
 HORIZON_BAND = 0.1
-"""The prognostic horizon's tolerance, as a share of the whole life."""
+"""The prognostic horizon's tolerance, as a share of the whole life. This band is our choice, and
+so is requiring the error to stay within it, rather than to enter it once."""
 
 Measures = dict[str, Tensor | float]
 
@@ -34,6 +35,9 @@ def score(
     Only rows within the bool mask ``where`` count and, but for the alarm, only answered ones. The
     stage measures count every running row, by ``stages`` or else by those found in the table. A
     run that has not failed gets only those of its alarm. ``cap_s`` adds ``rmse_capped``.
+
+    If the prediction tells running from stopped, the true age and RUL are running time. Otherwise
+    they include the stops, so where machines stop, compare methods by shares and factors only.
     """
     _check(table, prediction, where)
     stages = stages or find_stages(table)

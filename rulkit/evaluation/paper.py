@@ -1,9 +1,11 @@
 """Paper 1's own protocol. It chooses on the test bearing, so its numbers are optimistic."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
+
+import numpy as np
 
 from rulkit.core import FeatureTable, Method
 from rulkit.core.method import Tables
@@ -13,7 +15,7 @@ from rulkit.evaluation.engine import distinct_labels
 from rulkit.evaluation.gaps import shared_columns, without_gaps
 from rulkit.evaluation.metrics import score
 from rulkit.evaluation.protocols import leave_one_out
-from rulkit.evaluation.results import Evaluation, Outcome
+from rulkit.evaluation.results import Evaluation, Outcome, Row
 from rulkit.models.scalers import MinMaxScaler
 
 
@@ -32,6 +34,7 @@ def paper(methods: Sequence[Method], tables: Tables) -> Evaluation:
     failed = [table for table in tables if table.bearing.failed]
     columns = shared_columns(failed)
     runs = {t.bearing.name: _by_own_range(without_gaps(t, columns)) for t in failed}
+    # The feature count for each pair of a training and a test bearing. None is to be searched.
     cases: dict[tuple[str, str], int | None] = {
         (train, test): None
         for train in runs
@@ -44,22 +47,28 @@ def paper(methods: Sequence[Method], tables: Tables) -> Evaluation:
         fits = method.tuned_on_tests(runs, cases)
         outcomes = [_outcome(label, fit, train, runs[test]) for (train, test), fit in fits.items()]
         result.seconds[label + OPTIMISTIC] = time.perf_counter() - start
-        ordered = sorted(outcomes, key=lambda outcome: outcome.metrics["r2"])
+        ordered = sorted(
+            outcomes, key=lambda outcome: np.nan_to_num(outcome.metrics["r2"], nan=-np.inf)
+        )
         best = {outcome.table.bearing.name: outcome for outcome in ordered}
         optimistic += [best[name] for name in runs if name in best]
         cases = {(o.trained_on[0], test): o.fit.chosen["n_features"] for test, o in best.items()}
-        result.cases += [
-            {"model": label, "train": o.trained_on[0], "test": o.table.bearing.name}
-            | {"r2": o.metrics["r2"], **o.fit.chosen}
-            | {name: o.metrics[name] for name in ("r2_std",) if name in o.metrics}
-            | {
-                "protocol": "paper" + OPTIMISTIC,
-                "fair_r2": fair[label, o.table.bearing.name],
-            }
-            | {"clock_r2": fair["clock", o.table.bearing.name]}
-            for o in outcomes
-        ]
+        result.cases += [_case(label, outcome, fair) for outcome in outcomes]
     return replace(result, protocol="paper", outcomes=optimistic + result.outcomes)
+
+
+def _case(label: str, outcome: Outcome, fair_r2: Mapping[tuple[str, str], Any]) -> Row:
+    """One row of the paper's table, beside the leave-one-out R² for the same test bearing."""
+    test = outcome.table.bearing.name
+    row = {"model": label, "train": outcome.trained_on[0], "test": test}
+    row |= {"r2": outcome.metrics["r2"], **outcome.fit.chosen}
+    if "r2_std" in outcome.metrics:
+        row["r2_std"] = outcome.metrics["r2_std"]
+    return row | {
+        "protocol": "paper" + OPTIMISTIC,
+        "fair_r2": fair_r2[label, test],
+        "clock_r2": fair_r2["clock", test],
+    }
 
 
 def _by_own_range(table: FeatureTable) -> FeatureTable:

@@ -40,7 +40,10 @@ def price(result: Evaluation, tables: Sequence[FeatureTable], costs: Costs) -> N
 
 
 def price_model(outcomes: Sequence[Outcome], costs: Costs) -> list[Row]:
-    """Add the cost measures to one model's metrics, and return its rows of ``costs.csv``."""
+    """Add the cost measures to one model's metrics, and return its rows of ``costs.csv``.
+
+    A bearing's figure is its cost times Σ life / Σ service time, so that their mean is the ratio.
+    """
     if not (failed := _failed(outcomes)):
         return []
     runs = [_running(o.table, o.stages) for o in failed], [o.prediction for o in failed]
@@ -59,7 +62,7 @@ def price_model(outcomes: Sequence[Outcome], costs: Costs) -> list[Row]:
 
 
 def _running(table: FeatureTable, stages: Stages | None) -> FeatureTable:
-    """The run in running time: standing still earns nothing."""
+    """The run with its stops taken out of the age, because costs are per running hour."""
     age_s, end_s = (stages or find_stages(table)).running_s(table)
     return replace(table, age_s=age_s, life_s=end_s)
 

@@ -27,8 +27,11 @@ def leave_one_out_splits(tables: Tables) -> list[Split]:
 
 
 def k_fold_splits(tables: Tables, folds: int = FOLDS) -> list[Split]:
-    """Bearings of one group share a fold. The failures are dealt out first, condition by condition,
-    so that every fold gets its share. Neither a life nor the seed has a say."""
+    """Test each bearing, with those of the other folds known. A group stays in one fold.
+
+    The failures are dealt out first, condition by condition, so that every fold gets its share.
+    The folds depend neither on the lengths of the lives nor on the seed.
+    """
     check_count("protocol.folds", folds, least=2)
     units = _units(tables)
     if len(units) < folds:

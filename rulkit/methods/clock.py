@@ -1,4 +1,4 @@
-"""The baselines that see no vibration."""
+"""The age-only baselines, which see no vibration. Tables call them the clock."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field

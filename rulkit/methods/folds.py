@@ -23,10 +23,13 @@ class Piece(NamedTuple):
 
     @property
     def rows(self) -> slice:
+        """Its rows of that run."""
         return slice(self.start, self.stop)
 
 
 class InnerFold(NamedTuple):
+    """One split of the training bearings, for tuning."""
+
     train: tuple[Piece, ...]
     validation: tuple[Piece, ...]
 
