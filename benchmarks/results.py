@@ -12,9 +12,9 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from rulkit.report.leaderboard import markup, tables
+from rulkit.report import markup, tables
 from rulkit.report.page import TextTable
-from rulkit.report.sweep.boards import short_name
+from rulkit.report.sweep.rows import short_name
 from rulkit.report.sweep.jobs import read_job, read_rows
 from rulkit.report.sweep.summary import Summary
 from rulkit.report.wording import MEASURES, measure
@@ -38,8 +38,8 @@ JOBS = {
 
 def _means(*measures: str) -> Callable[[Path], TextTable]:
     def table(run: Path) -> TextTable:
-        ((board, _),) = Summary.of([read_job(run)]).shown
-        shares = board.standing("answered").values.values()
+        (board,) = Summary([read_job(run)]).shown
+        shares = board.ranking("answered").means.values()
         partial = ["answered"] * (any(0 < s.mean < 1 for s in shares) and "rmse" in measures)
         return tables.means(board, [*filter(board.has, measures), *partial])
 
@@ -47,13 +47,13 @@ def _means(*measures: str) -> Callable[[Path], TextTable]:
 
 
 def _differences(run: Path) -> TextTable:
-    ((board, measures),) = Summary.of([read_job(run)]).shown
-    return replace(tables.differences(board, measures[0]), caption="Paired by bearing.")
+    (board,) = Summary([read_job(run)]).shown
+    return replace(tables.differences(board, board.measures[0]), caption="Paired by bearing.")
 
 
 def _by_bearing(name: str, *truth: str) -> Callable[[Path], TextTable]:
     def table(run: Path) -> TextTable:
-        rows = [row for row in read_rows(run / "metrics.csv") if row.get(name)]
+        rows = [row for row in read_rows(run / "metrics.csv") if row.get(name, "") != ""]
         lines: dict[str, list[str]] = {}
         for row in rows:
             start = [row["bearing"], *(measure(key, float(row[key])) for key in truth)]

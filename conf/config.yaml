@@ -10,6 +10,8 @@ seed: 0
 device: auto # or cpu, cuda, cuda:N
 trials: 1 # random regressors to average over; the paper uses 100
 cache_dir: null # the user's cache folder
+refit: false # true ignores the fits and the finished jobs that earlier runs left
+cap_s: null # the time left above which a capped label is flat
 baselines: {} # further models on the same folds and features
 cost:
   failure: 10 # in planned replacements
@@ -45,11 +47,11 @@ hydra:
     template: |
       Train and test a method, and write its metrics, predictions, model and report.
 
-        python -m rulkit.train +experiment=elm_grid
-        python -m rulkit.train +experiment=elm_grid data=pronostia data.root=DIR
-        python -m rulkit.train +experiment=forecast data=folder "data.root='Pump (3)'" data.sample_rate=25600 data.interval_s=600
-        python -m rulkit.train +experiment=leaderboard data=pronostia data.root=DIR
-        python -m rulkit.train -m +experiment=elm_grid seed=0,1,2
+        rulkit train +experiment=elm_grid
+        rulkit train +experiment=elm_grid data=pronostia data.root=DIR
+        rulkit train +experiment=forecast data=folder "data.root='Pump (3)'" data.sample_rate=25600 data.interval_s=600
+        rulkit train +experiment=leaderboard data=pronostia data.root=DIR
+        rulkit train -m +experiment=elm_grid seed=0,1,2
 
       Groups (choose with group=option, or +experiment=option):
 

@@ -7,7 +7,8 @@ from rulkit.errors import one_message
 
 
 def parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="python -m rulkit.score", description=__doc__)
+    """The command's options."""
+    parser = argparse.ArgumentParser(prog="rulkit score", description=__doc__)
     add = parser.add_argument
     add("run", type=Path, metavar="RUN_DIR", help="the folder of a leaderboard or another job")
     add(
@@ -28,9 +29,10 @@ def parser() -> argparse.ArgumentParser:
 
 
 def main(arguments: list[str] | None = None) -> None:
+    """Run the command with these arguments, or else with those of the process."""
     options = parser().parse_args(arguments)
     with one_message():
-        from rulkit.report.leaderboard.adding import add_outside  # So that --help is quick.
+        from rulkit.report.outside import add_outside  # So that --help is quick.
 
         run, file = options.run.expanduser(), options.file.expanduser()
         decimal = {"point": ".", "comma": ","}.get(options.decimal)

@@ -4,12 +4,12 @@ import argparse
 from pathlib import Path
 
 from rulkit.errors import InputError, one_message
-from rulkit.report.sweep.jobs import SCORES, gather
-from rulkit.report.wording import printable
+from rulkit.report.wording import SCORES, printable
 
 
 def parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="python -m rulkit.report", description=__doc__)
+    """The command's options."""
+    parser = argparse.ArgumentParser(prog="rulkit report", description=__doc__)
     add = parser.add_argument
     add("sweep", type=Path, metavar="SWEEP_DIR", help="a job's folder, or one that holds jobs")
     add(
@@ -31,23 +31,32 @@ def parser() -> argparse.ArgumentParser:
         metavar="NAME",
         help="the table's rows, as metrics.csv names them; the correction counts only their pairs",
     )
+    add(
+        "--ignore-code",
+        action="store_true",
+        help="average seeds although the code changed between them, if no result depends on that",
+    )
     return parser
 
 
-def report(
-    sweep: Path, output: Path, measures: list[str] | None = None, models: list[str] | None = None
-) -> None:
+def _report(options: argparse.Namespace) -> None:
     # Imported here, so that --help is quick.
+    from rulkit.report.sweep.jobs import gather
     from rulkit.report.sweep.page import write_summary_page
     from rulkit.report.sweep.summary import Summary
 
+    sweep = options.sweep.expanduser()
+    output = (options.output or sweep).expanduser()
     jobs, missing = gather(sweep)
     absences = [printable(f"Missing: {name}, {why}") for name, why in missing.items()]
     if not jobs:
         raise InputError("\n".join([f"{sweep}: no finished job, which has a run.json", *absences]))
     if output.is_file():
         raise InputError(f"{output}: is a file; name a folder")
-    summary = Summary.of(jobs, missing, measures, models)
+    if options.ignore_code:
+        for job in jobs:
+            job.code = ""
+    summary = Summary(jobs, missing, options.measures, options.models)
     summary.write(output)
     write_summary_page(output / "summary.html", summary)
     summary.print()
@@ -61,10 +70,10 @@ def report(
 
 
 def main(arguments: list[str] | None = None) -> None:
+    """Run the command with these arguments, or else with those of the process."""
     options = parser().parse_args(arguments)
     with one_message():
-        sweep = options.sweep.expanduser()
-        report(sweep, (options.output or sweep).expanduser(), options.measures, options.models)
+        _report(options)
 
 
 if __name__ == "__main__":

@@ -3,21 +3,21 @@
 import math
 import re
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
-
-if TYPE_CHECKING:
-    from rulkit.evaluation.results import Evaluation
+from typing import Any
 
 MEASURES = {
     "mae": "MAE",
     "rmse": "RMSE",
     "r2": "R²",
+    "rmse_onset": "RMSE against a label that is flat until damage begins",
+    "rmse_capped": "RMSE against a label that is capped",
+    "validation_error": "Validation RMSE",
     "answered": "Answered",
     "rul_mae_s": "RUL MAE",
     "rul_rmse_s": "RUL RMSE",
     "rul_mae_life": "RUL MAE / life",
     "rul_mae_life_last_tenth": "RUL MAE / life, last tenth",
-    "coverage": "Coverage",
+    "coverage": "Coverage of the 90% interval",
     "interval_score": "Interval score",
     "alpha_lambda": "α-λ accuracy",
     "prognostic_horizon_s": "Prognostic horizon",
@@ -26,6 +26,7 @@ MEASURES = {
     "alarm_early": "Alarm on, first half of life",
     "silent": "Severe damage without an alarm",
     "warned": "Damage with an alarm",
+    "flagged": "Damage under watch or with an alarm",
     "false_alarms": "False alarms per life",
     "false_share": "Healthy time in alarm",
     "episodes": "Alarm episodes per life",
@@ -41,12 +42,71 @@ MEASURES = {
     "error_percent": "Error, %",
     "challenge_score": "Score",
 }
+SHORT = {
+    "rmse_onset": "RMSE, onset",
+    "rmse_capped": "RMSE, capped",
+    "rul_mae_life_last_tenth": "Last tenth",
+    "coverage": "Coverage",
+    "prognostic_horizon_s": "Horizon",
+    "alarm_last_five": "Last five",
+    "alarm_early": "Early alarm",
+    "silent": "Silent",
+    "warned": "Warned",
+    "flagged": "Flagged",
+    "false_alarms": "False alarms",
+    "false_share": "False share",
+    "episodes": "Episodes",
+    "rul_factor": "RUL factor",
+    "too_late": "Too late",
+    "cost_ratio": "Cost",
+    "cost_ratio_hindsight": "Cost, hindsight",
+    "unplanned": "Unplanned",
+}
+"""Headings, where a measure's title is too long for one. The caption spells them out."""
+SCORES = [n for n in MEASURES if n not in ("predicted_rul_s", "true_rul_s", "error_percent")]
+"""The measures whose mean says something about a model."""
 HIGHER_IS_BETTER = (
-    *("r2", "answered", "alpha_lambda", "prognostic_horizon_s"),
-    *("alarm_lead_s", "alarm_last_five", "warned", "challenge_score"),
+    "r2",
+    "alpha_lambda",
+    "prognostic_horizon_s",
+    "alarm_lead_s",
+    "alarm_last_five",
+    "warned",
+    "flagged",
+    "challenge_score",
 )
-IDEALS = {"coverage": 0.9, "cover_damaged": 0.9, "cover_healthy": 0.9}
-IDEALS |= {"episodes": 1.0, "error_percent": 0.0}
+UNRANKED = (
+    "validation_error",
+    "answered",
+    "coverage",
+    "cover_damaged",
+    "cover_healthy",
+    "episodes",
+    "cost_ratio_hindsight",
+)
+"""The measures in which neither the highest nor the lowest value makes a method the best."""
+NAMES = {
+    "elm": "ELM",
+    "svr": "SVR",
+    "mlp": "ANN",
+    "gru": "GRU",
+    "tcn": "TCN",
+    "transformer": "Transformer",
+    "source_only": "Source only",
+    "dann": "DANN",
+    "mmd": "MMD",
+    "health_states": "Health states",
+    "forecast": "Forecaster",
+    "threshold": "Threshold rule",
+    "clock": "Clock",
+    "pooled_clock": "Pooled clock",
+    "fixed_age": "Best fixed age",
+    "run_to_failure": "Run to failure",
+    "pronostia": "PRONOSTIA",
+    "simulated": "Simulated data",
+    "xjtu": "XJTU-SY",
+}
+"""Our methods and data sets, as a paper would name them."""
 PARAMETERS = {"n_features": "Features", "hidden": "Width L", "gamma": "γ", "epochs": "Epochs"}
 PROTOCOLS = {
     "leave_one_out": "Leave-one-out: each bearing is predicted by a fit that never saw it.",
@@ -69,9 +129,23 @@ OFFICIAL = (
 )
 PARTIAL = "Only the snapshots that the method answers are scored, for the clock too."
 FILLED = "Where a method gives no answer, the clock's is scored."
+OUTSIDE = "‡: outside predictions, whose training was not checked."
+SEVERAL_SETTINGS = (
+    "No single one of a method's settings is marked as the best, since picking it by its test "
+    "score would be optimistic."
+)
+CHOSEN = (
+    "Chosen by validation: for each test bearing, the setting with the least error on held-out "
+    "training bearings. This is the figure to report."
+)
+WINNER = "The sweeper's winner has the least mean validation error."
+OPTIMISTIC_WINNER = (
+    "Its scores are optimistic, because each test bearing is a validation bearing in other folds."
+)
 
 
 def protocol(name: str, folds: int | None = None) -> str:
+    """Describe a protocol in one sentence."""
     return PROTOCOLS[name].format(folds=folds or "k") if name in PROTOCOLS else f"Protocol {name}."
 
 
@@ -88,27 +162,31 @@ def duration(seconds: float) -> str:
     """
     size = abs(seconds)
     unit, length = ("min", 60) if size < 3600 else time_unit(size)
-    return f"{seconds / length:,.{int(size < 100 * length)}f} {unit}"
+    decimals = 1 if size < 100 * length else 0
+    return f"{seconds / length:,.{decimals}f} {unit}"
 
 
 def measure(name: str, value: float | None) -> str:
+    """Put a measure's value. A time carries its own unit, so no other value costs it digits.
+
+    >>> measure("rul_mae_s", 5120.4), measure("rul_mae_s", 1e6), measure("rmse", 0.12345)
+    ('5,120 s', '11.57 d', '0.123')
+    """
     if value is None or math.isnan(value):
         return ""
-    if name in ("predicted_rul_s", "true_rul_s"):
-        return f"{value:,.0f} s"
+    if name.endswith("_s"):
+        return f"{value:,.0f} s" if abs(value) < 1e5 else f"{value / 86400:,.2f} d"
     if name == "error_percent":
         return f"{value:+,.1f}"
+    if abs(value) >= 100:
+        return f"{value:,.0f}"
     if name in ("cost_ratio", "cost_ratio_hindsight", "rul_factor", "false_alarms", "episodes"):
-        return f"{value:,.2f}" if abs(value) < 100 else f"{value:,.0f}"
-    if name.endswith("_s"):
-        return duration(value)
-    return f"{value:.3f}" if abs(value) < 100 else f"{value:,.0f}"
+        return f"{value:.2f}"
+    return f"{value:.3f}"
 
 
-def shortfall(name: str, value: float) -> float:
+def loss(name: str, value: float) -> float:
     """Turn a measure's value into a number of which less is better."""
-    if name in IDEALS:
-        return abs(value - IDEALS[name])
     return -value if name in HIGHER_IS_BETTER else value
 
 
@@ -147,15 +225,3 @@ def printable(text: str) -> str:
         return text
     unsafe = r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
     return re.sub(unsafe, lambda found: ascii(found[0])[1:-1], text)
-
-
-def caveats(result: "Evaluation", simulated: bool) -> list[str]:
-    """What a reader must know before trusting a run's numbers."""
-    applies = {
-        SIMULATED: simulated,
-        OPTIMISTIC: result.protocol == "paper",
-        OFFICIAL: result.protocol == "challenge",
-        PARTIAL: any(o.metrics.get("answered", 1) < 1 for o in result.of("clock")),
-        FILLED: any(outcome.metrics.get("note") for outcome in result.outcomes),
-    }
-    return [text for text, holds in applies.items() if holds]

@@ -4,7 +4,7 @@ import logging
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from pathlib import Path
 
 import hydra
@@ -20,58 +20,79 @@ from rulkit.train.composing import CONFIG_FOLDER, resolved
 from rulkit.train.sweep import job_folder, share_of_cores
 
 
-def _in_cache(name: str, cache_dir: str | None) -> str:
-    return str(cache_folder(cache_dir) / name)
-
-
 @contextmanager
-def _logged() -> Iterator[None]:
-    """Hydra goes on with a sweep's other jobs, but reports only the first failure."""
-    try:
-        yield
-    except Exception as error:
-        known = isinstance(error, InputError | OSError)
-        logging.getLogger(__name__).error("Job failed: %s", error, exc_info=not known)
-        raise
+def _in_sweep(folder: Path) -> Iterator[None]:
+    """Run a sweep's job alone in its folder, and leave the cause there if it fails.
+
+    A sweep that is started twice then runs each job once: the second finds it done. Hydra goes on
+    with the other jobs after a failure, but reports only the first.
+    """
+    with locked(folder / ".lock"):
+        (failure := folder / "failure.txt").unlink(missing_ok=True)
+        try:
+            yield
+        except Exception as error:
+            expected = isinstance(error, InputError | OSError)
+            logging.getLogger(__name__).error("Job failed: %s", error, exc_info=not expected)
+            failure.write_text(str(error).partition("\n")[0], "utf-8", "backslashreplace")
+            raise
 
 
-def job(config: DictConfig) -> None:
+def job(config: DictConfig) -> float | None:
+    """Run one job, and return the validation error, which a sweeper such as Optuna minimises."""
     run = HydraConfig.get()
     in_sweep, folder = run.mode == RunMode.MULTIRUN, Path(run.runtime.output_dir)
-    # A sweep that is started twice runs each job once: the second finds it done.
-    with locked(folder / ".lock") if in_sweep else nullcontext(), share_of_cores(run) as threads:
+    sweeper = run.runtime.choices["hydra/sweeper"]
+    if sweeper == "basic" or not in_sweep:
+        sweeper = None
+    with _in_sweep(folder) if in_sweep else one_message(), share_of_cores(run) as threads:
         import torch
 
         from rulkit.train.experiment import train
 
         if threads:
             torch.set_num_threads(threads)
-        with _logged() if in_sweep else one_message():
-            train(resolved(config, run), folder, resume=in_sweep)
+        error = train(resolved(config, run), folder, in_sweep, sweeper)
+    if sweeper and error is None:
+        raise InputError(
+            f"hydra/sweeper={sweeper} tunes one method by its validation error, and this job has "
+            "none. Give your method a validation_error, or list the values for a plain sweep"
+        )
+    return error
 
 
 def register_resolvers() -> None:
+    """Define the ``${job_folder:...}`` and ``${cache:...}`` that our configs use."""
     OmegaConf.register_new_resolver("job_folder", job_folder, replace=True)
-    OmegaConf.register_new_resolver("cache", _in_cache, replace=True)
+    OmegaConf.register_new_resolver(
+        "cache", lambda name, cache_dir: str(cache_folder(cache_dir) / name), replace=True
+    )
 
 
-def main() -> None:
+def main(arguments: list[str] | None = None) -> None:
+    """Run the command with these arguments, or else with those of the process."""
     register_resolvers()
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Or Hydra prints a traceback of its own.
+    if str(Path.cwd()) not in sys.path:  # As under python -m, for a _target_ of the user's own.
+        sys.path.insert(0, str(Path.cwd()))
+    argv = sys.argv
+    sys.argv = argv if arguments is None else [argv[0], *arguments]  # Hydra reads no other.
     with one_message(HydraException, OmegaConfBaseException):
         try:
             hydra.main(str(CONFIG_FOLDER), "config", version_base="1.3")(job)()
         except HydraException as error:
-            if "Could not override 'data." not in str(error):
+            if not str(key := getattr(error.__cause__, "full_key", "")).startswith("data."):
                 raise
             raise InputError(
-                f"{str(error).splitlines()[0]} Choose a reader that has this key, as with "
+                f"{key}: this reader has no such setting. Choose one that has, as with "
                 "data=folder; add --cfg job to a command to see its keys"
             ) from None
         except RuntimeError as error:
             if not type(error).__module__.startswith("submitit"):
                 raise
             sys.exit(f"error: {error}")
+        finally:
+            sys.argv = argv
 
 
 if __name__ == "__main__":

@@ -16,21 +16,27 @@ CONFIG_FOLDER = (
 READ_BY_THE_JOB = ("data.end_of_life", "model.max_rows")
 
 
+def _plain(config: Any, resolve: bool = False) -> dict[str, Any]:
+    return cast(dict[str, Any], OmegaConf.to_container(config, resolve=resolve))
+
+
 def resolved(config: DictConfig, hydra: Any) -> dict[str, Any]:
-    """Resolve a job's config. ``hydra`` is Hydra's own part of it."""
+    """Resolve a job's config, and check that all of it is read. ``hydra`` is Hydra's own part."""
+    from rulkit.train.unread import refuse_unread  # It loads PyTorch.
+
     own = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
-    settings = cast(dict[str, Any], OmegaConf.to_container(own, resolve=True))
-    typed = {text.lstrip("+~").partition("=")[0] for text in hydra.overrides.task}
+    settings = _plain(own, resolve=True)
+    overridden = {text.lstrip("+~").partition("=")[0] for text in hydra.overrides.task}
     for group, choice in hydra.runtime.choices.items():
         path = CONFIG_FOLDER / group / f"{choice}.yaml"
         if isinstance(settings.get(group), dict) and path.is_file():
-            ours = cast(dict[str, Any], OmegaConf.to_container(OmegaConf.load(path)))
+            ours = _plain(OmegaConf.load(path))
             if settings[group].get("_target_") != ours.get("_target_"):
-                _drop_inherited(group, settings[group], ours, typed | _in_users_files(hydra))
-    from rulkit.train.unread import refuse_unread
-
-    raw = cast(dict[str, Any], OmegaConf.to_container(own))
-    refuse_unread(raw, settings, typed, " ".join(hydra.overrides.hydra))
+                _drop_inherited(group, settings[group], ours, overridden | _in_users_files(hydra))
+    if "methods" in settings:
+        only = list(settings["methods"]) if settings["only"] is None else settings["only"]
+        settings["only"] = only if isinstance(only, list) else [only]
+    refuse_unread(_plain(own), settings, overridden, " ".join(hydra.overrides.hydra))
     if "methods" in settings:
         _complete_entries(settings)
     elif "network" in settings and isinstance(settings["method"].get("network"), dict):
@@ -54,7 +60,7 @@ def _complete_entries(settings: dict[str, Any]) -> None:
             known = {path.stem: path for path in sorted(CONFIG_FOLDER.glob("features/*.yaml"))}
             if features not in known:
                 raise InputError(f"methods.{name}.features={features}: expected {', '.join(known)}")
-            entry["features"] = OmegaConf.to_container(OmegaConf.load(known[features]))
+            entry["features"] = _plain(OmegaConf.load(known[features]))
 
 
 def _in_users_files(hydra: Any) -> set[str]:
@@ -65,23 +71,31 @@ def _in_users_files(hydra: Any) -> set[str]:
     for folder in folders - {CONFIG_FOLDER}:
         for name in hydra.job.config_name, *chosen:
             if (path := (folder / f"{name.removesuffix('.yaml')}.yaml")).is_file():
-                content = cast(dict[str, Any], OmegaConf.to_container(OmegaConf.load(path)))
+                content = _plain(OmegaConf.load(path))
                 groups = {group: own for group, own in content.items() if isinstance(own, dict)}
                 keys |= {f"{group}.{key}" for group, own in groups.items() for key in own}
     return keys
 
 
-def _drop_inherited(group: str, own: dict[str, Any], ours: dict[str, Any], typed: set[str]) -> None:
-    """``method._target_=mine.Method`` means that class with its own defaults, not with the settings
-    of the class that it replaces. A link such as ``seed: ${seed}`` stays if the class takes it.
+def _drop_inherited(
+    group: str, section: dict[str, Any], ours: dict[str, Any], by_user: set[str]
+) -> None:
+    """Remove the settings that a user's class has only inherited from the class that it replaces.
+
+    ``method._target_=mine.Method`` means that class with its own defaults. A link such as
+    ``seed: ${seed}`` stays if the class takes it.
     """
     from rulkit.train.building import takes, target
 
-    kind = target(group, own)
+    kind = target(group, section)
     for key, value in ours.items():
-        if key not in own or key.startswith("_") or f"{group}.{key}" in (*typed, *READ_BY_THE_JOB):
+        if key.startswith("_") or f"{group}.{key}" in (*by_user, *READ_BY_THE_JOB):
             continue
-        needed = "grid" if str(value).startswith("${model.") else key
-        is_link = str(value).startswith("${")
-        if not (takes(kind, key) and takes(kind, needed)) if is_link else own[key] == value:
-            del own[key]
+        if str(value).startswith("${model."):
+            inherited = not (takes(kind, key) and takes(kind, "grid"))
+        elif str(value).startswith("${"):
+            inherited = not takes(kind, key)
+        else:
+            inherited = section.get(key) == value
+        if inherited:
+            section.pop(key, None)

@@ -2,58 +2,83 @@
 
 from pathlib import Path
 
-from rulkit.core.digests import code_digest
 from rulkit.devices import resolve_device
-from rulkit.errors import InputError
+from rulkit.errors import InputError, check_count
 from rulkit.evaluation.fitting import resuming
+from rulkit.evaluation.metrics import add_capped
 from rulkit.evaluation.pricing import price
 from rulkit.evaluation.results import Evaluation
 from rulkit.files import cache_folder
-from rulkit.report.terminal import print_run
+from rulkit.report.results import Results
+from rulkit.report.run.tables import by_measure
+from rulkit.report.tables import against_the_clock
+from rulkit.report.terminal import print_table
 from rulkit.report.wording import printable
 from rulkit.serving.model import Model
 from rulkit.train import building, leaderboard, outputs
-from rulkit.train.fits import FitFolder
+from rulkit.train.fits import FitFolder, dependencies
 from rulkit.train.loading import Data
 
 
-def train(config: building.Config, folder: Path, resume: bool = False) -> Evaluation | None:
+def train(
+    config: building.Config, folder: Path, resume: bool = False, sweeper: str | None = None
+) -> float | None:
     """Run the job that a resolved config describes, and write its files into ``folder``.
 
-    With ``resume``, return None at once if ``folder`` holds this job's results for these data.
+    With ``resume``, nothing is run if ``folder`` holds this job's results already. ``sweeper``
+    names the sweeper, such as Optuna, that proposed these settings. Return the method's mean
+    validation error, if it has one.
     """
+    check_count("seed", seed := config["seed"], least=0)
     device, cache_dir = resolve_device(config["device"]), cache_folder(config["cache_dir"])
-    features, costs, seed = building.features(config), building.costs(config), building.seed(config)
-    entries = leaderboard.entries(config) if "methods" in config else None
-    methods = building.methods(config) if entries is None else []
+    features = building.features(config)
+    costs = building.built("cost", {"_target_": "rulkit.evaluation.cost.Costs", **config["cost"]})
+    is_leaderboard = "methods" in config
+    entries = leaderboard.entries(config) if is_leaderboard else {}
+    methods = [] if is_leaderboard else building.methods(config)
     data = Data(config, device, cache_dir)
     tables, tested, evaluate = data.task(features)
-    code = code_digest(*building.targets(config))
-    record = outputs.record(config, device, [*tables, *tested], code)
-    if resume and outputs.is_finished(folder, record):
-        print(f"Already done: {folder}")
-        return None
+    fits = FitFolder(cache_dir / "fits", device, seed, config["refit"])
+    fits.dependencies = dependencies([config.get(key) for key in ("method", "model", "baselines")])
+    yours = fits.dependencies | dependencies(config["protocol"])
+    for entry in entries.values():
+        yours |= entry.dependencies
+    record = outputs.record(config, device, [*tables, *tested], yours) | {"sweeper": sweeper}
+    if resume and not config["refit"] and (stored := outputs.finished(folder, record)):
+        print(f"Already done: {folder}; refit=true runs it again")
+        return stored["validation_error"]
     failed = sum(table.bearing.failed for table in tables)
     print(f"Bearings: {failed} failed, {len(tables) - failed} running")
-    fits = FitFolder(cache_dir / "fits", device, seed)
-    faults: list[str] = []
     with resuming(fits):
-        if entries is None:
-            result = evaluate(methods)
+        if is_leaderboard:
+            result, faults = leaderboard.run(entries, data, features, fits, seed)
         else:
-            result, faults = leaderboard.run(entries, data, features, seed)
+            result, faults = evaluate(methods), []
+    fits.report_reuse()
     price(result, tables, costs)
+    add_capped(result.outcomes, config["cap_s"])
     models = {
         label: Model.of(fit, features, data.source, result.final_tables)
         for label, fit in result.final.items()
     }
+    tuned = None if is_leaderboard else next(iter(result.seconds), None)
+    record["validation_error"] = result.validation_error(tuned) if tuned else None
     summary, faults = outputs.write(folder, result, models, record, faults)
-    if entries is None:
-        fits.clear()  # A leaderboard keeps its fits, for the day that another method joins it.
-        print_run(result, folder, simulated=record["simulated"])
-    elif summary:
-        summary.print()
-        print(printable(f"Results are in {folder}"))
+    if not is_leaderboard:  # A leaderboard keeps its fits, for the day that a method joins it.
+        fits.clear()
+        _print_bearings(result, summary.results[0])
+    summary.print()
+    print(printable(f"Results are in {folder}"))
     if faults:
         raise InputError(f"the results are written, but {'; '.join(faults)}")
-    return result
+    return record["validation_error"]
+
+
+def _print_bearings(result: Evaluation, results: Results) -> None:
+    """Print each test bearing's scores, and how each model compares with the clock."""
+    table = by_measure(result, results)
+    print_table(table.title, table.header, table.rows, table.left)
+    for model, seconds in result.seconds.items():
+        comparison = against_the_clock(results, model, next(iter(results.measures), "rmse"))
+        print(printable(f"{model} took {seconds:.1f} s over all folds. {comparison}"))
+    print()

@@ -1,51 +1,100 @@
-"""The fits of a job that has not finished, so that its next attempt does not repeat them."""
+"""Finished fits on disk, and all that tells whether one may be used again."""
 
 import hashlib
+import inspect
+from collections.abc import Mapping
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from rulkit.core import FeatureTable, Method
-from rulkit.core.digests import code_digest, imported_by, release
+from rulkit.core.digests import LIBRARIES, code_digest, file_digest, imported_by, release
 from rulkit.core.method import Tables
+from rulkit.core.registry import imported
+from rulkit.methods import Clock
 from rulkit.serving import storage
+
+NO_INPUTS = ("cache_dir", "checkpoint_dir", "trainer", "name", "beside", "_target_")
+"""Settings that name no file for a method to read. Some name a folder into which a job writes."""
+
+_loaded_code = cache(code_digest)
+"""The digest as it was at first use. An edit during a sweep does not change the code that runs."""
 
 
 def table_digest(table: FeatureTable) -> str:
     """Identify all that a method can see of a training run."""
-    meaning = table.bearing, table.names, table.channels, table.units, table.life_s
+    meaning = table.bearing, table.names, table.channels, table.units, table.roles, table.life_s
     digest = hashlib.sha256(repr((*meaning, list(table.operating))).encode())
     columns = torch.column_stack([table.age_s, table.values, *table.operating.values()])
     digest.update(columns.cpu().numpy().tobytes())
     return digest.hexdigest()
 
 
+def dependencies(settings: Any) -> dict[str, str]:
+    """Return a digest of each class of the user's, and of each file or folder, that settings name.
+
+    The defaults of a user's class count as settings too.
+    """
+    found = {}
+    if isinstance(settings, Mapping):
+        name = settings.get("_target_")
+        if name and name.partition(".")[0] not in LIBRARIES:
+            found[name] = _loaded_code(kind := imported(name))
+            parameters = inspect.signature(kind).parameters
+            settings = {key: parameter.default for key, parameter in parameters.items()} | settings
+        settings = [value for key, value in settings.items() if key not in NO_INPUTS]
+    if isinstance(settings, list | tuple):
+        for item in settings:
+            found |= dependencies(item)
+    elif digest := file_digest(settings):
+        found[str(settings)] = digest
+    return found
+
+
 class FitFolder:
     """A file per fit, named by the method, its training runs, the code, the seed and the device.
 
     It only saves time: a fit that cannot be written or read back, for any cause, is fitted again.
+    With ``refit``, no fit of an earlier job is used.
     """
 
-    def __init__(self, folder: Path, device: torch.device, seed: int) -> None:
-        self.folder, self.device = folder, device
+    def __init__(self, folder: Path, device: torch.device, seed: int, refit: bool = False) -> None:
+        self.folder, self.device, self.refit = folder, device, refit
+        self.dependencies: dict[str, str] = {}
+        """Those of the method that is about to be fitted."""
+        self._reused = 0
         self._job = release(), str(torch.__version__), device.type, seed
         self._digests: dict[int, tuple[Any, str]] = {}
         self._paths: set[Path] = set()
 
     def get(self, method: Method, tables: Tables, leader: Method | None) -> Method | None:
+        """Return the kept fit of a method to these tables, if there is one."""
         with suppress(Exception):
             path = self._path(method, tables, leader)
-            if path.is_file():
+            is_known = path in self._paths  # Such as that of a leader, which ran before.
+            self._paths.add(path)
+            if path.is_file() and (is_known or not self.refit):
                 # The packages of a method that is about to be run are trusted already.
                 packages = set().union(*map(imported_by, storage.foreign_kinds(method)))
-                return storage.read(path, "fit", self.device, packages)
+                fit = storage.read(path, "fit", self.device, packages)
+                if not is_known and type(method) is not Clock:
+                    self._reused += 1
+                return fit
         return None
 
     def put(self, method: Method, tables: Tables, leader: Method | None, fit: Method) -> None:
+        """Keep a fit."""
         with suppress(Exception):
             storage.write(self._path(method, tables, leader), "fit", fit)
+
+    def report_reuse(self) -> None:
+        """Say how many fits came from an earlier job since the last call, if any did."""
+        if self._reused:
+            print(f"Reused {self._reused} fits of an earlier job; refit=true fits them again")
+        self._reused = 0
 
     def clear(self) -> None:
         """Delete this job's fits, once its results are written."""
@@ -55,16 +104,13 @@ class FitFolder:
 
     def _path(self, method: Method, tables: Tables, leader: Method | None) -> Path:
         digests = [self._digest(method), *map(self._digest, tables)]
-        parts = self._job, leader and leader.chosen, digests
-        path = self.folder / f"{hashlib.sha256(repr(parts).encode()).hexdigest()[:32]}.safetensors"
-        self._paths.add(path)
-        return path
+        parts = self._job, self.dependencies, leader and leader.chosen, digests
+        return self.folder / f"{hashlib.sha256(repr(parts).encode()).hexdigest()[:32]}.safetensors"
 
     def _digest(self, value: Method | FeatureTable) -> str:
         if id(value) not in self._digests:
-            if isinstance(value, FeatureTable):
-                digest = table_digest(value)
-            else:
-                digest = storage.digest(value) + code_digest(*storage.foreign_kinds(value))
+            digest = (
+                table_digest(value) if isinstance(value, FeatureTable) else storage.digest(value)
+            )
             self._digests[id(value)] = value, digest  # Held, so that no other value gets its id.
         return self._digests[id(value)][1]

@@ -33,22 +33,21 @@ def launch(launcher: Any, overrides: Sequence[Sequence[str]], first: int) -> lis
     """Run the jobs. One that an earlier launcher left in SLURM's queue is awaited, not repeated."""
     on_slurm = launcher._EXECUTOR == "slurm"
     executor, sweep = _executor(launcher._EXECUTOR, launcher.params), launcher.config.hydra.sweep
-    notes = Path(sweep.dir) / ".submitit" / "submitted"
-    notes.mkdir(parents=True, exist_ok=True)
+    id_files = Path(sweep.dir) / ".submitit" / "submitted"
+    id_files.mkdir(parents=True, exist_ok=True)
     if "mode" in sweep:
         Path(sweep.dir).chmod(int(str(sweep.mode), 8))
     names = [job_folder(job) for job in overrides]
-    jobs = _still_queued(executor.folder, [notes / name for name in names]) if on_slurm else {}
+    jobs = still_queued(executor.folder, [id_files / name for name in names]) if on_slurm else {}
     new = [index for index in range(len(names)) if index not in jobs]
     log.info("Submitting %d jobs into %s; %d are queued already", len(new), sweep.dir, len(jobs))
     size, state = array_size() if on_slurm else len(names), Singleton.get_state()
     for start in range(0, len(new), size):
         part = new[start : start + size]
         calls = [(list(overrides[i]), "hydra.sweep.dir", first + i, "", state) for i in part]
-        for index, job in zip(
-            part, executor.map_array(launcher, *zip(*calls, strict=True)), strict=True
-        ):
-            (notes / names[index]).write_text(job.job_id)
+        submitted = executor.map_array(launcher, *zip(*calls, strict=True))
+        for index, job in zip(part, submitted, strict=True):
+            (id_files / names[index]).write_text(job.job_id)
             jobs[index] = job
     _wait(list(jobs.values()), on_slurm)
     return [_result(jobs[index], name, overrides[index]) for index, name in enumerate(names)]
@@ -82,13 +81,18 @@ def array_size() -> int:
 
 
 def _queue() -> set[str] | None:
-    """Unlike sacct, squeue needs no accounting database."""
-    listed = _ask("squeue", "--noheader", "--array", "--format=%i", f"--user={getpass.getuser()}")
+    """The ids of the user's jobs. Without --all, those on a hidden partition would be left out.
+
+    Unlike sacct, squeue needs no accounting database.
+    """
+    options = "--all", "--noheader", "--array", "--format=%i", f"--user={getpass.getuser()}"
+    listed = _ask("squeue", *options)
     return None if listed is None else set(listed.split())
 
 
-def _still_queued(folder: Path, notes: Sequence[Path]) -> dict[int, Job]:
-    earlier = {index: note.read_text() for index, note in enumerate(notes) if note.is_file()}
+def still_queued(folder: Path, id_files: Sequence[Path]) -> dict[int, Job]:
+    """The jobs that are still in SLURM's queue, by the place of the file that holds their id."""
+    earlier = {index: file.read_text() for index, file in enumerate(id_files) if file.is_file()}
     if not earlier:
         return {}
     if (queue := _queue()) is None:
@@ -108,7 +112,7 @@ def _wait(jobs: Sequence[Job], on_slurm: bool) -> None:
             running = [job for job in running if not job.done()]
         elif running and (queue := _queue()) is not None:
             running = [job for job in running if job.job_id in queue]
-    deadline = time.monotonic() + RESULT_DELAY_S * on_slurm
+    deadline = time.monotonic() + (RESULT_DELAY_S if on_slurm else 0)
     while time.monotonic() < deadline and not all(j.paths.result_pickle.exists() for j in jobs):
         time.sleep(0.5)
 

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 from rulkit.core import Method
@@ -14,6 +14,7 @@ from rulkit.extraction import Features
 from rulkit.methods import Clock
 from rulkit.report.wording import printable
 from rulkit.train import building
+from rulkit.train.fits import FitFolder, dependencies
 from rulkit.train.loading import Data
 
 log = logging.getLogger(__name__)
@@ -22,51 +23,53 @@ KEYS = ("method", "features", "model", "beside")
 
 
 @dataclass(frozen=True)
-class Entrant:
+class Entry:
+    """A row of the leaderboard, ready to be evaluated."""
+
     methods: list[Method]
     """Its own is the last. One before it is the method whose choices it adopts."""
     features: Features
+    dependencies: dict[str, str] = field(default_factory=dict)
 
 
-def entries(config: building.Config) -> dict[str, Entrant]:
+def entries(config: building.Config) -> dict[str, Entry]:
     """Build them all first, so that a mistake in the last costs no time."""
     listed = {name: own for name, own in config["methods"].items() if own is not None}
-    only = config["only"] if isinstance(config["only"], list | None) else [config["only"]]
-    if unknown := [name for name in only or () if name not in (*listed, "clock")]:
+    if unknown := [name for name in config["only"] if name not in (*config["methods"], "clock")]:
         raise InputError(f"only: there is no {unknown[0]}, but {', '.join(listed)}")
 
-    def entry(name: str) -> Entrant:
+    def entry(name: str) -> Entry:
         check_name(name)
-        own = listed[name]
+        own, key = listed[name], f"methods.{name}"
         if not isinstance(own, dict) or not isinstance(own.get("method"), dict):
-            raise InputError(f"methods.{name}: set its method._target_ or network._target_")
-        if unread := [key for key in own if key not in KEYS]:
-            raise InputError(
-                f"methods.{name}.{unread[0]}: no such setting; there are {', '.join(KEYS)}"
-            )
-        seed_all(config["seed"])
-        method = building.method(f"methods.{name}", own)
+            raise InputError(f"{key}: set its method._target_ or network._target_")
+        if unread := [setting for setting in own if setting not in KEYS]:
+            raise InputError(f"{key}.{unread[0]}: no such setting; there are {', '.join(KEYS)}")
+        methods = [
+            building.method(f"{key}.method", own["method"], own.get("model"), config["seed"])
+        ]
+        if leader := own.get("beside"):
+            if leader not in listed or listed[leader].get("beside"):
+                raise InputError(f"{key}.beside={leader}: expected a method that stands alone")
+            methods = entry(leader).methods + methods
         features = building.features(own if "features" in own else config)
-        if (leader := own.get("beside")) is None:
-            return Entrant([method], features)
-        if leader not in listed or listed[leader].get("beside"):
-            raise InputError(f"methods.{name}.beside={leader}: expected a method that stands alone")
-        return Entrant([*entry(leader).methods, method], features)
+        return Entry(methods, features, dependencies([own, listed.get(leader)]))
 
-    return {name: entry(name) for name in listed if only is None or name in only}
+    return {name: entry(name) for name in listed if name in config["only"]}
 
 
 def run(
-    listed: dict[str, Entrant], data: Data, features: Features, seed: int
+    listed: dict[str, Entry], data: Data, features: Features, fits: FitFolder, seed: int
 ) -> tuple[Evaluation, list[str]]:
     """Return the leaderboard, and what broke. The truth is read from ``features``."""
 
-    def evaluated(entry: Entrant) -> Evaluation:
+    def evaluated(entry: Entry) -> Evaluation:
         evaluate = data.task(entry.features).evaluate
         seed_all(seed)  # No method's numbers depend on who ran before it.
+        fits.dependencies = entry.dependencies
         return evaluate(entry.methods, refit=False)
 
-    board, broken = started(evaluated(Entrant([Clock()], features))), []
+    board, broken = started(evaluated(Entry([Clock()], features))), []
     for number, (name, entry) in enumerate(listed.items(), 1):
         start = time.perf_counter()
         try:
@@ -78,4 +81,5 @@ def run(
         state = f"not run: {board.absent[name]}" if name in board.absent else "done"
         took = f"{time.perf_counter() - start:.0f} s"
         print(printable(f"[{number}/{len(listed)}] {name}: {state} ({took})"), flush=True)
+        fits.report_reuse()
     return board, broken

@@ -26,14 +26,18 @@ Runs = Sequence[Run | FeatureTable]
 
 
 class Task(NamedTuple):
+    """The bearings with one set of features."""
+
     tables: list[FeatureTable]
     tested: list[FeatureTable]
-    """Any further ones, which never train."""
+    """The bearings of ``test_data`` or of the challenge's test set, which never train."""
     evaluate: Callable[..., Evaluation]
     """The protocol, as a function of the methods alone."""
 
 
 class Data:
+    """The runs that a job's config names, and its protocol."""
+
     def __init__(self, config: building.Config, device: torch.device, cache_dir: Path) -> None:
         self.config, self.device, self.cache_dir = config, device, cache_dir
         self.protocol = building.protocol(config)
@@ -54,31 +58,38 @@ class Data:
         self._tasks: dict[str, Task] = {}
 
     def task(self, features: Features) -> Task:
-        """Feature sets make no difference to ready-made tables, which all methods then share."""
+        """Extract these features once. Ready-made tables are the same for every feature set."""
         raw = any(isinstance(run, Run) for run in (*self.runs, *self.test))
-        if (key := repr(features) + users_settings(features) if raw else "") not in self._tasks:
+        key = repr(features) + users_settings(features) if raw else ""
+        if key not in self._tasks:
             tables = self._extracted("data", self.runs, features)
             test = [
-                _like(tables, run, features) if isinstance(run, Run) and not self.truth else run
+                _like_training(tables, run, features)
+                if isinstance(run, Run) and not self.truth
+                else run
                 for run in self.test
             ]
             tested = self._extracted("test_data", test, features)
-            _warn([*tables, *tested], features)
-            more = self.truth | ({"test": tested} if tested else {})
-            self._tasks[key] = Task(tables, tested, partial(self._evaluate, tables, more))
+            _log_oddities([*tables, *tested], features)
+            test_arguments = self.truth | ({"test": tested} if tested else {})
+            self._tasks[key] = Task(tables, tested, partial(self._evaluate, tables, test_arguments))
         return self._tasks[key]
 
     def _evaluate(
-        self, tables: list[FeatureTable], more: dict[str, Any], methods: Any, refit: bool = True
+        self,
+        tables: list[FeatureTable],
+        test_arguments: dict[str, Any],
+        methods: Any,
+        refit: bool = True,
     ) -> Evaluation:
         unwanted = {"refit": False} if not refit and building.takes(self.protocol, "refit") else {}
-        result = self.protocol(methods, tables, **more, **unwanted)
+        result = self.protocol(methods, tables, **test_arguments, **unwanted)
         if not isinstance(result, Evaluation):
             raise InputError("protocol: must return an Evaluation, as engine.evaluate does")
         return result
 
     def _extracted(self, key: str, runs: Runs, features: Features) -> list[FeatureTable]:
-        # As in predict, which then finds these in the cache, and names the fault.
+        # The trend features get their diagnosis too, so that predict finds them in the cache.
         inspect = getattr(features, "name", "") == "trend"
         # Zone D raises any method's alarm when it is served, so it must when it is scored.
         inspect |= any(run.bearing.machine_group and run.bearing.mounting for run in runs)
@@ -102,7 +113,9 @@ def _lengths(tables: Sequence[FeatureTable]) -> list[int]:
     return sorted({int(t.signal["length"][0, 0]) for t in tables if t.signal is not None})
 
 
-class _Cut(Reader):
+class _Shortened(Reader):
+    """Reads the first ``samples`` of each of a run's snapshots."""
+
     def __init__(self, run: Run, samples: int) -> None:
         self.run, self.samples, self.__wrapped__ = run, samples, run.read
 
@@ -115,17 +128,17 @@ class _Cut(Reader):
         ]
 
 
-def _like(training: Sequence[FeatureTable], run: Run, features: Features) -> Run:
+def _like_training(training: Sequence[FeatureTable], run: Run, features: Features) -> Run:
     """Give another rig's run the training runs' channels and units and, if the features depend on
     it, no longer snapshots than theirs."""
     first = training[0]
     run = run.matched(first.channels, "the training data", first.bearing.name)
     if features.any_length or not (lengths := _lengths(training)):
         return run
-    return replace(run, origin=f"{run.origin} :{lengths[-1]}", read=_Cut(run, lengths[-1]))
+    return replace(run, origin=f"{run.origin} :{lengths[-1]}", read=_Shortened(run, lengths[-1]))
 
 
-def _warn(tables: Sequence[FeatureTable], features: Features) -> None:
+def _log_oddities(tables: Sequence[FeatureTable], features: Features) -> None:
     lengths = _lengths(tables)
     if lengths and lengths[-1] > 1.1 * lengths[0] and not features.any_length:
         log.warning("Snapshots have %s samples, which shifts the features", lengths)

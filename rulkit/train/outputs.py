@@ -6,56 +6,54 @@ import platform
 import re
 import shutil
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any
 
 import torch
 
+from rulkit.core import FeatureTable
 from rulkit.core.digests import release
-from rulkit.data import FeatureTable
 from rulkit.evaluation.results import Evaluation
 from rulkit.files import replacing
-from rulkit.report.leaderboard.tables import means
+from rulkit.report.outside import keep_truth
+from rulkit.report.overrides import flattened
 from rulkit.report.run.page import write_run_page
 from rulkit.report.spreadsheet import write_columns, write_rows
-from rulkit.report.sweep.jobs import job_of, with_outside
+from rulkit.report.sweep.jobs import RECORD, WITHOUT_EFFECT, Job
 from rulkit.report.sweep.summary import Summary
 from rulkit.serving.model import Model
 from rulkit.train.fits import table_digest
 
-RECORD = "run.json"
-LIBRARIES = ("rulkit", "torch", "numpy", "lightning", "torchmetrics", "hydra-core", "polars")
-
-
-def _version(library: str) -> str | None:
-    if library == "torch":
-        return str(torch.__version__)  # Only this one names the CUDA build.
-    try:
-        return version(library)
-    except PackageNotFoundError:  # A clone that was never installed.
-        return None
+LIBRARIES = ("rulkit", "numpy", "lightning", "torchmetrics", "hydra-core", "polars")
 
 
 def record(
-    config: Mapping[str, Any], device: torch.device, tables: Sequence[FeatureTable], code: str
+    config: Mapping[str, Any],
+    device: torch.device,
+    tables: Sequence[FeatureTable],
+    yours: Mapping[str, str],
 ) -> dict[str, Any]:
     """Describe a job. The fingerprint covers what methods see of the data, not where it lies.
 
-    ``code`` identifies the user's own classes.
+    ``yours`` has the digests of the user's classes, and of the files that the settings name.
     """
-    fingerprint = hashlib.sha256("".join(map(table_digest, tables)).encode())
+    versions = {"python": platform.python_version(), "torch": str(torch.__version__)}
+    for library in LIBRARIES:
+        with suppress(PackageNotFoundError):  # Such as a clone that was never installed.
+            versions[library] = version(library)
     lives = hashlib.sha256()
     for table in tables:
         lives.update(repr((table.bearing.name, table.bearing.failed, table.end_s)).encode())
         lives.update(table.age_s.cpu().numpy().tobytes())
     return {
         "config": config,
-        "versions": {"python": platform.python_version()} | {n: _version(n) for n in LIBRARIES},
-        "code": {"rulkit": release(), "yours": code},
+        "versions": versions,
+        "code": {"rulkit": release(), "yours": yours},
         "device": torch.cuda.get_device_name(device) if device.type == "cuda" else "cpu",
         "threads": torch.get_num_threads(),
-        "data_fingerprint": fingerprint.hexdigest(),
+        "data_fingerprint": hashlib.sha256("".join(map(table_digest, tables)).encode()).hexdigest(),
         "lives_fingerprint": lives.hexdigest(),
         "simulated": any(table.bearing.simulated for table in tables),
     }
@@ -68,21 +66,18 @@ def _stored(folder: Path) -> dict[str, Any]:
         return {}
 
 
-def _placeless(config: Any) -> Any:
-    if not isinstance(config, Mapping):
-        return config
-    return {k: _placeless(v) for k, v in config.items() if k not in ("cache_dir", "checkpoint_dir")}
+def finished(folder: Path, record: Mapping[str, Any]) -> dict[str, Any] | None:
+    """Return the folder's ``run.json``, if it has all results of these settings, data and code."""
 
+    def inputs(own: Mapping[str, Any]) -> tuple[Any, ...]:
+        config = flattened(own.get("config", {}))
+        settings = {key: value for key, value in config.items() if not key.endswith(WITHOUT_EFFECT)}
+        return settings, own.get("data_fingerprint"), own.get("code")
 
-def is_finished(folder: Path, record: Mapping[str, Any]) -> bool:
-    """Whether the folder holds all results of these settings, data and code."""
     stored = _stored(folder)
-    return (
-        _placeless(stored.get("config")) == _placeless(record["config"])
-        and all(stored.get(key) == record[key] for key in ("data_fingerprint", "code"))
-        and not stored.get("faults")
-        and all((folder / name).is_file() for name in stored["files"])
-    )
+    if inputs(stored) != inputs(record) or stored["faults"]:
+        return None
+    return stored if all((folder / name).is_file() for name in stored["files"]) else None
 
 
 def write(
@@ -90,39 +85,43 @@ def write(
     result: Evaluation,
     models: Mapping[str, Model],
     record: Mapping[str, Any],
-    faults: Sequence[str] = (),
-) -> tuple[Summary | None, list[str]]:
+    faults: Sequence[str],
+) -> tuple[Summary, list[str]]:
     """Write every file aside, then move them all in. Return the tables, and all that went wrong."""
     record = {**record, **result.about()}
-    stage, summary = folder / ".unfinished", None
-    shutil.rmtree(stage, ignore_errors=True)
+    job = Job(record, result.metrics(), result.costs)
+    job.add_outside(folder)
+    summary, aside = Summary([job]), folder / ".unfinished"
+    shutil.rmtree(aside, ignore_errors=True)
     try:
-        write_rows(stage / "metrics.csv", metrics := result.metrics())
-        write_columns(stage / "predictions.csv", (o.columns() | o.truth() for o in result.outcomes))
-        optional = {"parameters": result.parameters(), "cases": result.cases, "costs": result.costs}
-        for name, rows in optional.items():
-            if rows:
-                write_rows(stage / f"{name}.csv", rows)
-        stages = {o.table.bearing.name: o.stages.plain() for o in result.outcomes if o.stages}
-        (stage / "stages.json").write_text(json.dumps(stages), "utf-8")
-        faults = [*faults, *_save(stage, models)]
-        if metrics:
-            summary = Summary.of([with_outside(job_of(record, metrics, result.costs), folder)])
-            summary.write(stage)
-        board = means(*summary.shown[0]) if summary and "methods" in record["config"] else None
-        write_run_page(stage / "report.html", result, record, board)
-        files = sorted(path.name for path in stage.iterdir())
+        _write_result(aside, result)
+        faults = [*faults, *_save(aside, models)]
+        summary.write(aside)
+        write_run_page(aside / "report.html", result, record, summary.results[0])
+        files = sorted(path.name for path in aside.iterdir())
         # The other commands' summary.html would go on showing an earlier job's scores.
         for name in {RECORD, "summary.html", *_stored(folder).get("files", ())} - set(files):
             (folder / Path(name).name).unlink(missing_ok=True)
         for name in files:
-            (stage / name).replace(folder / name)
+            (aside / name).replace(folder / name)
     finally:
-        shutil.rmtree(stage, ignore_errors=True)
+        shutil.rmtree(aside, ignore_errors=True)
     with replacing(folder / RECORD) as scratch:
         whole = {**record, "files": files, "faults": faults}
         scratch.write_text(json.dumps(whole, indent=2), "utf-8")
     return summary, faults
+
+
+def _write_result(folder: Path, result: Evaluation) -> None:
+    write_rows(folder / "metrics.csv", result.metrics())
+    write_columns(folder / "predictions.csv", (o.columns() | o.truth() for o in result.outcomes))
+    optional = {"parameters": result.parameters(), "cases": result.cases, "costs": result.costs}
+    for name, rows in optional.items():
+        if rows:
+            write_rows(folder / f"{name}.csv", rows)
+    stages = {o.table.bearing.name: o.stages.plain() for o in result.outcomes if o.stages}
+    (folder / "stages.json").write_text(json.dumps(stages), "utf-8")
+    keep_truth(folder, result)
 
 
 def _save(folder: Path, models: Mapping[str, Model]) -> list[str]:

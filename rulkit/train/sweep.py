@@ -6,11 +6,10 @@ import re
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from itertools import cycle
+from itertools import cycle, product
 from pathlib import Path
 from typing import Any
 
-from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.experimental.callback import Callback
@@ -28,7 +27,8 @@ def job_folder(overrides: Iterable[str]) -> str:
     >>> job_folder(["seed=1", "+experiment=elm_grid", "data.root=/a/b", "cache_dir=/c"])[:-7]
     'experiment=elm_grid,seed=1'
     """
-    kept = sorted(text.lstrip("+") for text in overrides if not text.startswith("cache_dir="))
+    without_effect = "cache_dir=", "refit="
+    kept = sorted(text.lstrip("+") for text in overrides if not text.startswith(without_effect))
     shown = [re.sub(r"[^\w.=-]+", "_", t, flags=re.ASCII) for t in kept if "data.root=" not in t]
     while len(",".join(shown)) > 150:  # File systems limit a name's length.
         shown.remove(max(shown, key=len))
@@ -47,8 +47,16 @@ class Plan(Callback):
             return
         listed = [f"{key}={value}" for key, value in (hydra.sweeper.params or {}).items()]
         parser = OverridesParser.create(config_loader=GlobalHydra.instance().config_loader())
-        overrides = parser.parse_overrides([*listed, *hydra.overrides.task])
-        for job in BasicSweeper.split_arguments(overrides, None)[0]:
+        choices = {}
+        for override in parser.parse_overrides([*listed, *hydra.overrides.task]):
+            key, is_swept = override.get_key_element(), override.is_sweep_override()
+            values = (
+                override.sweep_string_iterator()
+                if is_swept
+                else [override.get_value_element_as_str()]
+            )
+            choices[key] = [f"{key}={value}" for value in values]
+        for job in product(*choices.values()):
             (Path(hydra.sweep.dir) / job_folder(job)).mkdir(parents=True, exist_ok=True)
 
 

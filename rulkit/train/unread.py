@@ -1,7 +1,7 @@
 """Refusing the settings that nothing would read, since the job would not be the one meant."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from rulkit.data import Table
@@ -10,6 +10,8 @@ from rulkit.train.building import Config, takes, target
 
 ALWAYS_THERE = ("method", "model", "baselines", "trials", "cost")
 """Every config has these, so they count only where the command line sets them."""
+LINK = r"\$\{(?:oc\.select:)?\.*(\w+)"
+"""Finds the section that a link such as ``${model.max_rows}`` leads into."""
 HINTS = {
     "test_data": "it is for protocol=cross_dataset, which is the default with it",
     "network": "it is for +experiment=neural; a leaderboard takes +methods.NAME.network._target_",
@@ -21,23 +23,24 @@ HINTS = {
 }
 
 
-def refuse_unread(raw: Config, settings: Config, typed: Collection[str], hydra: str) -> None:
-    """``raw`` is the config before its links are resolved, and ``hydra`` Hydra's own overrides."""
-    parts = _read_directly(raw, settings)
-    read, texts = set(parts), [hydra, *map(str, parts.values())]
-    while texts:
-        linked = {key for key in _linked(texts.pop()) if key in raw} - read
-        read |= linked
-        texts += [str(raw[key]) for key in linked]
-    expected = {*ALWAYS_THERE, *(("neural", "trainer") if "methods" in raw else ())}
-    set_here = {key.partition(".")[0] for key in typed}
-    set_here |= {"trainer"} if "logger" in set_here else set()
+def refuse_unread(raw: Config, settings: Config, overridden: Collection[str], hydra: str) -> None:
+    """Raise an ``InputError`` for the first setting that nothing reads.
+
+    ``raw`` is the config before its links are resolved, ``overridden`` has the keys of the command
+    line, and ``hydra`` is the text of the overrides of Hydra's own settings.
+    """
+    read = _read_directly(raw, settings)
+    while linked := set(re.findall(LINK, f"{hydra} {read}")) & set(raw) - set(read):
+        read |= {key: raw[key] for key in linked}
+    by_user = {key.partition(".")[0] for key in overridden}
+    if "logger" in by_user and "trainer" not in read:
+        raise InputError(f"logger: nothing reads this setting here; {HINTS['trainer']}")
+    defaults = {*ALWAYS_THERE, "neural", "trainer"} if "methods" in raw else set(ALWAYS_THERE)
     for key in raw:
-        if key not in read and not key.startswith("_") and (key in set_here or key not in expected):
-            name = "logger" if key == "trainer" and "logger" in set_here else key
+        if key not in read and key not in defaults - by_user and not key.startswith("_"):
             hint = HINTS.get(key, "add --cfg job to a command to see its keys")
-            raise InputError(f"{name}: nothing reads this setting here; {hint}")
-    for key in sorted(typed):
+            raise InputError(f"{key}: nothing reads this setting here; {hint}")
+    for key in sorted(overridden):
         if hint := _why_unread(key.split("."), settings):
             raise InputError(f"{key}: nothing reads this setting here; {hint}")
 
@@ -64,29 +67,26 @@ def _has_only_tables(settings: Config) -> bool:
 
 
 def _running(settings: Config) -> set[str]:
-    """The names of the leaderboard's entries that are fitted."""
-    entries = {n: own for n, own in settings.get("methods", {}).items() if isinstance(own, Mapping)}
-    only = settings.get("only")
-    chosen = entries if only is None else only if isinstance(only, list) else [only]
-    names = {name for name in entries if name in chosen}
-    return names | {str(entries[name].get("beside")) for name in names}
+    """The names of the leaderboard's entries that are fitted, with those that they stand beside."""
+    entries = {name: settings["methods"].get(name) for name in settings.get("only", ())}
+    leaders = [entry.get("beside") for entry in entries.values() if isinstance(entry, Mapping)]
+    return {*entries, *map(str, leaders)}
 
 
 def _read_directly(raw: Config, settings: Config) -> dict[str, Any]:
+    """The sections that the job itself reads."""
+    keys = ["seed", "device", "cache_dir", "refit", "cap_s", "data", "features", "protocol"]
     protocol = target("protocol", settings["protocol"])
-    keys = ["seed", "device", "cache_dir", "data", "features", "protocol"]
     if not takes(protocol, "true_rul_s"):
         keys += ["cost", "test_data"] if takes(protocol, "test") else ["cost"]
-    if "methods" not in raw:
-        regresses = takes(target("method", settings["method"]), "grid")
-        keys += ["method", "baselines", "trials", *["model"] * regresses]
-        return {key: raw[key] for key in keys if key in raw}
-    running = _running(settings)
-    chosen = {name: entry for name, entry in raw["methods"].items() if name in running}
-    networks = any("network" in entry for entry in chosen.values())
-    parts = {key: raw[key] for key in (*keys, "only") if key in raw}
-    return parts | {"methods": chosen} | ({"neural": raw.get("neural")} if networks else {})
-
-
-def _linked(text: str) -> Iterable[str]:
-    return re.findall(r"\$\{(?:oc\.select:)?\.*(\w+)", text)
+    if "methods" in raw:
+        running = [raw["methods"].get(name) or {} for name in _running(settings)]
+        raw = {**raw, "methods": running}
+        keys += ["methods", "only"]
+        if any(isinstance(entry, Mapping) and "network" in entry for entry in running):
+            keys.append("neural")
+    else:
+        keys += ["method", "baselines", "trials"]
+        if takes(target("method", settings["method"]), "grid"):
+            keys.append("model")
+    return {key: raw[key] for key in keys if key in raw}

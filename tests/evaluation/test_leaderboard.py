@@ -76,18 +76,18 @@ def test_the_fixed_age_is_chosen_without_the_test_bearing(fleet):
 
 
 def test_the_table_has_the_fleets_cost_per_hour(board):
-    ((table, _),) = Summary.of_results(board).shown
+    (table,) = Summary.of_results(board).shown
     for model, name in ("rule", "rule"), ("fixed_age", "Best fixed age"):
         rows = [r for r in board.costs if (r["model"], r["measure"]) == (model, "cost_ratio")]
         cost, hours, lives = torch.tensor(
             [[1 + 9 * r["unplanned"], r["service_s"], r["life_s"]] for r in rows]
         ).sum(0)
         expected = float(cost / hours / (len(rows) / lives))
-        assert table.standing("cost_ratio").values[name].mean == pytest.approx(expected, 1e-5)
+        assert table.ranking("cost_ratio").means[name].mean == pytest.approx(expected, 1e-5)
 
 
 @pytest.mark.parametrize("measure", ["rmse", "rul_factor", "cost_ratio"])
 def test_comparing_in_python_gives_the_tables_tests(board, measure):
-    ((table, _),) = Summary.of_results(board).shown
-    expected = sorted(pair.p_holm for pair in table.standing(measure).pairs)
+    (table,) = Summary.of_results(board).shown
+    expected = sorted(pair.p_holm for pair in table.ranking(measure).pairs)
     assert sorted(p.p_holm for p in compare(board.scores(measure))) == pytest.approx(expected)

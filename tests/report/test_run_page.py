@@ -3,16 +3,19 @@ from unittest.mock import patch
 
 import pytest
 import torch
+from scipy import stats
 
-from rulkit.evaluation.challenge import FALLBACK, challenge
+from rulkit.evaluation.challenge import challenge
 from rulkit.evaluation.paper import paper
 from rulkit.evaluation.protocols import cross_condition, leave_one_out
-from rulkit.methods import Forecast, HealthStates, LifeFraction
+from rulkit.methods import Forecast, HealthStates, LifeFraction, PooledClock
 from rulkit.models import SVRGrid
 from rulkit.report import wording
 from rulkit.report.charts import Chart
 from rulkit.report.run.curves import time_left
 from rulkit.report.run.page import write_run_page
+from rulkit.report.sweep.jobs import Job
+from rulkit.report.sweep.summary import Summary
 
 RECORD = {
     "config": {"seed": 7, "data": {"name": "folder"}},
@@ -26,10 +29,19 @@ RECORD = {
 @pytest.fixture
 def page_of(tmp_path, read_page):
     def page(result, **record):
-        write_run_page(tmp_path / "report.html", result, RECORD | record)
+        record = RECORD | record | result.about()
+        (results,) = Summary([Job(record, result.metrics(), result.costs)]).results
+        write_run_page(tmp_path / "report.html", result, record, results)
         return read_page(tmp_path / "report.html")
 
     return page
+
+
+def main_table(page):
+    """Its rows, by method."""
+    table = next(page.root.iter("table"))
+    header, *rows = ([page.words(cell) for cell in row] for row in table.iter("tr"))
+    return {row[0]: dict(zip(header, row, strict=True)) for row in rows}
 
 
 def changed(table, **bearing):
@@ -45,19 +57,42 @@ def test_the_page_of_a_job_agrees_with_its_files(train, tiny_job, read_page, rea
             numbers = (f"{float(row[key]):.3f}" for key in (name, f"{name}_std") if row[key])
             assert shown[row["bearing"]][row["model"]] == " ± ".join(numbers)
     ours, clock = ([float(r["r2"]) for r in metrics if r["model"] == m] for m in ("elm", "clock"))
-    wins = sum(a > b for a, b in zip(ours, clock, strict=True))
-    headline = f"{sum(ours) / 6:.3f} elm {sum(clock) / 6:.3f} clock Better than the clock on {wins}"
-    assert headline in page.text
+    assert f"{sum(ours) / 6:.3f} elm {sum(clock) / 6:.3f} clock" in page.text
     chosen = read_csv(folder / "parameters.csv")
     for row, figure in zip(
         chosen, page.figures("elm: Validation RMSE over the grid"), strict=False
     ):
         C = {1: "2⁰", 64: "2⁶"}[float(row["C"])]
         assert page.legend(figure)[-1] == f"chosen: C = {C}, Width L = {row['hidden']}"
-        assert f"Fold for {row['bearing']}." in page.words(figure)
+        assert f"fold for {row['bearing']};" in page.text
     for title in "over the grid", "by feature count", "RReliefF weights":
         assert len(page.figures(title)) == 6 + 3  # The folds, two conditions and their pool.
     assert wording.SIMULATED in page.text and "optimistic" not in page.text
+
+
+@pytest.mark.parametrize(
+    ("gains", "words"), [([3, -2, 1], "but not significantly"), ([3, 3.1, 2.9], "significantly so")]
+)
+def test_a_win_says_whether_it_is_significant(fleet, page_of, gains, words):
+    result = leave_one_out([PooledClock()], fleet("trend")[:3])
+    for ours, clock, gain in zip(result.of("pooled_clock"), result.of("clock"), gains, strict=True):
+        ours.metrics["rmse"] = clock.metrics["rmse"] - gain / 100
+    page, p = page_of(result), stats.ttest_1samp(gains, 0).pvalue
+    card = page.words(page.root.find(".//div[@class='card']"))
+    assert "Better than the clock in RMSE" in card and words in card
+    assert f"{p:.3f}" in card or "<0.001" in card
+    assert main_table(page)["Clock"]["RMSE ↓"].endswith("†") == (p > 0.05)
+
+
+@pytest.mark.parametrize(("factor", "axis"), [(1, "linear"), (50, "log")])
+def test_neither_the_truth_nor_the_estimate_is_flattened(fleet, factor, axis):
+    outcome = leave_one_out([PooledClock()], fleet("trend"), refit=False).outcomes[0]
+    truth = outcome.table.rul_s
+    outcome.prediction = replace(outcome.prediction, rul_s=factor * truth, rul_high_s=900 * truth)
+    y = time_left([outcome], "").y
+    low, high = y.span
+    assert y.layout()["type"] == axis
+    assert low < truth[0] / 10 and factor * truth.median() < high < 3 * factor * truth[0]
 
 
 def test_weights_are_named_best_first(fleet, elm, page_of, device):
@@ -66,7 +101,7 @@ def test_weights_are_named_best_first(fleet, elm, page_of, device):
     names = page.plot(page.figures("RReliefF")[0])["layout"]["xaxis"]["categoryarray"]
     weights = dict(zip(fit.names, fit.weights.tolist(), strict=True))
     assert names == sorted(weights, key=lambda name: -weights[name])
-    assert "Fold for simulated1_1, simulated1_2, simulated1_3; trained on simulated2_1" in page.text
+    assert "fold for simulated1_1, simulated1_2, simulated1_3; trained on simulated2_1" in page.text
     assert wording.SIMULATED not in page.text
     assert all(fact in page.text for fact in ("seed7", "torch2.99", "fingerprintc0ffee"))
 
@@ -75,22 +110,17 @@ def test_whatever_was_chosen_on_the_test_bearing_says_so(fleet, elm, page_of):
     result = paper([elm, LifeFraction(SVRGrid([1.0], [0.5, 2.0]), [5], max_rows=15)], fleet()[:4])
     page = page_of(result)
     assert wording.OPTIMISTIC in page.text
-    rows = page.table("The paper's cases: elm")
-    assert {(r["Train"], r["Test"], r["R² (optimistic)"], r["R², fair"]) for r in rows} == {
-        (c["train"], c["test"], f"{c['r2']:.3f}", f"{c['fair_r2']:.3f}")
-        for c in result.cases
-        if c["model"] == "elm"
-    }
-    means = page.table("Means over the test bearings")
-    assert list(means[0])[1:] == ["elm (optimistic)", "svr (optimistic)", "elm", "svr", "clock"]
-    assert means[-1]["svr"] == f"{result.seconds['svr']:.1f} s"
+    assert [
+        (row["train"], row["test"], row["R² (optimistic)"], row["R², fair"])
+        for row in page.table("The paper's cases")
+    ] == [(c["train"], c["test"], f"{c['r2']:.4g}", f"{c['fair_r2']:.4g}") for c in result.cases]
+    assert list(main_table(page)) == ["ELM (optimistic)", "SVR (optimistic)", "ELM", "SVR", "Clock"]
     assert len(page.figures("Test RMSE")) == len(page.figures("(optimistic): Test RMSE")) == 12
     assert len(page.figures("Life fraction (optimistic)")) == 3
     assert not any("optimistic" in page.words(figure) for figure in page.figures("test on"))
-    assert "γ" in page.table("Chosen by svr")[0]
-    for table in page.root.iter("table"):
-        if not table.findtext("caption").startswith("The paper's cases"):
-            assert not any("best optimistic" in cell.get("class") for cell in table.iter("td"))
+    assert "γ" in page.table("The paper's cases")[0]
+    assert not page.root.findall(".//tr[@class='optimistic']/td[@class=' best']")
+    assert page.root.findall(".//td[@class=' best']")
 
 
 def test_health_states_show_their_timelines_and_clusters(fleet, page_of):
@@ -106,8 +136,9 @@ def test_the_challenge_marks_the_clocks_answers(fleet, page_of):
     test = changed(tables[2][:3], failed=False)
     method = HealthStates(C=[4.0], gamma=[1.0])
     result = challenge([method], tables[:2], [test], {test.bearing.name: 12_345.0})
-    ours, clock = page_of(result).table("The PHM 2012 challenge")
-    assert (ours["Note"], clock["Note"], ours["True RUL"]) == (FALLBACK, "", "12,345 s")
+    ours, clock, *_ = page_of(result).table("Each test bearing")
+    assert (ours["Model"], clock["Model"]) == ("health_states (the clock's)", "clock")
+    assert ours["True RUL"] == "12,345 s"
     assert ours["Score"] == f"{result.outcomes[1].metrics['challenge_score']:.3f}"
 
 
@@ -136,7 +167,7 @@ def test_a_run_without_failures_has_a_page(fleet, page_of):
     page = page_of(result)
     assert "0 failed, 3 still running" in page.text and "no errors to report" in page.text
     assert "clock" not in page.text and len(page.figures("Vibration")) == 3
-    assert "0 failed, 3 still running" in page_of(replace(result, outcomes=[])).text
+    assert "no errors to report" in page_of(replace(result, outcomes=[])).text
 
 
 def test_users_text_stays_text(fleet, elm, page_of, markup, open_page, tmp_path):
@@ -166,7 +197,9 @@ def test_a_leaderboard_draws_its_best_models_interval(train, tiny_job, read_page
     means = page.table("RMSE")[-1]
     best = min(("pooled_clock", "forecast"), key=means.__getitem__)
     assert best == "forecast"
-    assert f"90% interval of {best}" in page.legend(page.figures("RUL, test on")[0])
+    figure = page.figures("RUL, test on")[0]
+    assert f"90% interval of {best}" in page.legend(figure)
+    assert figure.get("class") == "wide"  # Or the legend would hide the curves.
 
 
 def test_the_true_time_left_is_drawn_as_it_is_scored(fleet):

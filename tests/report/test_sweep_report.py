@@ -12,19 +12,19 @@ from scipy import stats
 
 from rulkit.report import wording
 from rulkit.report.__main__ import main
-from rulkit.report.sweep.boards import LAST
+from rulkit.report.sweep.rows import BASELINES
 
 METRICS = "model,bearing,rmse\nelm,a,{}\nelm,b,{}\nclock,b,0.75\nclock,a,0.25\n"
 
 
 @pytest.fixture
 def job(tmp_path):
-    def write(name, seed=0, rmse=(0.125, 0.625), data="aaaa", device="cpu", metrics=None, **config):
+    def write(name, seed=0, rmse=(0.125, 0.625), data="aaaa", metrics=None, about=(), **config):
         folder = tmp_path / name
         folder.mkdir(parents=True)
         config = {"seed": seed, "protocol": {"name": "leave_one_out"}} | config
         config["method"] = config.get("method", {}) | {"seed": seed}
-        record = {"config": config, "versions": {"torch": "2"}, "device": device}
+        record = {"config": config, "versions": {"torch": "2"}, "device": "cpu"} | dict(about)
         record |= {"data_fingerprint": data, "simulated": False, "files": ["metrics.csv"]}
         (folder / "run.json").write_text(json.dumps(record))
         (folder / "metrics.csv").write_text(metrics or METRICS.format(*rmse))
@@ -39,7 +39,7 @@ def report(tmp_path, capsys, read_csv):
 
     def run(*options):
         main([str(tmp_path), *options])
-        rows = [row for row in read_csv(tmp_path / "summary.csv") if row["model"] not in LAST]
+        rows = [row for row in read_csv(tmp_path / "summary.csv") if row["model"] not in BASELINES]
         return rows, capsys.readouterr().out
 
     return run
@@ -63,7 +63,7 @@ def test_trained_jobs_agree_with_pandas(train, tiny_job, report, tmp_path, read_
         ("protocol=paper", "elm (optimistic)"),
     }
     page, latex = read_page(tmp_path / "summary.html"), (tmp_path / "summary.tex").read_text()
-    for row in rows:
+    for row in (row for row in rows if row["measure"] != "validation_error"):  # The clock has none.
         ours, clock = (by_seed[row["measure"]][row["settings"], m] for m in (row["model"], "clock"))
         found = [float(row[name]) for name in ("mean", "seed_std", "minus_clock_mean")]
         if row["measure"] == "rul_factor":
@@ -89,7 +89,7 @@ def test_the_difference_is_paired_by_bearing(job, report, tmp_path, read_page):
     page = read_page(tmp_path / "summary.html")
     (gap,) = page.table("RMSE: each method minus ELM")
     assert (gap["Method"], gap["95% interval"]) == ("Clock", "+0.112 to +0.138")
-    assert page.legend(page.figures("RMSE minus ELM")[0]) == ["worse"]
+    assert page.legend(page.figures("RMSE minus ELM")[0]) == ["significant"]
 
 
 def board(**models):
@@ -108,14 +108,14 @@ def test_the_best_is_bold_and_ties_are_marked(job, report, tmp_path, read_csv):
     job("0", metrics=board(gru=base, tcn=near, clock=far, **cheat))
     report("--measures", "rmse", "alarm_lead_s")
     assert (tmp_path / "summary.md").read_text().splitlines()[:6] == [
-        "| Method | RMSE ↓ | Alarm lead, d ↑ |",
+        "| Method | RMSE ↓ | Alarm lead ↑ |",
         "|---|--:|--:|",
-        "| GRU | **0.350** | 4.1 |",
-        "| TCN | 0.370† | 4.3 |",
-        "| ELM (optimistic) | 0.000 | 0.0 |",
-        "| Clock | 0.550 | **6.4** |",
+        "| GRU | **0.350** | 4.05 d |",
+        "| TCN | 0.370† | 4.28 d |",
+        "| ELM (optimistic) | 0.000 | 0 s |",
+        "| Clock | 0.550 | **6.37 d** |",
     ]
-    assert r"GRU & \textbf{0.350} & 4.1 \\" in (tmp_path / "summary.tex").read_text()
+    assert r"GRU & \textbf{0.350} & 4.05 d \\" in (tmp_path / "summary.tex").read_text()
     assert len(read_csv(tmp_path / "comparisons.csv")) == 2 * 3
     report("--models", "tcn", "gru")
     (pair,) = read_csv(tmp_path / "comparisons.csv")
@@ -150,7 +150,7 @@ def test_groups_are_named_by_what_differs(job, report):
 def test_other_data_and_repeated_seeds_are_never_averaged(job, report):
     job("newer", rmse=(1, 1))
     os.utime(job("older", rmse=(9, 9)) / "run.json", (0, 0))
-    job("gpu", seed=1, rmse=(2, 2), device="H100")
+    job("gpu", seed=1, rmse=(2, 2), about={"device": "H100"})
     job("other", seed=2, rmse=(5, 5), data="bbbb")
     rows, printed = report()
     assert [(row["settings"], row["mean"]) for row in rows] == [
@@ -159,6 +159,37 @@ def test_other_data_and_repeated_seeds_are_never_averaged(job, report):
     ]
     assert "kept apart: data#aaaa, data#bbbb" in printed and "seed: older." in printed
     assert "different devices or versions in: data#aaaa" in printed
+
+
+def test_runs_of_other_code_are_not_averaged_as_seeds(job, report):
+    for seed, yours in enumerate(["before", "before", "edited"]):
+        code = {"rulkit": "1", "yours": {"mine.Net": yours}}
+        job(f"{seed}", seed, rmse=(seed, seed), about={"code": code})
+    rows, printed = report()
+    assert sorted((row["mean"], row["seeds"]) for row in rows) == [("0.5", "2"), ("2.0", "1")]
+    assert all(row["settings"].startswith("code#") for row in rows) and "kept apart" in printed
+    (row,), _ = report("--ignore-code")
+    assert (row["mean"], row["seeds"]) == ("1.0", "3")
+
+
+def test_one_long_time_costs_the_others_no_digits(job, report, tmp_path):
+    errors = {"gru": 5120, "tcn": 6143, "clock": 3e6}
+    job(
+        "0",
+        metrics="model,bearing,rul_mae_s\n" + "".join(f"{m},a,{e}\n" for m, e in errors.items()),
+    )
+    printed = report("--measures", "rul_mae_s")[1]
+    for text in printed, (tmp_path / "summary.md").read_text():
+        assert all(time in text for time in ("5,120 s", "6,143 s", "34.72 d"))
+    assert "+1,023 s" in (tmp_path / "comparisons.md").read_text()
+
+
+def test_a_protocols_remark_is_in_every_caption_and_parts_the_tables(job, report, tmp_path):
+    for name in "none", "others":
+        job(name, kind=name, about={"remark": f"Unlabelled runs: {name}."})
+    printed = report()[1]
+    for text in printed, *((tmp_path / f).read_text() for f in ("summary.tex", "comparisons.md")):
+        assert text.count("Unlabelled runs: none.") == text.count("Unlabelled runs: others.") == 1
 
 
 def test_a_seed_of_one_method_of_a_leaderboard_is_a_repeat(job, report, tmp_path):
@@ -182,9 +213,9 @@ def test_missing_jobs_are_listed_with_their_cause(job, report, tmp_path, read_pa
     for name in "nested/waiting", ".submitit/1", "cache/features":
         (tmp_path / name).mkdir(parents=True)
     (tmp_path / "nested/loop").symlink_to(tmp_path)
-    for name, log in ("killed", ""), ("failed", "Job failed: old\nJob failed: k=9\nTraceback"):
+    for name in "killed", "failed":
         (job(name) / "run.json").unlink()
-        (tmp_path / name / "train.log").write_text(log)
+    (tmp_path / "failed/failure.txt").write_text("k=9")
     (job("no_keys") / "run.json").write_text("{}")
     (job("no_json") / "run.json").write_text("")
     (job("no_metrics") / "metrics.csv").unlink()

@@ -1,5 +1,6 @@
 """``+experiment=leaderboard``, the other protocols, and settings that nothing reads."""
 
+import importlib
 import json
 import sys
 
@@ -24,7 +25,7 @@ from dataclasses import dataclass
 
 import torch
 
-from rulkit.methods import PooledClock
+from rulkit.methods import Method, PooledClock, Prediction
 
 FITS, KILL_AT = [], [None]
 
@@ -36,6 +37,19 @@ class Counted(PooledClock):
             raise KeyboardInterrupt
         FITS.append(tables[0].names)
         return super().fit(tables)
+
+
+@dataclass
+class Pretrained(Method):
+    checkpoint: str = "default.txt"
+
+    def fit(self, tables):
+        FITS.append(self.checkpoint)
+        with open(self.checkpoint) as file:
+            self.life_s = float(file.read())
+
+    def step(self, state, rows):
+        return Prediction(rows.age_s / self.life_s, self.life_s - rows.age_s), state
 
 
 class Broken(PooledClock):
@@ -107,6 +121,33 @@ def test_it_resumes_and_a_finished_method_is_not_fitted_again(train, small, stud
     run = train(*job, "only=[threshold,a]", folder="elsewhere")
     assert len(student.FITS) == 6 and len(student.FITS[0]) == 60
     assert set(pd.read_csv(run / "metrics.csv").model) == {"a", "threshold", "clock"}
+
+
+@pytest.mark.parametrize("named_by", ["+methods.a.method.checkpoint=life.txt", "seed=0"])
+def test_a_fit_is_void_once_its_checkpoint_changes(
+    train, small, student, tmp_path, monkeypatch, capsys, named_by
+):
+    def life_s(*more):
+        own = "+methods.a.method._target_=student.Pretrained", named_by
+        rows = pd.read_csv(train(BOARD, *small, *own, "only=[a]", *more) / "predictions.csv")
+        return rows.age_s[0] + rows.rul_s[0], "Reused 6 fits" in capsys.readouterr().out
+
+    monkeypatch.chdir(tmp_path)
+    checkpoint = tmp_path / ("default.txt" if named_by == "seed=0" else "life.txt")
+    checkpoint.write_text("50000")
+    assert [life_s(), life_s()] == [(50000, False), (50000, True)]
+    checkpoint.write_text("70000")
+    assert life_s() == (70000, False)
+    assert life_s("refit=true") == (70000, False)
+    assert len(student.FITS) == 3 * 6
+
+
+def test_a_fit_is_void_once_a_helper_module_changes(train, small, student, tmp_path):
+    for edits in range(2):
+        (tmp_path / "helper.py").write_text(f"EDITS = {edits}")
+        importlib.reload(student)
+        train(BOARD, *small, "+methods.a.method._target_=student.Counted", "only=[a]")
+        assert len(student.FITS) == 6
 
 
 def test_a_method_that_breaks_costs_the_others_nothing(train, small, student, tmp_path):

@@ -1,6 +1,6 @@
 """``python -m rulkit.score``."""
 
-import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -139,11 +139,21 @@ def test_a_job_that_scores_some_snapshots_scores_those_of_the_file(train, tiny_j
     assert scores["mine"]["rmse"] == pytest.approx(scores["clock"]["rmse"])
 
 
-def test_the_challenge_needs_the_last_snapshots_alone(run):
-    record = json.loads((run / "run.json").read_text()) | {"protocol": "challenge", "cost": None}
-    (run / "run.json").write_text(json.dumps(record))
-    rows = pd.read_csv(run / "predictions.csv")
-    rows[rows.age_s <= 6000].to_csv(run / "predictions.csv", index=False)
+def test_the_challenge_needs_the_last_snapshots_alone(train, tiny_job, tiny, monkeypatch):
+    def challenge(source):
+        runs = [source.open(name) for name in source.names()]
+        cut = [replace(r.subset(range(10)), bearing=replace(r.bearing, failed=False)) for r in runs]
+        return runs[:3], cut[3:], {r.bearing.name: r.age_s[-1] - r.age_s[9] for r in runs}
+
+    monkeypatch.setattr(type(tiny), "challenge", challenge, raising=False)
+    run = train(*BOARD, *tiny_job[:3], "protocol=challenge")
     last = rows_of(run).query("age_s == 6000")
     found = score(run, last[["bearing", "age_s"]].assign(rul_s=0.8 * last.true_rul_s))["mine"]
-    assert list(found["challenge_score"].values()) == pytest.approx([0.5] * 6)
+    assert list(found["challenge_score"].values()) == pytest.approx([0.5] * 3)
+
+
+def test_the_capped_label_is_scored_with_the_runs_own_cap(train, tiny_job):
+    run = train(*BOARD, *tiny_job[:3], "cap_s=6000")
+    (run / "predictions.csv").rename(run.parent / "predictions.csv")  # The truth is not in there.
+    scores = score(run, rows_of(run.parent))
+    assert scores["mine"]["rmse_capped"] == pytest.approx(scores["forecast"]["rmse_capped"])

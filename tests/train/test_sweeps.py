@@ -14,6 +14,7 @@ from rulkit.data import write_fleet
 from rulkit.devices import resolve_device
 from rulkit.errors import InputError
 from rulkit.methods import LifeFraction
+from rulkit.train.sweep import job_folder, share_of_cores
 
 SMALL = ["model.C=[1]", "model.hidden=[10]", "method.feature_counts=[5]"]
 
@@ -71,8 +72,6 @@ def test_a_local_job_waits_for_free_cores(tmp_path, monkeypatch):
 
     from omegaconf import OmegaConf
 
-    from rulkit.train.sweep import share_of_cores
-
     monkeypatch.setenv("SUBMITIT_EXECUTOR", "local")
     hydra = OmegaConf.create({"sweep": {"dir": str(tmp_path)}, "launcher": {"cpus_per_task": 9999}})
 
@@ -105,6 +104,27 @@ def test_a_job_of_another_release_is_not_taken_as_done(train, tiny_job, capsys):
         assert "Already done" not in capsys.readouterr().out
 
 
+def test_refit_runs_a_finished_job_again(train, tiny_job, capsys):
+    job = [*tiny_job[:3], "method=pooled_clock"]
+    for refit in "true", "false", "true":
+        train(*job, f"refit={refit}", resume=True)
+        assert ("Already done" in capsys.readouterr().out) == (refit == "false")
+    assert job_folder([*job, "refit=true"]) == job_folder(job)
+
+
+def test_jobs_on_a_hidden_partition_are_not_submitted_twice(tmp_path, monkeypatch):
+    from rulkit.train.launching import still_queued
+
+    squeue = tmp_path / "squeue"
+    squeue.write_text('#!/bin/sh\necho 7_0\ncase " $* " in *" --all "*) echo 7_1;; esac\n')
+    squeue.chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    id_files = [tmp_path / name for name in ("visible", "hidden", "ended")]
+    for number, file in enumerate(id_files):
+        file.write_text(f"7_{number}")
+    assert list(still_queued(tmp_path, id_files)) == [0, 1]
+
+
 def test_a_killed_job_resumes_from_its_finished_folds(train, tiny_job, monkeypatch, tmp_path):
     fitted, fit_each = [], LifeFraction.fit_each
 
@@ -129,8 +149,6 @@ def test_a_killed_job_resumes_from_its_finished_folds(train, tiny_job, monkeypat
 
 
 def test_threads_do_not_outnumber_the_cores_that_a_step_got(monkeypatch):
-    from rulkit.train.sweep import share_of_cores
-
     monkeypatch.setenv("SLURM_CPUS_PER_TASK", "8")
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: {3}, raising=False)
     with share_of_cores(None) as threads:

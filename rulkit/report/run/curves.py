@@ -12,10 +12,12 @@ from rulkit.report.wording import time_unit
 
 
 def array(values: Tensor) -> np.ndarray:
+    """Copy a tensor to the host."""
     return values.detach().cpu().numpy()
 
 
 def age_axis(table: FeatureTable, start: float = 0) -> Axis:
+    """The bearing's age from ``start`` seconds on, in hours or days."""
     last = float(table.age_s[-1])
     name, length = time_unit(last)
     return Axis(f"Age ({name})", length, (start, last + 0.01 * (last - start)))
@@ -41,44 +43,38 @@ def life_fraction(outcomes: Sequence[Outcome], title: str) -> Chart:
 def time_left(outcomes: Sequence[Outcome], title: str) -> Chart:
     """Several models' RUL for one bearing, with the first one's interval, alarm and notes.
 
-    A method with states answers late in life, so its chart starts shortly before it does.
+    A method with health states answers late in life, so its chart starts shortly before it does.
     """
-    first, ours = outcomes[0], outcomes[0].prediction
-    age, start = array(first.table.age_s), 0
-    if ours.state is not None and _ended(first):
-        start = max(0, int(np.isfinite(array(ours.rul_s)).argmax()) - len(age) // 20 - 1)
-    curves = [array(outcome.prediction.rul_s) for outcome in outcomes]
-    interval = [array(end) for end in (ours.rul_low_s, ours.rul_high_s) if end is not None]
+    first, prediction = outcomes[0], outcomes[0].prediction
+    age, estimates = array(first.table.age_s), array(prediction.rul_s)
     truth = np.array(first.truth()["true_rul_s"], float)
-    shown = [curve[start:] for curve in curves + interval]
-    every = np.concatenate([*shown, truth[start:]])
-    highest = every[np.isfinite(every)].max(initial=0)
-    top = min(highest, _useful_top(first, shown, truth[start])) or age[-1]
-    name, length = time_unit(top)
-    y = Axis(f"Time left ({name})", length, (-0.04 * top, 1.04 * top))
+    start = 0
+    if prediction.state is not None and first.table.bearing.failed:
+        start = max(0, int(np.isfinite(estimates).argmax()) - len(age) // 20 - 1)
+    y = _time_left_axis(estimates[np.isfinite(estimates)], truth[start], age[-1])
     chart = Chart(title, age_axis(first.table, age[start] if start else 0), y)
-    if highest > top:
-        chart.caption = "Higher values are cut off: double-click to see them."
+    chart.caption = "Double-click to see any values beyond the axis."
     _shade_warnings(chart, first)
-    if len(interval) == 2:
-        whose = f" of {first.model}" * (len(outcomes) > 2)
-        chart.band(age, interval[0], interval[1], colour(0), f"90% interval{whose}")
-    for (outcome, shade), curve in zip(_coloured(outcomes), curves[::-1], strict=True):
-        chart.line(age, curve, shade, outcome.model)
+    if prediction.rul_low_s is not None and prediction.rul_high_s is not None:
+        label = f"90% interval of {first.model}" if len(outcomes) > 3 else "90% interval"
+        chart.band(age, array(prediction.rul_low_s), array(prediction.rul_high_s), colour(0), label)
+    for outcome, shade in _coloured(outcomes):
+        chart.line(age, array(outcome.prediction.rul_s), shade, outcome.model)
     chart.line(age, truth, INK, "true", "dash")
     return chart
 
 
-def _useful_top(outcome: Outcome, curves: Sequence[np.ndarray], true_s: float) -> float:
-    """One estimate can be a hundred lives too long, and would flatten all the others."""
-    answers = (curve[np.isfinite(curve)] for curve in curves)
-    usual = [1.5 * np.median(known) for known in answers if known.size]
-    latest = [] if _ended(outcome) else [curve[-1] for curve in curves]
-    return np.nanmax([0, 2 * true_s, *usual, *latest])
+def _time_left_axis(estimates_s: np.ndarray, true_s: float, age_s: float) -> Axis:
+    """Scale the axis by the truth, which an interval of many lives would flatten to a line.
 
-
-def _ended(outcome: Outcome) -> bool:
-    return outcome.life_s is not None and outcome.table.bearing.failed
+    If most estimates would then be out of sight, the axis is logarithmic and shows them too.
+    """
+    typical_s = np.median(estimates_s) if estimates_s.size else age_s
+    top = 2 * (true_s if true_s > 0 else typical_s or age_s)
+    name, length = time_unit(top)
+    if typical_s > top:
+        return Axis(f"Time left ({name})", length, (top / 100, 4 * typical_s), log=True)
+    return Axis(f"Time left ({name})", length, (-0.04 * top, top))
 
 
 def _shade_warnings(chart: Chart, outcome: Outcome) -> None:
@@ -89,23 +85,20 @@ def _shade_warnings(chart: Chart, outcome: Outcome) -> None:
 
 
 def vibration(outcome: Outcome) -> Chart:
-    """The damage, if the method tells it. Else each channel's RMS, or one ready-made column."""
+    """The damage, if the method tells it. Else each channel's RMS, or a table's first vibration."""
     table, damage = outcome.table, outcome.prediction.damage
     if damage is not None:
-        y, curves = Axis("Multiple of healthy", log=True), {"damage": array(damage)}
-        if level := outcome.fit.alarm_level:
-            curves["alarm level"] = np.full(len(table), level)
+        y, curves = Axis("Multiple of the baseline", log=True), {"damage": damage}
     elif table.signal is not None:
         y = Axis("RMS about the mean")
-        curves = dict(zip(table.channel_labels, array(table.signal["std"]).T, strict=True))
+        curves = dict(zip(table.channel_labels, table.signal["std"].T, strict=True))
     else:
-        values = array(table.values)
-        place = most_moved(values)[0]
-        y, curves = Axis("The column that moved most"), {table.names[place]: values[:, place]}
+        name = min(table.names, key=lambda name: table.roles[name] != "vibration")
+        y, curves = Axis(), {name: table.columns([name])[:, 0]}
     chart = Chart("Vibration", age_axis(table), y)
     _shade_warnings(chart, outcome)
     for index, (label, curve) in enumerate(curves.items()):
-        chart.line(array(table.age_s), curve, colour(index), label)
+        chart.line(array(table.age_s), array(curve), colour(index), label)
     return chart
 
 

@@ -6,106 +6,117 @@ import json
 import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from rulkit.errors import InputError
 from rulkit.evaluation.comparison import cost_scores
 from rulkit.report.overrides import flattened
-from rulkit.report.wording import MEASURES
+from rulkit.report.results import ByMeasure
+from rulkit.report.wording import SCORES
 
-RECORD, LOG = "run.json", "train.log"
+RECORD = "run.json"
+"""Written last, so it marks a job as finished."""
+FAILURE = "failure.txt"
+"""Holds the error with which a sweep's job last ended."""
 OUTSIDE = "outside"
-"""The folder in a run that holds the scores of outside predictions."""
-FAILED = "Job failed: "
-PLACES = ("cache_dir", "checkpoint_dir")
+"""The folder in a job's own that holds the scores of outside predictions."""
+CACHE_FOLDERS = ("features", "fits", "checkpoints")
+"""These may be empty, as the folder of a job that has yet to start is."""
+WITHOUT_EFFECT = ("cache_dir", "checkpoint_dir", "refit")
 """Settings that change no result."""
-SCORES = [
-    name for name in MEASURES if name not in ("predicted_rul_s", "true_rul_s", "error_percent")
-]
-"""The measures whose mean says something of a model."""
 
-Rows = Sequence[Mapping[str, Any]]
-Scores = dict[str, dict[str, dict[str, float]]]
-"""By model, measure and bearing. Empty cells are absent."""
+CsvRows = Sequence[Mapping[str, Any]]
 
 
-@dataclass(frozen=True)
 class Job:
-    name: str
-    """Its folder, from the sweep's."""
-    config: dict[str, Any]
-    """By dotted key."""
-    fingerprint: str
-    simulated: bool
-    environment: str
-    """The device and the versions."""
-    finished_at: float
-    scores: Scores
-    has_fallback: bool
-    """Whether the clock's answer was scored where a model had none."""
-    is_partial: bool
-    """Whether snapshots without an answer were left out instead."""
-    protocol: str
-    folds: int | None
-    cost: dict[str, Any] | None
-    lives: str
-    """A fingerprint of the bearings and their snapshots, whatever the features."""
-    groups: dict[str, str]
-    absent: dict[str, str]
-    """Why, by the methods that could not run."""
-    outside: list[str]
-    """The models whose predictions were made elsewhere."""
+    """A finished job, from the contents of its ``run.json``, ``metrics.csv`` and ``costs.csv``."""
 
-    @property
-    def task(self) -> str:
-        """Identifies all that an outside model's scores depend on."""
-        rows = sorted(self.scores.get("clock", {}).get("answered", {}).items())
-        task = self.lives, self.protocol, self.folds, self.cost, rows * self.is_partial
-        return hashlib.sha256(json.dumps(task, sort_keys=True).encode()).hexdigest()
-
-    @property
-    def seed(self) -> Any:
-        """The method's, or a list if a leaderboard's differ. By default, the config's."""
-        own = [value for key, value in self.config.items() if key.endswith("method.seed")]
-        seeds = own or [self.config.get("seed")]
-        return seeds[0] if all(seed == seeds[0] for seed in seeds) else seeds
-
-    @property
-    def settings(self) -> dict[str, Any]:
-        """What the repeats of one experiment have in common. ``data.seed`` makes other data."""
-        return {
+    def __init__(self, record: Mapping[str, Any], metrics: CsvRows, costs: CsvRows) -> None:
+        self.name, self.finished_at = ".", 0.0
+        self.record, self.metrics, self.costs = record, list(metrics), list(costs)
+        self.config = flattened(record["config"])
+        self.settings = {
             key: value
             for key, value in self.config.items()
-            if key.rpartition(".")[2] not in (*PLACES, "seed") or key == "data.seed"
+            if key.rpartition(".")[2] not in (*WITHOUT_EFFECT, "seed") or key == "data.seed"
         }
+        """What the repeats of one experiment have in common. ``data.seed`` makes other data."""
+        self.fingerprint = str(record["data_fingerprint"])
+        self.code = digest(record.get("code"))
+        self.protocol: str = record.get("protocol", self.config.get("protocol.name", ""))
+        versions = (f"{name} {version}" for name, version in record["versions"].items() if version)
+        self.environment = ", ".join([record["device"], *versions])
+        self.scores = scores_by_model(metrics, costs)
+        self.absent: dict[str, str] = dict(record.get("absent", {}))
+        """The methods that could not run, each with the reason."""
+        self.outside: list[str] = []
+        """The models whose predictions were made elsewhere."""
+        answered = self.scores.get("clock", {}).get("answered", {})
+        self.is_partial = min(answered.values(), default=1) < 1
+        """Whether only the snapshots that the method answered were scored."""
+        lives = record.get("lives_fingerprint", self.fingerprint)
+        scored_rows = sorted(answered.items()) if self.is_partial else []
+        self.task = digest(
+            [lives, self.protocol, record.get("folds"), record.get("cost"), scored_rows]
+        )
+        """Identifies the bearings, snapshots, protocol and costs, whatever the features."""
+
+    @property
+    def seed(self) -> str:
+        """The method's own, or several if a leaderboard's methods differ. Else the config's."""
+        own = [value for key, value in self.config.items() if key.endswith("method.seed")]
+        return ",".join(dict.fromkeys(map(str, own or [self.config.get("seed")])))
+
+    def add_outside(self, folder: Path) -> None:
+        """Add the outside models that were scored in the job's folder, for the present task."""
+        for path in sorted((folder / OUTSIDE).glob("*.json")):
+            try:
+                kept = json.loads(path.read_text("utf-8"))
+                name, task = kept["model"], kept["task"]
+                scores = scores_by_model(kept["metrics"], kept["costs"])
+            except (ValueError, KeyError, TypeError):
+                name, task = path.name, None
+            if task != self.task or name in self.scores:
+                self.absent[name] = "its outside predictions must be scored again for this run"
+            else:
+                self.scores |= scores
+                self.metrics += kept["metrics"]
+                self.outside.append(name)
+
+
+def digest(value: Any) -> str:
+    """Identify anything that JSON can hold."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+def scores_by_model(metrics: CsvRows, costs: CsvRows) -> dict[str, ByMeasure]:
+    """Sort the cells of ``metrics.csv`` and ``costs.csv`` by model, measure and bearing."""
+    scores: dict[str, ByMeasure] = {}
+    for row in metrics:
+        for name in SCORES:
+            if row.get(name) not in (None, "") and not math.isnan(value := float(row[name])):
+                scores.setdefault(row["model"], {}).setdefault(name, {})[row["bearing"]] = value
+    for model, own in cost_scores(costs).items():
+        scores.setdefault(model, {}).update(own)
+    return scores
 
 
 def gather(sweep: Path) -> tuple[list[Job], dict[str, str]]:
-    """Return the finished jobs, and why each of the others is missing."""
+    """Return the finished jobs below a folder, and why each of the others is missing."""
     if not sweep.is_dir():
         raise InputError(f"{sweep}: no such folder; name a sweep's, such as multirun/DATE/TIME")
+    folders = list(_job_folders(sweep, {sweep.resolve()}))
+    if (sweep / RECORD).is_file():
+        folders.insert(0, sweep)
     jobs, missing = [], {}
-    own = [sweep] * (sweep / RECORD).is_file()
-    for folder in (*own, *_job_folders(sweep, {sweep.resolve()})):
+    for folder in folders:
         name = folder.relative_to(sweep).as_posix()
         try:
             jobs.append(read_job(folder, name))
         except InputError as error:
             missing[name] = str(error)
-    places = {
-        Path(str(value)).resolve()
-        for job in jobs
-        for key, value in job.config.items()
-        if key.endswith(PLACES) and value
-    }
-    caches = {place for place in places if not sweep.resolve().is_relative_to(place)}
-    return jobs, {
-        name: why
-        for name, why in missing.items()
-        if not any((sweep / name).resolve().is_relative_to(cache) for cache in caches)
-    }
+    return jobs, missing
 
 
 def _job_folders(parent: Path, seen: set[Path]) -> Iterator[Path]:
@@ -115,110 +126,49 @@ def _job_folders(parent: Path, seen: set[Path]) -> Iterator[Path]:
             continue
         seen.add(folder.resolve())
         names = {path.name for path in folder.iterdir()}
-        if not names or names & {RECORD, LOG, ".hydra", "metrics.csv"}:
+        is_waiting = not names and folder.name not in CACHE_FOLDERS
+        if is_waiting or names & {RECORD, "train.log", ".hydra", "metrics.csv"}:
             yield folder
         else:
             yield from _job_folders(folder, seen)
 
 
 def read_job(folder: Path, name: str = ".") -> Job:
-    path = folder / RECORD
-    if not path.exists():
+    """Read one job's folder, or raise an ``InputError`` that says why it has no results."""
+    if not (folder / RECORD).exists():
         raise InputError(_why_unfinished(folder))
     try:
-        record, finished_at = json.loads(path.read_text("utf-8")), path.stat().st_mtime
-        _about(record)
         costs = read_rows(path) if (path := folder / "costs.csv").exists() else []
-        metrics = read_rows(path := folder / "metrics.csv")
-        job = replace(job_of(record, metrics, costs), name=name, finished_at=finished_at)
+        if not (metrics := read_rows(path := folder / "metrics.csv")):
+            raise ValueError("it has no scores")
+        job = Job(json.loads((path := folder / RECORD).read_text("utf-8")), metrics, costs)
     except OSError as error:
         raise InputError(f"{path.name} cannot be read: {error.strerror}") from error
     except (ValueError, KeyError, TypeError, AttributeError, csv.Error) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise InputError(f"{path.name} is damaged: {cause}") from error
-    return with_outside(job, folder)
-
-
-def with_outside(job: Job, folder: Path) -> Job:
-    """Add the outside models that were scored in this folder, unless the task has changed since."""
-    for path in sorted((folder / OUTSIDE).glob("*.json")):
-        try:
-            kept = json.loads(path.read_text("utf-8"))
-            name, task = kept["model"], kept["task"]
-            scores = _scores(kept["metrics"], kept["costs"])
-        except (ValueError, KeyError, TypeError):
-            name, task = path.name, None
-        if task != job.task or name in job.scores:
-            why = "its outside predictions must be scored again for this run"
-            job = replace(job, absent=job.absent | {name: why})
-        else:
-            filled = job.has_fallback or any(row.get("note") for row in kept["metrics"])
-            outside = [*job.outside, name]
-            job = replace(job, scores=job.scores | scores, outside=outside, has_fallback=filled)
+    job.name, job.finished_at = name, path.stat().st_mtime
+    job.add_outside(folder)
     return job
 
 
-def job_of(record: Mapping[str, Any], metrics: Rows, costs: Rows) -> Job:
-    """From the contents of ``run.json``, ``metrics.csv`` and ``costs.csv``."""
-    scores = _scores(metrics, costs)
-    return Job(
-        name=".",
-        finished_at=0,
-        scores=scores,
-        has_fallback=any(row.get("note") for row in metrics),
-        is_partial=min(scores.get("clock", {}).get("answered", {}).values(), default=1) < 1,
-        outside=[],
-        **_about(record),
-    )
-
-
-def _about(record: Mapping[str, Any]) -> dict[str, Any]:
-    config, fingerprint = flattened(record["config"]), str(record["data_fingerprint"])
-    versions = (f"{library} {at}" for library, at in record["versions"].items() if at)
-    return {
-        "config": config,
-        "fingerprint": fingerprint,
-        "simulated": bool(record["simulated"]),
-        "environment": ", ".join([record["device"], *versions]),
-        "protocol": record.get("protocol", config.get("protocol.name", "")),
-        "folds": record.get("folds"),
-        "cost": record.get("cost"),
-        "lives": record.get("lives_fingerprint", fingerprint),
-        "groups": record.get("groups", {}),
-        "absent": record.get("absent", {}),
-    }
-
-
-def read_rows(path: Path) -> list[dict[str, str]]:
+def read_rows(path: Path) -> list[dict[str, Any]]:
+    """Read ``metrics.csv`` or ``costs.csv``, with the scores as numbers."""
     with path.open(newline="", encoding="utf-8-sig") as file:
-        rows = list(csv.DictReader(file))
-    if any(None in row or None in row.values() for row in rows):
-        raise ValueError("a row is not as long as the header")
-    return [row | {key: unquoted(row[key]) for key in ("model", "bearing")} for row in rows]
-
-
-def _scores(metrics: Rows, costs: Rows) -> Scores:
-    scores: Scores = {}
-    for row in metrics:
-        for name in SCORES:
-            if row.get(name) not in (None, "") and not math.isnan(value := float(row[name])):
-                scores.setdefault(row["model"], {}).setdefault(name, {})[row["bearing"]] = value
-    if not scores:
-        raise ValueError("it has no scores")
-    for model, own in cost_scores(costs).items():
-        scores.setdefault(model, {}).update(own)
-    return scores
-
-
-def unquoted(name: str) -> str:
-    """Undo the quote that keeps a spreadsheet from running a name as a formula."""
-    return name[1:] if re.match("'[-=+@\t\r]", name) else name
+        rows: list[dict[str, Any]] = list(csv.DictReader(file))
+    for row in rows:
+        if None in row or None in row.values():
+            raise ValueError("a row is not as long as the header")
+        for key in "model", "bearing":
+            # Undo the quote that keeps a spreadsheet from running a name as a formula.
+            row[key] = re.sub("^'(?=[-=+@\t\r])", "", row[key])
+        row.update({key: float(row[key]) for key in SCORES if row.get(key)})
+    return rows
 
 
 def _why_unfinished(folder: Path) -> str:
     if not any(folder.iterdir()):
         return "not started"
-    log = (folder / LOG).read_text("utf-8", "replace") if (folder / LOG).is_file() else ""
-    if FAILED in log:  # Every attempt adds to the same log.
-        return "last failed with: " + log.rpartition(FAILED)[2].partition("\n")[0]
+    if (folder / FAILURE).is_file():
+        return f"last failed with: {(folder / FAILURE).read_text('utf-8', 'replace')}"
     return "started but not finished: still running, or killed"

@@ -23,7 +23,7 @@ SPELLINGS = str.maketrans(
         "|": r"\textbar{}",
     }
     | {letter: f"$\\{name}$" for letter, name in map(str.split, GREEK.split(", "))}
-    | {"±": r"$\pm$", "²": "$^2$", "−": "$-$", "′": "$'$"}
+    | {"±": r"$\pm$", "²": "$^2$", "−": "$-$"}
     | {"↑": r"$\uparrow$", "↓": r"$\downarrow$", "†": r"$^\dagger$", "‡": r"$^\ddagger$"}
 )
 
@@ -56,7 +56,7 @@ def latex(table: TextTable, label: str) -> str:
         # A mark hangs in the margin, so that the digits stay in line.
         number = latex_text(text.removesuffix("†").replace("-", "−"))
         number = rf"\textbf{{{number}}}" if (row, column) in table.bold else number
-        return (number or "--") + r"\rlap{$^\dagger$}" * text.endswith("†")
+        return number + r"\rlap{$^\dagger$}" if text.endswith("†") else number or "--"
 
     header, *rows = (
         " & ".join(cell(text, row, column) for column, text in enumerate(cells)) + r" \\"
@@ -69,7 +69,11 @@ def latex(table: TextTable, label: str) -> str:
         rf"\label{{tab:{label}}}\smallskip",
         r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         rf"\begin{{tabular}}{{{'l' * table.left}{'r' * (len(table.header) - table.left)}}}",
-        *(r"\toprule", header, r"\midrule", *rows, r"\bottomrule"),
+        r"\toprule",
+        header,
+        r"\midrule",
+        *rows,
+        r"\bottomrule",
         r"\end{tabular}}",
         r"\end{table*}",
     ]

@@ -1,0 +1,156 @@
+"""From groups of jobs to tables of results: who may stand in one table, and under which name."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from rulkit.evaluation import OPTIMISTIC
+from rulkit.report import wording
+from rulkit.report.results import Results, Row
+from rulkit.report.sweep.choice import chosen_row
+from rulkit.report.sweep.groups import Group, labels
+from rulkit.report.sweep.jobs import Job, digest
+
+BASELINES = ("clock", "fixed_age", "run_to_failure")
+"""Every job has these rows, and they come last."""
+OUTSIDE_MARK = "‡"
+
+
+def results_of(groups: Sequence[Group], models: Sequence[str] | None = None) -> list[Results]:
+    """One table per task. Scores on a method's own choice of snapshots get a table of their own."""
+    by_task: dict[str, list[Group]] = {}
+    for group in groups:
+        job = group.jobs[0]
+        alone = group.label if any(job.is_partial for job in group.jobs) else None
+        key = digest([job.task, _task_settings(job), job.record.get("remark") or "", alone])
+        by_task.setdefault(key, []).append(group)
+    tasks = list(by_task.values())
+    titles = [_title(own[0].jobs[0]) for own in tasks]
+    differences = labels([_task_settings(own[0].jobs[0]) for own in tasks])
+    tables = []
+    for own, title, difference in zip(tasks, titles, differences, strict=True):
+        if difference or titles.count(title) > 1:
+            title += f" ({difference or own[0].label})"
+        jobs = [job for group in own for job in group.jobs]
+        scored = dict.fromkeys(model for job in jobs for model in job.scores)
+        order = models or sorted(scored, key=lambda m: BASELINES.index(m) if m in BASELINES else -1)
+        rows = [row for model in order if model in scored for row in _rows(model, own, scored)]
+        first = jobs[0]
+        tables.append(
+            Results(
+                title,
+                rows,
+                first.record.get("groups", {}),
+                _notes(jobs, rows),
+                _cost_note(first.record.get("cost")),
+                first.protocol,
+                bool(first.record.get("simulated")),
+            )
+        )
+    return tables
+
+
+def short_name(model: str) -> str:
+    """Name a model as a paper would. Users' names stay as they are.
+
+    >>> short_name("mlp (optimistic)"), short_name("my_net")
+    ('ANN (optimistic)', 'my_net')
+    """
+    return re.sub(r"^\S+", lambda word: wording.NAMES.get(word[0], word[0]), model)
+
+
+def _task_settings(job: Job) -> dict[str, object]:
+    """The settings that make the task, and not the method.
+
+    The same lives may be read from another place or for other columns, and ``protocol=auto`` is
+    the same as the protocol that it picks.
+    """
+    ignored = ["data.root", "data.columns", "data.operating"]
+    if job.protocol in wording.PROTOCOLS:
+        ignored += ["protocol.name", "protocol._target_", "protocol.folds"]
+    return {
+        key: value
+        for key, value in job.settings.items()
+        if key.startswith(("data.", "test_data.", "protocol.", "cost.", "cap_s"))
+        and key not in ignored
+        and value is not None
+    }
+
+
+def _rows(model: str, groups: Sequence[Group], all_models: dict[str, None]) -> Iterator[Row]:
+    """A row for each of a model's settings, and one that stands for them all."""
+    # Every job repeats the baselines, and a leaderboard the methods that a setting does not touch.
+    distinct: dict[object, Group] = {}
+    for group in groups:
+        if scores := [job.scores[model] for job in group.jobs if model in job.scores]:
+            repeats = model in BASELINES or "only" in group.jobs[0].config
+            distinct.setdefault(frozenset(map(repr, scores)) if repeats else id(group), group)
+    groups, several = list(distinct.values()), len(distinct) > 1
+    # A user's own "GRU" may stand beside our "gru".
+    name = model if short_name(model) in all_models else short_name(model)
+    if any(model in job.outside for group in groups for job in group.jobs):
+        name += OUTSIDE_MARK
+    settings = labels([group.jobs[0].settings for group in groups])
+    if len(set(settings)) < len(settings):
+        settings = [group.label for group in groups]
+    rows = [
+        Row(
+            f"{name} ({label})" if label else name,
+            model,
+            [job.scores[model] for job in group.jobs if model in job.scores],
+            group.label,
+            group.jobs[0].fingerprint,
+            optimistic=model.endswith(OPTIMISTIC),
+            one_of_several=several,
+        )
+        for group, label in zip(groups, settings, strict=True)
+    ]
+    yield from rows
+    if several and not rows[0].optimistic and (chosen := chosen_row(name, rows, groups)):
+        yield chosen
+
+
+def _title(job: Job) -> str:
+    def data_name(section: str) -> str:
+        name = str(job.config.get(f"{section}.name") or job.config.get(f"{section}._target_", ""))
+        place = re.split(r"[/\\]", str(job.config.get(f"{section}.root") or "").rstrip("/\\"))[-1]
+        file = re.sub(r"\.(csv|xlsx|parquet)$", "", place)
+        return wording.NAMES.get(name) or file or name.rpartition(".")[2]
+
+    data = ", tested on ".join(filter(None, map(data_name, ("data", "test_data"))))
+    return f"{data}. {wording.protocol(job.protocol, job.record.get('folds'))}".strip(". ")
+
+
+def _cost_note(cost: dict[str, Any] | None) -> str:
+    if not cost:
+        return ""
+    seconds, share = cost["notice_s"], cost["notice"]
+    notice = f"{100 * share:g}% of the median life" if seconds is None else f"{seconds:g} s"
+    return (
+        f"A failure costs {cost['failure']:g} planned replacements, and a replacement needs "
+        f"{notice} as notice."
+    )
+
+
+def _notes(jobs: Sequence[Job], rows: Sequence[Row]) -> list[str]:
+    first = jobs[0]
+    chosen = [row for row in rows if row.chosen_by_validation]
+    by_sweeper = any(job.record.get("sweeper") for job in jobs)
+    applies = {
+        first.record.get("remark"): first.record.get("remark"),
+        wording.SIMULATED: first.record.get("simulated"),
+        wording.OPTIMISTIC: first.protocol == "paper",
+        wording.OFFICIAL: first.protocol == "challenge",
+        wording.PARTIAL: any(job.is_partial for job in jobs),
+        wording.FILLED: any(row.get("note") for job in jobs for row in job.metrics),
+        wording.OUTSIDE: any(job.outside for job in jobs),
+        wording.SEVERAL_SETTINGS: any(row.one_of_several for row in rows),
+        wording.CHOSEN: chosen and not by_sweeper,
+        wording.WINNER: chosen and by_sweeper,
+        wording.OPTIMISTIC_WINNER: any(row.optimistic for row in chosen),
+    }
+    absent: dict[str, list[str]] = {}
+    for model, why in {m: why for job in jobs for m, why in job.absent.items()}.items():
+        absent.setdefault(why.rstrip("."), []).append(short_name(model))
+    notes = [str(text) for text, holds in applies.items() if holds]
+    return notes + [f"Not run: {', '.join(names)} ({why})." for why, names in absent.items()]
