@@ -15,7 +15,7 @@ from rulkit.data import SOURCES, write_fleet
 from rulkit.errors import InputError
 
 COLUMNS = "model bearing age_s life_fraction rul_s rul_low_s rul_high_s state alarm note"
-COLUMNS += " time running damage fault"
+COLUMNS += " time running damage fault status reason action"
 BASELINES = [
     "baselines.svr.C=[1,4]",
     "baselines.svr.gamma=1",
@@ -198,7 +198,9 @@ def test_a_mistake_gets_no_traceback(command, tmp_path, override):
 def test_a_data_config_has_its_readers_defaults(name):
     config = OmegaConf.load(Path(__file__).parents[2] / f"conf/data/{name}.yaml")
     defaults = {
-        f.name: f.default for f in fields(SOURCES[name]) if f.name not in ("url", "cache_dir")
+        f.name: f.default
+        for f in fields(SOURCES[name])
+        if f.name not in ("url", "cache_dir", "remembered")
     }
     assert config.pop("_target_") == f"rulkit.data.{SOURCES[name].__name__}"
     assert dict(config) == defaults | {"name": name, "end_of_life": "last_file"}
