@@ -22,7 +22,9 @@ from rulkit.data import Folder, Pronostia, Simulated, Source, Xjtu, write_fleet
 from rulkit.extraction import FeatureSet, extract
 from rulkit.extraction.batches import CPU_BATCH_BYTES
 from rulkit.io.disk import natural
-from rulkit.io.formats.batch import GROUP_BYTES
+
+GROUP_BYTES = 12 << 20
+"""How much text a peer joins for one call."""
 
 
 def ours(source: Source) -> list[np.ndarray]:

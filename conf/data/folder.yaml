@@ -7,7 +7,7 @@ interval_s: null
 columns: null
 shaft_rpm: null
 geometry: null
-scale: 1.0
+scale: null
 pattern: null
 decimal: null
 day_first: null
@@ -19,4 +19,5 @@ unit: null
 machine_group: null
 mounting: null
 expected_life_s: null
+description: null # by default, rulkit.toml in the root
 end_of_life: last_file # or 20g: before the first channel first passes 20 g

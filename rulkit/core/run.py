@@ -38,17 +38,9 @@ class OtherLength(InputError):
     Features that do not depend on the length, such as the forecaster's, use its ``snapshot``.
     """
 
-    snapshot: Snapshot
-
-
-def stacked(arrays: Sequence[np.ndarray]) -> np.ndarray:
-    """Stack arrays of one shape. If they are all the rows of one block, in order, that is free."""
-    block = arrays[0].base
-    if isinstance(block, np.ndarray) and block.shape == (len(arrays), *arrays[0].shape):
-        pairs = zip(arrays, block, strict=True)
-        if all(a.strides == row.strides and np.may_share_memory(a, row) for a, row in pairs):
-            return block
-    return np.stack(arrays)
+    def __init__(self, message: str, snapshot: Snapshot) -> None:
+        super().__init__(message)
+        self.snapshot = snapshot
 
 
 class Reader(ABC):
@@ -68,7 +60,7 @@ class Reader(ABC):
         if not arrays:
             return np.empty((0, 0, 0), np.float32)
         length = min(array.shape[1] for array in arrays)
-        return stacked([array[:, :length] for array in arrays])
+        return np.stack([array[:, :length] for array in arrays])
 
 
 @dataclass(frozen=True)

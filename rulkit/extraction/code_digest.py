@@ -11,7 +11,8 @@ from typing import Any
 
 from torch import Tensor
 
-from rulkit.core.registry import code_digest, is_ours
+from rulkit.core.digests import code_digest, file_digest
+from rulkit.core.registry import is_ours
 
 _OURS = ("core", "io", "data", "features", "extraction", "tensors.py")
 
@@ -46,7 +47,7 @@ class _Fingerprinter(pickle.Pickler):
             return repr(value.tolist())
         if inspect.isfunction(value) or isinstance(value, type):
             return f"{value.__qualname__} {_digest(value)}"
-        return None
+        return file_digest(value) or None  # Such as the path of a checkpoint.
 
 
 def users_settings(features: Any) -> str:

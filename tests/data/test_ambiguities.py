@@ -46,5 +46,5 @@ def test_numbers_that_may_be_times(tmp_path, stems):
 def test_any_time_column_checks_the_sample_rate(tmp_path, header):
     write(tmp_path / "a", [1, 2], (np.arange(512) / 12800, NOISE), header)
     assert Folder(tmp_path, 12800, 1).open("a").read([0]).shape == (1, 1, 512)
-    with pytest.raises(InputError, match=r"sample rate of 128\d\d"):
+    with pytest.raises(InputError, match=r"sample rate is 128\d\d"):
         Folder(tmp_path, 25600, 1).open("a").read([0])

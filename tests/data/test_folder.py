@@ -54,7 +54,7 @@ def test_order_and_age_come_from_the_names(tmp_path, stems, settings, ages):
     [
         (["01-02-2024.csv", "02-02-2024.csv"], "01-02-2024 may start with the day or the month"),
         (["1.csv", "01.csv", "2.csv"], r"1\.csv: has the same number as .*01\.csv"),
-        (["1.csv", "2.csv", "new_3.csv"], r"new_3\.csv: is not named like 1\.csv"),
+        (["1.csv", "2.csv", "new_3.csv"], r"new_3\.csv: is not named like the others"),
         (["ch1_1.csv", "ch2_1.csv", "ch1_2.csv"], "more than one number changes"),
         (["240301_101500.csv", "240301_102500.csv"], "101500 may be a count or a time"),
         (["1.png"], "holds no snapshots"),
@@ -86,7 +86,7 @@ def test_an_export_beside_its_original_is_no_second_snapshot(tmp_path):
 
 
 def test_numbered_files_need_an_interval(tmp_path):
-    with pytest.raises(InputError, match=r"pump: its files are numbered, so set data\.interval_s"):
+    with pytest.raises(InputError, match=r"pump: its files are numbered, .* interval_s = "):
         Folder(write(tmp_path / "pump")).open("pump")
 
 
@@ -231,5 +231,5 @@ def test_growth_changes_no_old_age_or_stamp_but_an_edit_does(tmp_path):
     [{"sample_rate": "25.6k"}, {"geometry": [8, 35, 8]}, {"decimal": "x"}, {"day_first": "no"}],
 )
 def test_a_bad_setting_is_named(setting):
-    with pytest.raises(InputError, match=f"data.{next(iter(setting))}="):
+    with pytest.raises(InputError, match=f"{next(iter(setting))}"):
         Folder(".", **setting)

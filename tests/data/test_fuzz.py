@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from rulkit.core import units
 from rulkit.data import Folder
 from rulkit.errors import InputError
-from rulkit.io.names import role, split_units
+from rulkit.io.header import Header
 from rulkit.io.sheet import read_sheet
 from rulkit.io.stated import stated
 
@@ -69,7 +69,6 @@ def test_any_text_is_a_sheet_or_refused(tmp_path_factory, text, encoding, known)
 
 @given(st.text() | SOUP)
 def test_any_heading_or_title_is_understood_or_ignored(text):
-    ((_, unit),) = split_units([text])
+    (unit,) = Header.of([text]).units
     assert units.canonical(unit) == unit
-    assert isinstance(role(text), str)
     assert (stated([text]).rate or 50) >= 50

@@ -172,6 +172,65 @@ def test_labview_rounds_its_step_to_a_microsecond(tmp_path, rate, has_times, giv
     assert opened(tmp_path, sample_rate=given)[0].bearing.sample_rate == pytest.approx(rate)
 
 
+@pytest.mark.parametrize(("step", "unit"), [(1 / 51.2, "ms"), (1 / 51200, "s"), (19.53125, "µs")])
+def test_a_tdms_step_is_in_the_unit_of_its_x_axis(tmp_path, step, unit):
+    parts = [("de", X[0], {"wf_increment": step, "wf_xunit_string": unit})]
+    parts += [(axis, X[1], {"wf_xunit_string": axis}) for axis in ("CPM", "orders")]
+    with nptdms.TdmsWriter(str(tmp_path / "1.tdms")) as writer:
+        writer.write_segment([nptdms.ChannelObject("g", *part) for part in parts])
+    run, _ = opened(tmp_path)
+    assert (run.channels, run.bearing.sample_rate) == ((Channel("de"),), 51200)
+
+
+def uff_record(node, data, ordinate, abscissa=17, **fields):
+    record = {"type": 58, "binary": 0, "func_type": 0, "ref_node": 0, "ref_dir": 0, "rsp_dir": 0}
+    record |= {"x": np.arange(120) / 5120, "abscissa_spacing": 1, "orddenom_spec_data_type": 0}
+    types = {"abscissa_spec_data_type": abscissa, "ordinate_spec_data_type": ordinate}
+    return record | types | {"rsp_node": node, "data": data} | fields
+
+
+def test_a_universal_file_states_each_quantity(tmp_path):
+    records = [
+        uff_record(1, 1480 + X[1], 19),
+        uff_record(2, 60 + X[1], 5),
+        uff_record(3, X[0], 12),
+        uff_record(4, X[1], 12, abscissa=18),
+        uff_record(5, X[1], 12, rsp_dir=4),
+    ]
+    pyuff.UFF(str(tmp_path / "1.uff")).write_sets(records, mode="add")
+    run, snapshot = opened(tmp_path)
+    assert (run.channels, run.bearing.sample_rate) == ((Channel(),), 5120)
+    np.testing.assert_allclose(snapshot.samples, X[:1], rtol=1e-6)
+    assert snapshot.operating == {SPEED: pytest.approx(1480, abs=1)}
+
+
+def test_a_spectrum_in_a_universal_file_is_no_signal(tmp_path):
+    pyuff.UFF(str(tmp_path / "1.uff")).write_sets(uff_record(1, X[0], 12, abscissa=18), mode="add")
+    with pytest.raises(InputError, match="holds no time record"):
+        opened(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("ordinate", "label", "unit", "factor"),
+    [(12, "NONE", "m/s²", 0.0254), (11, "NONE", "m/s", 0.0254), (12, "g", "g", 1)],
+)
+def test_data_set_164_gives_the_unit_that_a_record_lacks(tmp_path, ordinate, label, unit, factor):
+    inches = {"type": 164, "units_code": 7, "length": 1 / 0.0254, "force": 0.2248}
+    record = uff_record(1, X[0], ordinate, ordinate_axis_units_lab=label)
+    sets = [inches | {"temp": 1.8, "temp_offset": 459.67}, record]
+    pyuff.UFF(str(tmp_path / "1.uff")).write_sets(sets, mode="add")
+    run, snapshot = opened(tmp_path)
+    assert run.channels[0].unit == unit
+    np.testing.assert_allclose(snapshot.samples, factor * X[:1], rtol=1e-6)
+
+
+def test_a_labview_spectrum_is_no_signal(tmp_path):
+    lvm(path := tmp_path / "1.lvm", 10)
+    path.write_text(path.read_text().replace("Delta_X", "X_Dimension\tFrequency\nDelta_X"))
+    with pytest.raises(InputError, match="holds a spectrum"):
+        opened(tmp_path)
+
+
 def test_a_repeated_file_does_not_hide_the_times_inside_the_others(tmp_path):
     shutil.copy(folder_of(tdms, tmp_path), tmp_path / "d.tdms")
     run, _ = opened(tmp_path)

@@ -63,7 +63,7 @@ def test_a_unit_that_changes_is_converted(tmp_path, header):
     ("odd", "message"),
     [
         (text("gearbox,rear", 5 * FRONT, REAR), "has the channels gearbox, rear, but"),
-        (text("front [mm/s],rear", FRONT, REAR), "has front in mm/s, but"),
+        (text("front [mm/s],rear [g]", FRONT, REAR), "has front in mm/s, but"),
         (text("t,front,rear", 4 * TIME, FRONT, REAR), "500 Hz, but 2000 Hz"),
         ("Sample rate: 0.5 kHz\n" + PLAIN, "500 Hz, but 2000 Hz"),
         (text("front,rear", FRONT[:300], REAR[:300]), "300 samples, not the usual 400"),
@@ -159,7 +159,7 @@ def test_operating_data_from_titles_pulses_and_the_users_choice(tmp_path):
     assert found.operating[SPEED].tolist() == [1500, 1500, 0]
     assert found.operating["tacho"].tolist() == pytest.approx([25, 25, 0], rel=0.01)
     assert found.operating["valve"].tolist() == [40] * 3
-    with pytest.raises(InputError, match="needs one column named 'vane'"):
+    with pytest.raises(InputError, match="needs one column of numbers 'vane'"):
         tables(tmp_path, operating=["vane"])
 
 
@@ -172,24 +172,26 @@ def test_what_is_plainly_no_vibration_is_no_channel(tmp_path, other):
     assert found.channel_labels == ["ax", "ay"]
 
 
+@pytest.mark.parametrize("other", ["Mic", "acoustic", "Temp", "gyro_z", "magnitude"])
+def test_other_sensors_are_no_channels_beside_unknown_ones(tmp_path, other):
+    found = table(tmp_path, [text(f"ch1,ch2,{other}", FRONT, REAR, FRONT)])
+    assert (found.channel_labels, list(found.ignored)) == (["ch1", "ch2"], [other])
+
+
 @pytest.mark.parametrize("other", ["GyX", "hx", "Tmp", "Acoustic", "enc1", "Quaternions 0()"])
 def test_other_sensors_without_units_are_no_channels(tmp_path, other):
     found = table(tmp_path, [text(f"AcX,AcY,{other}", FRONT, REAR, FRONT)])
     assert found.channel_labels == ["AcX", "AcY"]
 
 
-@pytest.mark.parametrize(("header", "name"), [("", "column_1"), ("ch1,ch2", "ch1")])
-def test_pulses_are_known_without_a_name(tmp_path, header, name):
-    pulses = (5 * (np.arange(400) % 80 < 8) - 0.7 + REAR).round(3)
-    found = table(tmp_path, [text(header, pulses, FRONT)] * 3)
-    assert np.full((3, 1), 0.2828) == levels(found)
-    assert found.operating[name].tolist() == pytest.approx([25] * 3)
-
-
 @pytest.mark.parametrize(
     "signal",
-    [np.clip(200 * FRONT, -8, 8), 9.8 + 20 * FRONT, np.random.default_rng(0).choice([0, 4], 400)],
-    ids=["clipped", "with gravity", "two counts"],
+    [
+        np.clip(200 * FRONT, -8, 8),
+        9.8 + 20 * FRONT,
+        2048 + REAR + 900 * (RPM == 1480) * (TIME < 0.002),
+    ],
+    ids=["clipped", "with gravity", "one spike"],
 )
 def test_vibration_is_not_taken_for_pulses(tmp_path, signal):
     assert table(tmp_path, [text("a,b", signal, REAR)]).channel_labels == ["a", "b"]
@@ -244,7 +246,9 @@ def test_bearings_are_matched_by_name_and_unit(tmp_path):
     assert fan.signal["std"].numpy() == levels(pump)
     assert [channel.unit for channel in pump.channels] == ["g", "g"]
     write(tmp_path, [text("a,b", FRONT, REAR)], "pump")
-    with pytest.raises(InputError, match=r"pump has the channels a, b, but fan .* data\.columns"):
+    with pytest.raises(
+        InputError, match=r"pump has the channels a, b, but fan .* columns in runs\.csv"
+    ):
         tables(tmp_path)
     assert fan.signal["std"].numpy() == levels(tables(tmp_path, columns=[1, 2])[1])
 

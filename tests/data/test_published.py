@@ -119,7 +119,7 @@ def test_a_bad_bearing_fails_alone(root):
         (lambda text: text[:-12], "line 2560 has 5 cells.*cut short"),
         (lambda text: text[:-2], "is cut short in its last number"),
         (lambda text: text + text, "has 5120 samples"),
-        (lambda text: text[:-6] + "x\n", "line 2560, column 6 is '-?x', not a finite"),
+        (lambda text: text[:-6] + "x\n", "line 2560, column 6 is '-?x'"),
         (lambda text: text.rpartition(",")[0] + ",nan\n", "line 2560, column 6 is 'nan'"),
         (lambda text: text.rpartition(",")[0] + ",1e60\n", "sample 2560 of column 6 is 1e"),
     ],

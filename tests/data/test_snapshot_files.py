@@ -62,7 +62,6 @@ SPELLINGS = {
     "bom and crlf": "\ufeff" + rows("{x},{y}\r"),
     "cr": CLEAN.replace("\n", "\r"),
     "empty rows": CLEAN.replace("\n", "\n\n", 5) + ",\n  \n,\n",
-    "no last line end": rows("{x:.4f},{y:.4f}").rstrip(),
     "unnamed time": rows("{t},{x},{y}"),
     "coarse time": rows("{x},{y},{t:.4f}"),
     "milliseconds": FRAME.assign(time_ms=1000 * TIME).to_csv(index=False),
@@ -106,6 +105,12 @@ def test_binary_formats(tmp_path, suffix, content):
     np.testing.assert_array_equal(read(tmp_path, [content] * 2, suffix), np.float32([X] * 2))
 
 
+def test_a_last_line_end_is_needed_only_where_the_other_files_have_one(tmp_path):
+    np.testing.assert_array_equal(read(tmp_path, [CLEAN.rstrip()] * 3), np.float32([X] * 3))
+    with pytest.raises(InputError, match=r"1\.csv: .* or lacks its line end"):
+        read(tmp_path, [CLEAN.rstrip(), CLEAN, CLEAN])
+
+
 def test_text_with_a_row_per_channel(tmp_path):
     long = np.tile(X, 2)
     np.testing.assert_array_equal(read(tmp_path, [saved(np.savetxt, long)])[0], np.float32(long))
@@ -130,19 +135,19 @@ def test_channels_follow_their_names_and_the_users_choice(tmp_path):
     np.testing.assert_array_equal(read(tmp_path, contents, columns=["Y"]), np.float32([X[1:]] * 3))
     doubled = read(tmp_path, [CLEAN] * 3, columns=[2, 1], scale=2)
     np.testing.assert_array_equal(doubled, np.float32([2 * X[::-1]] * 3))
-    for columns, message in [([0], "columns 1 to 2, so no column 0"), (["z"], "columns are x, y")]:
+    for columns, message in [([0], "numbers 0, but it has x, y"), (["z"], "it has x, y")]:
         with pytest.raises(InputError, match=message):
             read(tmp_path, [CLEAN] * 3, columns=columns)
 
 
 @pytest.mark.parametrize(
     "name",
-    ["Shaft speed [1/min]", "MotorSpeed", "Temp. (°C)", "temp_2_bearing", "Tacho1", "Load (kN)"],
+    ["Shaft speed [1/min]", "MotorSpeed", "Temp. (°C)", "temp_2_bearing", "Tacho 1", "Load (kN)"],
 )
 def test_a_gauge_is_left_out_unless_it_is_chosen(tmp_path, caplog, name):
     contents = [FRAME.rename(columns={"x": name}).to_csv(index=False)] * 3
     np.testing.assert_array_equal(read(tmp_path, contents), np.float32([X[1:]] * 3))
-    assert caplog.text.count(f"left out: {name}") == name.lower().startswith("temp")
+    assert (f"{name} is left out" in caplog.text) == name.lower().startswith("temp")
     chosen = read(tmp_path, contents, columns=[name, "y"])
     np.testing.assert_array_equal(chosen, np.float32([X] * 3))
 
@@ -152,7 +157,7 @@ def test_a_gauge_is_left_out_unless_it_is_chosen(tmp_path, caplog, name):
     ["High speed shaft", "Accel 1800 rpm", "Load zone", "Speed (mm/s)", "Attached", "Voltage"],
 )
 def test_a_channel_may_be_named_after_its_place(tmp_path, name):
-    contents = [FRAME.rename(columns={"x": name}).to_csv(index=False)]
+    contents = [FRAME.rename(columns={"x": name, "y": f"B {name}"}).to_csv(index=False)]
     np.testing.assert_array_equal(read(tmp_path, contents), np.float32([X]))
 
 
@@ -191,7 +196,7 @@ DAMAGE = [
     (".wav", b"not a sound", "not a PCM"),
     (".wav", saved(wavfile.write, 48000, X.T.astype(np.float32)), "48000 Hz, but 25600 Hz"),
     (".parquet", PARQUET[:-8], "cut short"),
-    (".parquet", FRAME.mask(FRAME > 1).to_parquet(), "column x has empty cells"),
+    (".parquet", FRAME.mask(FRAME > 1).to_parquet(), "sample \\d+ of column 1 is nan"),
 ]
 
 

@@ -14,10 +14,10 @@ import torch
 
 from rulkit.core import Channel
 from rulkit.data import Bearing, Folder, Run, Xjtu
-from rulkit.data.snapshots import reader
 from rulkit.errors import InputError
 from rulkit.extraction import FeatureSet, batches, cut_at_20g, extract, extract_each, job, stream
 from rulkit.features import TIME_FEATURES, time_features
+from rulkit.io import formats
 
 SIGNALS = np.random.default_rng(0).normal(size=(20, 2, 64)).astype(np.float32)
 TIME = FeatureSet("time", [0])
@@ -83,10 +83,10 @@ def test_the_cache_reads_only_what_changed(tmp_path, monkeypatch):
 
 def test_a_broken_file_is_parsed_once_and_again_when_it_is_mended(tmp_path, monkeypatch):
     (folder := tmp_path / "pump").mkdir()
-    for number in range(1, 5):
+    for number in range(1, 9):
         np.save(folder / f"{number}.npy", SIGNALS[number, :, : 30 if number == 3 else 64])
-    opened, examine = [], reader.examine
-    monkeypatch.setattr(reader, "examine", lambda *a: opened.append(a[0].name) or examine(*a))
+    opened, read = [], formats.read_bytes
+    monkeypatch.setattr(formats, "read_bytes", lambda *a: opened.append(a[0].name) or read(*a))
 
     def lost():
         (table,) = extract([Folder(folder, interval_s=1).open("pump")], TIME, "cpu", tmp_path)

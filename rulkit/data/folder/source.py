@@ -1,65 +1,52 @@
 """The source ``data=folder``."""
 
 import logging
-import os
 import re
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import compress
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from rulkit.core import SPEED, Run, Skipped, units
-from rulkit.data.checks import (
-    check_geometry,
-    check_name,
-    check_positive,
-    check_spelling,
-    check_unit,
-    chosen,
-    decimal_sign,
-    existing,
-    make_plain,
-    some,
-)
-from rulkit.data.description import Description
-from rulkit.data.folder import file_names
+from rulkit.core import SPEED, Run, Skipped
+from rulkit.core.names import key
+from rulkit.core.roles import OPERATING, suggest_role
+from rulkit.data.checks import check_geometry, check_name, chosen, existing, make_plain, some
+from rulkit.data.description import Column, Description, stated_for
+from rulkit.data.folder.file_names import Series, no_snapshots
 from rulkit.data.folder.file_times import stated_times
-from rulkit.data.folder.search import Inventory, find_fleet
-from rulkit.data.lives import (
-    Entry,
-    Life,
-    check_outcomes,
-    column_list,
-    lives,
-    warn_if_unsaid,
-)
+from rulkit.data.folder.search import Inventory
+from rulkit.data.lives import Entry, Life, check_outcomes, column_list, lives, warn_if_unsaid
 from rulkit.data.snapshots import operating
+from rulkit.data.snapshots.columns import find_all
 from rulkit.data.snapshots.file import Settings
+from rulkit.data.snapshots.lines import SnapshotLines, layout_of_lines
 from rulkit.data.snapshots.reader import SnapshotReader
+from rulkit.data.snapshots.summary import common_description, fingerprint, ignored, scaled_channels
 from rulkit.errors import InputError
-from rulkit.io.disk import entries, listing, split_name, stamps
-from rulkit.io.formats import DATED_SUFFIXES, SUFFIXES
-from rulkit.io.times import Times
+from rulkit.io.disk import entries, split_name, stamps
+from rulkit.io.formats import DATED_SUFFIXES, open_recording
+from rulkit.io.times import Times, unix_seconds
 
 log = logging.getLogger(__name__)
-
-_EXPECTED = f"{', '.join(filter(None, SUFFIXES))} files with a number or a time in their names"
 
 
 class _Listed(NamedTuple):
     """A folder's snapshots, and the lives that they belong to."""
 
-    files: list[str]
+    names: list[str]
     lives: dict[str, Life]
     skipped: list[Skipped]
+    lines: SnapshotLines | None
+    """If each snapshot is a line, rather than a file."""
 
 
 @dataclass(frozen=True)
 class Folder:
-    """The bearings at or below ``root``. A row of ``runs.csv`` overrides these settings.
+    """The bearings at or below ``root``.
+
+    A row of ``runs.csv`` overrides these settings, and they override the description.
 
     >>> import tempfile
     >>> from rulkit.data import Simulated, write_fleet
@@ -78,7 +65,7 @@ class Folder:
     shaft_rpm: float | None = None
     geometry: list[float] | None = None
     """Ball count, ball diameter, pitch diameter and contact angle in degrees."""
-    scale: float = 1.0
+    scale: float | None = None
     """Multiplies every sample. An integer WAV file's full scale is 1 before that."""
     pattern: str | None = None
     """Picks the snapshot files, such as ``acc_*.csv``."""
@@ -99,150 +86,168 @@ class Folder:
     expected_life_s: float | None = None
     cache_dir: str | None = None
     """Where the times that are stated inside files are remembered."""
+    description: Description | str | Path | None = None
+    """How the files are read, or the path of that. By default, ``rulkit.toml`` in ``root``."""
+    remembered: Description | None = None
+    """An earlier description, such as a model's. It gives the meaning of named columns."""
 
     def __post_init__(self) -> None:
         texts = ["root", "pattern", "time_format", "unit", "cache_dir"]
         make_plain(self, texts, ["columns", "geometry", "bearings", "operating"])
-        check_positive(self, "sample_rate", "interval_s", "shaft_rpm", optional=True)
-        check_positive(self, "scale")
         check_geometry(self.geometry)
-        check_spelling(self.decimal, self.day_first)
-        stated = Description.of_settings(vars(self))
-        vars(self).update(failed=stated.failed)
-        check_unit(self.unit)
+        Description.of_settings(vars(self))
 
     def names(self) -> list[str]:
+        """List the bearings, without reading their snapshots."""
         root, fleet = existing(self.root), self._fleet(fresh=True)
-        if unlisted := [entry.name for entry in fleet.entries if entry.omitted and not self.failed]:
+        unlisted = [entry.name for entry in fleet.entries if entry.omitted]
+        if unlisted and not fleet.description.failed:
             log.warning("Not in runs.csv, so taken as still running: %s", some(unlisted))
         used = {path for entry in fleet.entries for path in (entry.folder, *entry.folder.parents)}
         others = [e.name for e in entries(root) if e.is_dir() and Path(e.path) not in used]
         if others and all(entry.folder != root for entry in fleet.entries):
-            log.warning("%s: no snapshots in %s; expected %s", root, some(others), self._expected())
-        names = [name for group in fleet.groups for name in self._life_names(group)]
+            log.warning("%s: no snapshots in %s", root, some(others))
+        names = [name for group in fleet.groups.values() for name in self._life_names(group)]
         return chosen(list(dict.fromkeys(names)), self.bearings, root)
 
     def check_outcomes(self) -> None:
         """Refuse to train unless it is known of every bearing whether it failed."""
-        wanted = {_first_name(str(name)) for name in self.bearings or ()}
-        found = [e for e in self._fleet().entries if not wanted or e.name in wanted]
-        check_outcomes(found, self.failed, self.root)
+        wanted, fleet = {_first_name(str(name)) for name in self.bearings or ()}, self._fleet()
+        found = [entry for entry in fleet.entries if not wanted or entry.name in wanted]
+        check_outcomes(found, fleet.description.failed, self.root)
+
+    def describe(self) -> Description:
+        """Return how the files are read: what is stated, and what is suggested for the rest.
+
+        A suggestion on which the bearings differ is left out, since it holds for each alone.
+        """
+        fleet = self._fleet()
+        for name in fleet.named.keys() - fleet.usual_files.keys():
+            with suppress(InputError):  # It is reported when the bearing is opened.
+                if not self.bearings or name in map(str, self.bearings):
+                    self.open(name)
+        return fleet.description.over(common_description(list(fleet.usual_files.values())))
 
     def open(self, name: str) -> Run:
-        listed = self._listed_for(name)
-        life = listed.lives[name]
-        folder, bearing = life.entry.folder, life.bearing
-        warn_if_unsaid(life.entry, self.failed, self.root)
-        files = [listed.files[row] for row in life.rows.tolist()]
-        settings = Settings(
-            life.entry.columns or column_list(self.columns),
-            column_list(self.operating) or (),
-            bearing.sample_rate,
-            decimal_sign(self.decimal),
-            float(self.scale),
-            units.canonical(self.unit or ""),
-        )
-        # Stamped first, so that a file that is still being written is read again later.
-        stamped, reader = stamps(folder, files), SnapshotReader(folder, files, settings)
-        told = operating.of_settings(reader.usual.recording.stated, ())
-        rpm = next((reading.value for reading in told if reading.name == SPEED), 0)
+        """List one bearing's snapshots, and work out from a few of them how they are read."""
+        listed, fleet = self._listed_for(name), self._fleet()
+        life, stated = listed.lives[name], fleet.description
+        folder, bearing, lines = life.entry.folder, life.bearing, listed.lines
+        warn_if_unsaid(life.entry, stated.failed, self.root)
+        names = [listed.names[row] for row in life.rows.tolist()]
+        # They are stamped first, so that a file that is still being written is read again later.
+        stamped = [lines.stamps[name] for name in names] if lines else stamps(folder, names)
+        channels = life.entry.columns or column_list(self.columns) or ()
+        settings = Settings(replace(stated, sample_rate=bearing.sample_rate), channels)
+        reader = SnapshotReader(folder, names, settings, lines.open if lines else open_recording)
+        usual = fleet.usual_files[name] = reader.usual
+        in_file = [*usual.recording.stated.numbers]
+        gauges = [
+            item
+            for item in column_list(self.operating) or ()
+            if key(str(item)) not in map(key, in_file)
+        ]
+        find_all(usual.recording.signals, gauges, usual.path)
+        in_titles = operating.of_titles(usual.recording.stated, {})
+        rpm = next((reading.value for reading in in_titles if reading.name == SPEED), 0)
         place = str(folder.resolve())
-        shaft_hz = bearing.shaft_hz or rpm / 60 or None
         return Run(
-            replace(bearing, sample_rate=reader.sample_rate, shaft_hz=shaft_hz),
+            replace(bearing, sample_rate=usual.rate, shaft_hz=bearing.shaft_hz or rpm / 60 or None),
             life.age_s,
-            origin=f"{place} {name * bool(life.position)} {reader.form}",
+            origin=f"{place} {name if life.position else ''} {fingerprint(usual)}",
             stamps=stamped,
             read=reader,
             # Lives that follow one another share no file, unless other bearings are in them too.
             folder="" if life.position and not life.entry.columns else place,
-            channels=reader.channels,
+            channels=scaled_channels(usual),
             time_s=life.time_s,
             zoned=life.zoned,
             life_s=life.life_s,
-            skipped=(*listed.skipped, *life.skipped, *reader.remarks),
-            units=reader.operating_units,
+            skipped=(*listed.skipped, *life.skipped),
+            units={key: one.unit for key, one in usual.operating_data.items() if one.unit},
+            roles={key: one.role for key, one in usual.operating_data.items()},
+            ignored=ignored(usual),
         )
 
-    def _expected(self) -> str:
-        return _EXPECTED + (f" that match data.pattern={self.pattern}" if self.pattern else "")
+    def _stated(self) -> Description:
+        """Return all that the user has said, in the order of precedence."""
+        stated, listed = stated_for(self), {}
+        for name in map(str, column_list(self.operating) or ()):
+            role = suggest_role(name).role
+            listed[name] = Column(role if role in OPERATING else "load", reason="it is listed so")
+        if old := self.remembered:
+            # Another export may have its columns in other places.
+            named = {name: column for name, column in old.columns.items() if not name.isdecimal()}
+            stated = stated.over(replace(old.lasting(), columns=named))
+        return Description(columns=listed).over(stated)
 
     def _fleet(self, fresh: bool = False) -> Inventory:
         """A large fleet is searched once, not once per bearing."""
-        root, fleet = existing(self.root), vars(self).get("_found")
+        fleet = vars(self).get("_found")
         if fresh or fleet is None or not fleet.is_current():
-            if not root.is_dir():
-                raise InputError(
-                    f"{root}: is a file; give its folder, or use data=table for features"
-                )
-            fleet = vars(self)["_found"] = find_fleet(root, self.pattern, self.day_first)
-        if not fleet.entries:
-            raise InputError(f"{root}: holds no snapshots; expected {self._expected()}")
+            if not (root := existing(self.root)).is_dir():
+                raise InputError(f"{root}: is a file; give the folder of snapshots that it is in")
+            fleet = Inventory(root, self._stated())
+            if not fleet.entries:
+                raise no_snapshots(root)
+            vars(self)["_found"] = fleet
         return fleet
 
     def _life_names(self, group: list[Entry]) -> list[str]:
         """Only where a life has ended do the files decide which lives there are."""
         if len(group) > 1 or set(group[0].bounds) - {"start"}:
-            with suppress(InputError):  # Reported when the bearing is opened.
+            with suppress(InputError):  # It is reported when the bearing is opened.
                 return list(self._listed(group).lives)
         return [entry.name for entry in group]
 
     def _listed_for(self, name: str) -> _Listed:
-        for fresh in (False, True):
-            fleet = self._fleet(fresh)
-            groups = fleet.named.get(name) or fleet.named.get(_first_name(name), [])
-            groups = [group for group in groups if group[0].place] or groups
-            if len(groups) > 1:
-                places = " and ".join(g[0].place or str(g[0].folder) for g in groups[:2])
-                raise InputError(f"{places}: two bearings are named {name}")
-            for group in groups or fleet.in_folder.get(name, []):
-                # A row that repeats another's folder and columns stops its own bearing alone.
-                names = [entry.name for entry in group]
-                if names[0] == name and name not in names[1:] and not any(e.bounds for e in group):
-                    group = group[:1]
-                if name in (listed := self._listed(group)).lives:
-                    return listed
-        check_name(name, self.names(), self.root)
+        if _first_name(name) not in self._fleet().named:
+            check_name(name, self.names(), self.root)  # This also searches the root again.
+        fleet = self._fleet()
+        groups = [*(fleet.named.get(name) or fleet.named[_first_name(name)]).values()]
+        if len(listed := [group for group in groups if group[0].place]) > 1:
+            raise InputError(
+                f"{listed[0][0].place} and {listed[1][0].place}: two bearings are named {name}"
+            )
+        # The life after the last recorded one goes by the name of its folder.
+        for group in (
+            listed or groups or (g for g in fleet.groups.values() if g[0].position == name)
+        ):
+            # A row that repeats another's folder and columns stops its own bearing alone.
+            if [entry.name for entry in group].count(name) == 1 and not any(
+                e.bounds for e in group
+            ):
+                group = group[:1] if group[0].name == name else group
+            if name in (found := self._listed(group)).lives:
+                return found
         raise InputError(f"{self.root}: nothing was recorded of {name}")
 
     def _listed(self, group: list[Entry]) -> _Listed:
-        folder = group[0].folder
-        if not (files := file_names.snapshot_names(listing(folder), self.pattern)):
-            raise InputError(f"{folder}: holds no snapshots; expected {self._expected()}")
-        files, skipped = file_names.one_series(folder, files)
-        ticks = self._ticks(group, files)
-        if (again := file_names.repeats(folder, files, ticks)).any():
-            skipped += [
-                Skipped(f"{folder / n}: repeats another file") for n in compress(files, again)
-            ]
-            files, ticks = list(compress(files, ~again)), ticks[~again]
-        return _Listed(
-            files, lives(group, ticks, self, lambda i: f"{folder}{os.sep}{files[i]}"), skipped
-        )
+        folder, stated = group[0].folder, self._fleet().description
+        series, lines = Series(folder, stated.pattern), None
+        if layout := layout_of_lines(folder / series.files[0], stated):
+            lines = SnapshotLines(folder, series.files, layout, stated)
+            names, ticks = list(lines.stamps), lines.ticks
+        else:
+            ticks = series.without_repeats(self._ticks(group, series, stated))
+            names = series.files
+        found = lives(group, ticks, stated, lambda row: str(folder / names[row]))
+        return _Listed(names, found, series.skipped, lines)
 
-    def _ticks(self, group: list[Entry], files: list[str]) -> Times | np.ndarray:
+    def _ticks(self, group: list[Entry], series: Series, stated: Description) -> Times | np.ndarray:
         """Order the files by the times in their names, or else inside them, or else by number."""
-        folder, interval_s = group[0].folder, group[0].number("interval_s") or self.interval_s
-        if times := file_names.named_times(folder, files, self.day_first, self.time_format):
+        times = series.times(stated.time)
+        # Beside an interval, only instruments' own formats are searched for their times.
+        has_interval = group[0].number("interval_s") or stated.interval_s
+        if not times and (not has_interval or split_name(series.files[0])[1] in DATED_SUFFIXES):
+            times = stated_times(series.folder, series.files, stated, self.cache_dir)
+        if times:
             return times
-
-        def inside() -> Times | None:
-            """Beside an interval, only instruments' own formats are searched for their times."""
-            if interval_s and split_name(files[0])[1] not in DATED_SUFFIXES:
-                return None
-            mark = decimal_sign(self.decimal)
-            return stated_times(folder, files, mark, self.day_first, self.cache_dir)
-
-        try:
-            numbers = file_names.named_numbers(folder, files)
-        except InputError:
-            if times := inside():
-                return times
-            raise
-        if times := file_names.unix_times(numbers) or inside():
-            return times
+        numbers = series.numbers()
+        if np.isfinite(seconds := unix_seconds(numbers)).mean() > 0.5:
+            return Times(seconds, 0 * seconds)
         if not any("start" in entry.bounds for entry in group):
-            file_names.check_counts(folder, files, numbers)
+            series.check_counts(numbers)
         return numbers
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from rulkit.core import Bearing, Channel, Run
+from rulkit.data.description import Description
 from rulkit.data.snapshots.file import Settings
 from rulkit.data.snapshots.reader import SnapshotReader
 from rulkit.errors import InputError
@@ -82,7 +83,7 @@ class Published:
         condition = match[1] if (match := BEARING_NAME.fullmatch(name)) else ""
         shaft_hz = self.shaft_hz.get(condition)
         last_two = self.width - 1, self.width
-        settings = Settings(last_two, shape=(self.width, self.samples), headings=_HEADINGS)
+        settings = Settings(Description(), last_two, _HEADINGS, (self.width, self.samples))
         return Run(
             bearing=Bearing(name, condition, failed, SAMPLE_RATE, shaft_hz, self.geometry),
             age_s=np.arange(1.0, len(files) + 1) * self.interval_s,

@@ -1,136 +1,159 @@
-"""Telling a recording's vibration channels from the clocks, counters and gauges beside them."""
+"""Giving a role to each of a recording's signals. This is the only place that guesses them."""
 
-import logging
 import re
-from collections.abc import Callable, Sequence
-from functools import cache
-from itertools import combinations
-from pathlib import Path
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from rulkit.core import units
+from rulkit.core.names import key
+from rulkit.core.roles import OPERATING, VIBRATION, is_time, suggest_role
 from rulkit.data.checks import some
-from rulkit.data.snapshots.operating import is_pulse_train
+from rulkit.data.description import Column, column_line, merged
+from rulkit.data.snapshots.operating import pulse_gaps
 from rulkit.errors import InputError
-from rulkit.io.names import key
-from rulkit.io.recording import MAX_CHANNELS, Column
+from rulkit.io.recording import Clock, Signal
+from rulkit.io.stated import rate_of
+from rulkit.io.times import unix_seconds
 
-log = logging.getLogger(__name__)
-
-Wanted = Sequence[int | str]
-"""Columns by name, or by position from 1."""
 _JUDGED_SAMPLES = 100_000
-_FREQUENCY = re.compile(r"freq", re.IGNORECASE)
-_OTHER_SENSOR = re.compile(r"(^|_)(mic(rophone)?|acoustic|sound|enc|tmp|quaternions)(?![a-z])")
-_OTHER_AXIS = re.compile(r"(gy?|[hmw])_?[xyz]")
-"""Beside ax, such as gx and mx are a gyroscope and a magnetometer."""
+_AXIS = re.compile(r"ac?c?_?[xyz]\d*")
+_MICROPHONE = re.compile(r"(^|_)(mic(rophone)?|sound|acoustic)(?![a-z])")
+_NO_CHANNEL = re.compile(r"magnitude|resultant|absolute|vector_sum|\bte?mp(?!er)|temperat")
+_MAYBE_TIMES = re.compile(r"(?i)|x( \d+)?|.*time.*")
+NOT_LISTED = Column("ignore", reason="it is not listed as a channel")
+_UNKNOWN = Column("feature", reason="it is not known to be vibration, as other columns are")
+_SOUND = Column("feature", reason="it is a microphone, beside other sensors")
+_COUNTER = Column("ignore", reason="it counts up, as a time or an index does")
 
 
-def find(columns: Sequence[Column], wanted: Wanted, path: Path) -> list[int]:
-    """Return the places of the columns that the user has listed."""
-    places = [place for item in wanted for place in _find(columns, item, path)]
-    if len(set(places)) < len(places):
-        raise InputError(f"{path}: the columns {some(wanted)} name one column twice")
-    for place in places:
-        if columns[place].values is None:
-            raise InputError(f"{path}: column {place + 1} does not hold numbers")
+def label(signal: Signal, place: int) -> str:
+    """Return a signal's key in the description: its heading, or else its position from 1."""
+    return signal.heading if signal.name else str(place + 1)
+
+
+def find(signals: Sequence[Signal], item: int | str) -> int | None:
+    """Return the place of the one signal that has this position from 1, heading or name."""
+    if str(item).isdecimal():
+        return int(item) - 1 if 0 < int(item) <= len(signals) else None
+    places = [i for i, s in enumerate(signals) if key(str(item)) in (key(s.heading), key(s.name))]
+    return places[0] if len(places) == 1 else None
+
+
+def find_all(signals: Sequence[Signal], items: Sequence[int | str], where: object) -> list[int]:
+    """Return the places of the signals that the user has listed."""
+    places = []
+    for item in items:
+        place = find(signals, item)
+        if place is None or place in places or not len(signals[place].values):
+            has = some([label(signal, place) for place, signal in enumerate(signals)])
+            raise InputError(f"{where}: needs one column of numbers {item!r}, but it has {has}")
+        places.append(place)
     return places
 
 
-def _find(columns: Sequence[Column], item: int | str, path: Path) -> list[int]:
-    if isinstance(item, int):
-        if not 1 <= item <= len(columns):
-            raise InputError(f"{path}: has columns 1 to {len(columns)}, so no column {item}")
-        return [item - 1]
-    for parts in ([item], item.split()):
-        found = [[i for i, c in enumerate(columns) if is_named(c, part)] for part in parts]
-        if found and all(len(places) == 1 for places in found):
-            return [places[0] for places in found]
-    headings = [column.heading for column in columns if column.heading]
-    has = f"its columns are {some(headings)}" if headings else "it has no header"
-    raise InputError(f"{path}: needs one column named {item!r}, but {has}")
+def described(
+    signals: Sequence[Signal], stated: Mapping[str, Column], channels: Sequence[int], where: object
+) -> list[Column]:
+    """Return each signal's role, and the reason for it.
+
+    What the user has ``stated`` comes first, and any ``channels`` are the only vibration.
+    """
+    given = {find(signals, name): column for name, column in stated.items()}
+    longest = max(len(signal.values) for signal in signals)
+    columns = [_suggested(signal, longest, where) for signal in signals]
+    if (
+        columns[3:]
+        and columns[3] is _COUNTER
+        and all(set(s.values[:99]) <= set(range(60)) for s in signals[:3])
+    ):
+        columns[:3] = [Column("ignore", reason="it is the hour, the minute or the second")] * 3
+    unknown = None  # What counts as vibration, where nothing is known to be.
+    if not channels and all(column.role != VIBRATION for column in columns):
+        unknown = _UNKNOWN if any(column is _UNKNOWN for column in columns) else _SOUND
+    for place, column in enumerate(columns):
+        own = given.get(place, Column())
+        if place in channels:
+            column = Column(VIBRATION, reason="it is listed as a channel")
+        elif own.role and len(signals[place].values):
+            column = merged(own, Column(reason="the description says so"))
+        elif column is unknown:
+            _refuse_pulses(signals[place], place, where)
+            column = Column(VIBRATION, reason="no column is known to be vibration, so this may be")
+        if channels and place not in channels and column.role not in OPERATING:
+            column = NOT_LISTED
+        columns[place] = merged(column, own)
+    return columns
 
 
-def is_named(column: Column, name: str) -> bool:
-    return key(name) in (key(column.heading), key(column.name))
+def _suggested(signal: Signal, longest: int, where: object) -> Column:
+    """Go by what the file states, then by a column that counts up, and then by unit and name."""
+    if not len(signal.values):
+        return Column("ignore", reason="it holds no samples")
+    if signal.role:
+        return Column(signal.role, reason="the file states its quantity")
+    column = _by_heading(signal.name, signal.unit)
+    if units.kind(signal.unit) not in units.VIBRATION and _counts_up(signal.values):
+        if signal.name.lower().startswith("freq") or signal.unit == "Hz":
+            raise InputError(f"{where}: holds a spectrum, not samples in time")
+        if column.role not in OPERATING:
+            return _COUNTER
+    if column.role not in OPERATING and 2 * len(signal.values) <= longest:
+        return Column("ignore", reason="it has under half the samples of another")
+    return column
 
 
-def vibration(
-    columns: Sequence[Column], taken: Sequence[int], path: Path
-) -> tuple[list[int], list[int]]:
-    """Return the places of the channels and of any pulse trains, by name, unit and value."""
-    numeric = {i: c.values for i, c in enumerate(columns) if c.values is not None}
-    places = [i for i in numeric if not columns[i].role and i not in taken]
-    places = places or [i for i in numeric if columns[i].role == "magnitude" and i not in taken]
-    if len(places) > MAX_CHANNELS:
-        raise InputError(f"{path}: has {len(places)} channels; pick some with data.columns")
-    values = {i: numeric[i][:_JUDGED_SAMPLES].astype(np.float64) for i in places}
-    counting = [i for i in places if _counts_up(values[i])]
-    if any(_FREQUENCY.match(columns[i].name) or columns[i].unit == "Hz" for i in counting):
-        raise InputError(f"{path}: holds a spectrum, not samples in time")
-    has_fraction = len(places) > 4 and places[3] in counting
-    if has_fraction and _is_time_of_day([values[i] for i in places[:3]]):
-        counting += places[:3]
-    if not (places := [i for i in places if i not in counting]):
+def _by_heading(name: str, unit: str) -> Column:
+    """Adapt the role that a table's column would get to a waveform."""
+    words, kind = key(name), units.kind(unit)
+    role, reason = suggest_role(name or "unnamed", unit)
+    if role not in OPERATING and (kind == "temperature" or _NO_CHANNEL.search(words)):
+        return Column("feature", reason="it is a temperature, or the magnitude of other columns")
+    if role not in ("feature", "ignore"):
+        return Column(role, reason=reason)
+    # Wind is in m/s too, and a position in m.
+    if (kind in units.VIBRATION and unit not in ("m", "m/s")) or _AXIS.fullmatch(words):
+        return Column(VIBRATION, reason="it has the unit or the name of a vibration sensor")
+    if _MICROPHONE.search(words):
+        return _SOUND
+    return _UNKNOWN if role == "feature" or "volt" in words else Column(role, reason=reason)
+
+
+def _counts_up(values: np.ndarray) -> bool:
+    """Whether a column rises as a clock does, even a coarse or wrapping one. Vibration cannot."""
+    steps = np.diff(values[:_JUDGED_SAMPLES].astype(float))
+    if len(steps) < 16:  # So few values may rise by chance, but not evenly.
+        return len(steps) > 1 and bool(np.ptp(steps) < steps[0] / 10)
+    return bool((steps > 0).sum() > max(1, 100 * (steps < 0).sum()))
+
+
+def _refuse_pulses(signal: Signal, place: int, where: object) -> None:
+    """Ask about a signal that jumps between two levels, mostly of one sign, again and again."""
+    values = signal.values[:_JUDGED_SAMPLES].astype(float)
+    swing, middle = np.ptp(values), (values.max() + values.min()) / 2
+    has_two_levels = np.mean(np.abs(values - middle) < swing / 5) < 0.02
+    if has_two_levels and 1 < swing < 6 * abs(middle) and len(pulse_gaps(values)) > 2:
         raise InputError(
-            f"{path}: every column looks like a time, an index, a gauge or text; name the channels"
-            " with data.columns"
+            f"{where}: column {place + 1} may be a tachometer's pulses, or vibration",
+            line=column_line(label(signal, place), role="speed"),
         )
 
-    def keep(test: Callable[[int], object]) -> list[int]:
-        """Each test sets aside only what stands beside something better."""
-        return list(filter(test, places)) or places
 
-    kinds = {i: units.kind(columns[i].unit) for i in places}
-    pulses = [i for i in places if kinds[i] not in units.VIBRATION and is_pulse_train(values[i])]
-    places = keep(lambda i: i not in pulses)
-    names = {i: key(columns[i].name) for i in places}
-    places = keep(lambda i: kinds[i] in units.VIBRATION or not _OTHER_SENSOR.search(names[i]))
-    if any(re.fullmatch(r"a(cc?\w*)?_?[xyz]", name) for name in names.values()):
-        places = keep(lambda i: not _OTHER_AXIS.fullmatch(names[i]))
-    if set(kinds.values()) & set(units.VIBRATION):
-        places = keep(lambda i: kinds[i] in ("", "voltage", "count", *units.VIBRATION))
-    longest = max(len(numeric[i]) for i in places)
-    places = keep(lambda i: 2 * len(numeric[i]) > longest)  # Slow channels lie beside fast ones.
-    places = keep(lambda i: not _is_magnitude(i, places, values))
-    unused = [c for i, c in enumerate(columns) if i not in (*places, *counting, *pulses, *taken)]
-    expected = ("time", "index", "label", "speed", "load", "running", "stopped")
-    others = [c for c in unused if (c.values is not None or c.unit) and c.role not in expected]
-    if left := [column.heading or "a column without a name" for column in others]:
-        _warn_once(some(left))
-    return places, [i for i in pulses if i not in places]
-
-
-@cache
-def _warn_once(left: str) -> None:
-    log.warning("Not vibration, so left out: %s. To choose the channels, set data.columns", left)
-
-
-def _counts_up(column: np.ndarray) -> bool:
-    """Whether a column rises as a clock does, even a coarse or wrapping one. Vibration cannot."""
-    steps = np.diff(column[np.isfinite(column)])
-    ups, downs = np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
-    if len(steps) < 16:  # So few values may rise by chance, but not evenly.
-        return ups == len(steps) > 1 and bool(np.allclose(steps, steps[0], rtol=0.1, atol=0))
-    return bool(ups > 1 and 100 * downs < ups)
-
-
-def _is_time_of_day(columns: list[np.ndarray]) -> bool:
-    """Whether these are the hour, the minute and the second."""
-    pairs = zip(columns, (24, 60, 60), strict=True)
-    return all(((c % 1 == 0) & (c >= 0) & (c <= most)).all() for c, most in pairs)
-
-
-def _is_magnitude(place: int, places: list[int], values: dict[int, np.ndarray]) -> bool:
-    """Whether a column is the length of the vector of two or three of its neighbours."""
-    own = values[place][:256]
-    if len(own) < 16 or not own.min() >= 0 or not np.ptp(own):
-        return False
-    near = [values[i][:256] for i in places if 0 < abs(i - place) <= 3]
-    near = [other for other in near if len(other) == len(own)]
-    return any(
-        np.abs(np.linalg.norm(parts, axis=0) - own).mean() < 0.1 * own.std()
-        for count in (2, 3)
-        for parts in combinations(near, count)
-    )
+def find_clock(signals: Sequence[Signal], length: int) -> Clock | None:
+    """Find the column of times for channels of this length."""
+    for place, (values, _, name, unit, _, _) in enumerate(signals):
+        if len(values) == length > 17 and (is_time(name, unit) or _MAYBE_TIMES.fullmatch(name)):
+            times = values[:_JUDGED_SAMPLES].astype(float)
+            steps = np.diff(times)
+            # Rounded times give a rate only if they tick often. Steps of 1 are an index.
+            is_even = 0 <= steps.min() <= steps.max() < max(3 * steps.min(), steps.sum() / 100)
+            if is_even and (unit or steps.mean() != 1):
+                # A Unix time's size tells its unit.
+                in_seconds = np.nan_to_num(unix_seconds(times[:1]) / (times[0] or 1)).item()
+                factors = [in_seconds or units.factor(unit, "s")]
+                rates = [
+                    rate_of(steps.mean() * f) for f in (factors if factors[0] else (1, 1e-3, 1e-6))
+                ]
+                is_clear = len(rates) == 1 or rates[0] >= 100
+                return Clock(place, steps.mean(), rates, rates[0] if is_clear else None)
+    return None

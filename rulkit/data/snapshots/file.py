@@ -1,206 +1,156 @@
 """Judging one file: whether it is sound in itself, and whether it is like its bearing's others."""
 
 import math
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from rulkit.core import Channel
+from rulkit.core import Channel, units
 from rulkit.core.channels import matching
+from rulkit.core.roles import OPERATING, VIBRATION
+from rulkit.data.description import Column, Description, column_line
 from rulkit.data.snapshots import operating
-from rulkit.data.snapshots.columns import Wanted, find, is_named, vibration
+from rulkit.data.snapshots.columns import described, find_all, find_clock
 from rulkit.errors import InputError
-from rulkit.io.formats import open_recording
-from rulkit.io.formats.batch import Batch, batch_for
-from rulkit.io.names import is_operating, key
-from rulkit.io.recording import Recording
+from rulkit.io.formats.alike import AlikeFiles
+from rulkit.io.recording import MAX_CHANNELS, Recording, Spelling
 from rulkit.io.stated import Stated
 
 _RATE_TOLERANCE = 0.01
-_CLOCK_TOLERANCE = 0.03
-"""Printed times are rounded."""
+_ROUNDED_RATE_TOLERANCE = 0.03
+"""For a rate that comes from printed times."""
 _UNEVEN_PERCENT = 3
 """Timed loggers stop a little early or late."""
-_KEPT_CELLS = 1 << 20
 _LARGEST = float(np.finfo(np.float32).max)
 
 
-@dataclass(frozen=True)
-class Settings:
-    """How to read a bearing's files. See :class:`Folder` for most of these."""
+class Settings(NamedTuple):
+    """How to read a bearing's files."""
 
-    columns: Wanted | None = None
-    operating: Wanted = ()
-    sample_rate: float | None = None
-    decimal: str | None = None
-    scale: float = 1.0
-    unit: str = ""
+    description: Description
+    channels: Sequence[int | str] = ()
+    """By name or position from 1, if the user has listed them."""
+    headings: Sequence[str] = ()
+    """The channels' names in a data set. Where a file has them, they overrule positions."""
     shape: tuple[int, int] | None = None
     """Every file's columns and samples, if a data set prescribes them."""
-    headings: tuple[str, ...] = ()
-    """The channels' names in such a data set. Where a file has them, they overrule ``columns``."""
 
 
-@dataclass(frozen=True)
+def spelling_of(stated: Description) -> Spelling:
+    """Return what a description says of how text files are written."""
+    return Spelling(stated.decimal, stated.delimiter, stated.header_line, stated.waveform)
+
+
 class File:
-    """A recording, with its columns picked."""
+    """A recording whose signals have their roles. Those of the ``usual`` file hold if they can."""
 
-    path: Path
-    recording: Recording
-    settings: Settings
-    places: list[int]
-    """Of the channels among its columns."""
-    gauges: list[int]
-    """Of the operating data."""
-    channels: tuple[Channel, ...]
-    length: int
-    rates: tuple[float, ...]
-    """Those that it allows; empty if it does not tell."""
-    clock: int | None
-    """The column that tells them, if no header does."""
+    def __init__(
+        self, path: Path, recording: Recording, settings: Settings, usual: "File | None" = None
+    ) -> None:
+        self.path, self.recording, self.settings = path, recording, settings
+        signals, told, stated = recording.signals, recording.stated, settings.description
+        self.outline = [(signal.heading, signal.role, not len(signal.values)) for signal in signals]
+        self.columns, self.places = self._roles(usual)
+        """What each signal is, and where the channels stand among them."""
+        self.operating = [i for i, column in enumerate(self.columns) if column.role in OPERATING]
+        # A unit that the user gives with a scale is that of the scaled samples.
+        unit = told.unit or (stated.scale in (None, 1) and stated.unit) or ""
+        self.channels = tuple(self._named(place, unit) for place in self.places)
+        sizes = {(len(signals[i].values), signals[i].rate or told.rate) for i in self.places}
+        if len(sizes) != 1 or len(self.places) > MAX_CHANNELS:
+            raise InputError(
+                f"{path}: {len(self.places)} columns look like vibration; expected 1 to"
+                f" {MAX_CHANNELS}, of one length and rate",
+                line=column_line("2", role="ignore" if sizes else VIBRATION),
+            )
+        self.length, rate = sizes.pop()
+        self._check_values()
+        self.clock = None if rate or settings.shape else find_clock(signals, self.length)
+        self.rates = self.clock.rates if self.clock else [rate] if rate else []
+        """Those that it allows. Times without a unit allow several."""
+        self.rate = stated.sample_rate or (self.clock.rate if self.clock else rate)
+        self._check_rate(stated.sample_rate, "is the stated sample_rate")
+        slack = _UNEVEN_PERCENT * (self.length // 100)
+        self.lengths = range(self.length - slack, self.length + slack + 1)
+        """Those that a file like this one may have."""
+        if settings.shape:
+            self.lengths = range(settings.shape[1], settings.shape[1] + 1)
+
+    def _roles(self, usual: "File | None") -> tuple[list[Column], list[int]]:
+        if usual and usual.outline == self.outline:
+            return usual.columns, usual.places
+        signals, settings, chosen = self.recording.signals, self.settings, []
+        names = settings.headings or [channel.name for channel in (usual.channels if usual else ())]
+        with suppress(InputError):
+            chosen = find_all(signals, names, self.path) if all(names) else []
+        if not chosen and settings.shape and len(signals) != settings.shape[0]:
+            raise InputError(f"{self.path}: has {len(signals)} columns, not {settings.shape[0]}")
+        chosen = chosen or find_all(signals, settings.channels, self.path)
+        columns = described(signals, settings.description.columns, chosen, self.path)
+        return columns, chosen or [i for i, c in enumerate(columns) if c.role == VIBRATION]
+
+    def _named(self, place: int, default_unit: str = "") -> Channel:
+        column, signal = self.columns[place], self.recording.signals[place]
+        unit = units.canonical(column.unit or signal.unit or default_unit)
+        return Channel(column.name or signal.name, unit)
 
     def arrays(self) -> list[np.ndarray]:
         """Return the channels, and then the operating data."""
-        found = (self.recording.columns[place].values for place in (*self.places, *self.gauges))
-        return [values for values in found if values is not None]
+        return [self.recording.signals[place].values for place in self.places + self.operating]
 
-    def trimmed(self) -> "File":
-        """Keep only the start of a large file, since every open run holds its usual one."""
-        if self.length * len(self.recording.columns) < _KEPT_CELLS:
-            return self
-        columns = [
-            replace(c, values=None if c.values is None else c.values[:1000].copy())
-            for c in self.recording.columns
-        ]
-        return replace(self, recording=replace(self.recording, columns=columns, bad_cell=None))
-
-    @cached_property
-    def batch(self) -> Batch:
-        """Parses files that are written just like this one."""
-        return batch_for(self.recording, self.path, [*self.places, *self.gauges], self.clock)
-
-    def readings(self, arrays: list[np.ndarray], told: Stated) -> list[operating.Reading]:
+    def readings(self, arrays: list[np.ndarray], told: Stated) -> dict[str, operating.Reading]:
         """Return the operating data of a file like this. Of two with one name, the first counts."""
-        found, rate = [], self.settings.sample_rate or self.rate
-        for place, values in zip(
-            self.gauges, arrays[len(arrays) - len(self.gauges) :], strict=True
-        ):
-            column = self.recording.columns[place]
-            name = column.name or f"column {place + 1}"
-            found.append(operating.of_column(name, column.unit, values, column.rate or rate))
-        return found + operating.of_settings(told, [key(str(i)) for i in self.settings.operating])
-
-    @property
-    def rate(self) -> float | None:
-        """Times without a unit are seconds, if that gives a rate for vibration."""
-        is_clear = len(self.rates) == 1 or (self.rates and self.rates[0] >= 100)
-        return self.rates[0] if is_clear else None
-
-    @property
-    def lengths(self) -> range:
-        """Those that a file like this one may have."""
-        if self.settings.shape:
-            return range(self.settings.shape[1], self.settings.shape[1] + 1)
-        slack = _UNEVEN_PERCENT * (self.length // 100)
-        return range(self.length - slack, self.length + slack + 1)
-
-    def check_values(self) -> None:
-        """Name the first sample that is missing, or too large for single precision."""
-        for place, values in zip(self.places, self.arrays(), strict=False):
-            if -_LARGEST <= float(values.min()) <= float(values.max()) <= _LARGEST:
-                continue
-            row = int(np.argmin(np.abs(values.astype(np.float64)) <= _LARGEST))
-            if self.recording.bad_cell and np.isnan(values[row]):
-                raise InputError(f"{self.path}: {self.recording.bad_cell(place, row)}")
-            raise InputError(
-                f"{self.path}: sample {row + 1} of column {place + 1} is {values[row]}, not a"
-                " finite single-precision number"
+        found = []
+        for place, values in zip(self.operating, arrays[len(self.places) :], strict=True):
+            named, rate = self._named(place), self.recording.signals[place].rate or self.rate
+            column = replace(self.columns[place], unit=named.unit)
+            found.append(
+                operating.of_signal(named.name or f"column {place + 1}", column, values, rate)
             )
+        found += operating.of_titles(told, self.settings.description.columns)
+        return {one.name: one for one in reversed(found) if math.isfinite(one.value)}
+
+    def _check_values(self) -> None:
+        """Name the first sample that is missing, or too large for single precision."""
+        if self.length < 2:
+            raise InputError(f"{self.path}: is cut short, or no snapshot: it has under two samples")
+        for place, values in zip(self.places, self.arrays(), strict=False):
+            if not -_LARGEST <= float(values.min()) <= float(values.max()) <= _LARGEST:
+                row = int(np.argmin(np.abs(values) <= _LARGEST))
+                cause = (
+                    f"sample {row + 1} of column {place + 1} is {values[row]}, not a finite number"
+                )
+                if self.recording.bad_cell and np.isnan(values[row]):
+                    cause = self.recording.bad_cell(place, row)
+                raise InputError(f"{self.path}: {cause}")
 
     def match(self, usual: "File") -> tuple[list[int], list[float]]:
         """Return the order and factors that give it the usual file's channels, or refuse it."""
         found = matching(self.channels, usual.channels, f"{self.path}:", usual.path.name)
-        if not self.settings.sample_rate and usual.rates:
-            self.check_rate(usual.rates[0], f"is that of {usual.path.name}")
-        if (length := self.length) not in (lengths := usual.lengths):
-            self.check_values()  # A broken line says more than the length that it leaves.
-            cause = "it is cut short" if length < lengths[0] else "snapshots need one length"
-            expected = lengths[len(lengths) // 2]
-            raise InputError(
-                f"{self.path}: has {length} samples, not the usual {expected}: {cause}"
-            )
-        is_short = self.recording.may_be_cut or length < usual.length
-        if usual.recording.line_end and self.recording.line_end is False and is_short:
-            self.check_values()
-            raise InputError(
-                f"{self.path}: is cut short in its last number, or just after: it lacks the line"
-                " end that the other files have"
-            )
+        if usual.rates and not self.settings.description.sample_rate:
+            self._check_rate(usual.rates[0], f"is that of {usual.path.name}")
+        if self.recording.line_end is False and (
+            usual.recording.line_end or self.length < usual.lengths.start
+        ):
+            raise InputError(f"{self.path}: is cut short in its last number, or lacks its line end")
         return found
 
-    def check_rate(self, expected: float, whose: str) -> None:
-        is_exact = self.clock is None and not self.recording.stated.is_rounded
-        tolerance = _RATE_TOLERANCE if is_exact else _CLOCK_TOLERANCE
-        if self.rates and not any(math.isclose(expected, r, rel_tol=tolerance) for r in self.rates):
-            clock = "its time column" + ", if in seconds," * (len(self.rates) > 1)
+    def _check_rate(self, expected: float | None, whose: str) -> None:
+        is_rounded = self.clock or self.recording.stated.is_rounded
+        tolerance = _ROUNDED_RATE_TOLERANCE if is_rounded else _RATE_TOLERANCE
+        if expected and self.rates and min(abs(r / expected - 1) for r in self.rates) > tolerance:
             raise InputError(
-                f"{self.path}: {'its header' if self.clock is None else clock} gives a sample rate"
-                f" of {self.rates[0]:g} Hz, but {expected:g} Hz {whose}"
+                f"{self.path}: its sample rate is {self.rates[0]:g} Hz, but {expected:g} Hz {whose}"
             )
 
-
-def examine(path: Path, settings: Settings, usual: File | None = None) -> File:
-    """Open a file and pick its columns. Its values are not yet checked."""
-    recording = open_recording(path, settings.decimal)
-    columns, told = recording.columns, recording.stated
-    if usual and _outline(recording) == _outline(usual.recording):
-        places, gauges = usual.places, usual.gauges
-    else:
-        places, gauges = _pick(recording, path, settings, usual)
-    # A unit that the user gives with a scale is that of the scaled samples.
-    unit = told.unit or settings.unit * (settings.scale == 1)
-    channels = tuple(Channel(columns[place].name, columns[place].unit or unit) for place in places)
-    if len(stated := {columns[place].rate or told.rate for place in places}) > 1:
-        raise InputError(f"{path}: its channels differ in rate; pick some with data.columns")
-    lengths = {len(values) for i in places if (values := columns[i].values) is not None}
-    if len(lengths) > 1:
-        raise InputError(f"{path}: its channels have {min(lengths)} and {max(lengths)} samples")
-    if (length := lengths.pop()) < 2:
-        raise InputError(f"{path}: is cut short, or not a snapshot: it has under two samples")
-    rates = tuple(filter(None, stated))
-    clock, rates = (None, rates) if rates or settings.shape else recording.clock(length)
-    file = File(path, recording, settings, places, gauges, channels, length, rates, clock)
-    if settings.sample_rate:
-        file.check_rate(settings.sample_rate, "is expected (data.sample_rate)")
-    return file
-
-
-def _outline(recording: Recording) -> list[tuple[str, bool]]:
-    return [(column.heading, column.values is None) for column in recording.columns]
-
-
-def _pick(
-    recording: Recording, path: Path, settings: Settings, usual: File | None
-) -> tuple[list[int], list[int]]:
-    """Return the places of the channels, by the usual names if it has them, and of the gauges."""
-    columns, scalars = recording.columns, [key(name) for name in recording.stated.numbers]
-    listed = [item for item in settings.operating if key(str(item)) not in scalars]
-    if usual:  # A later file may lack them.
-        listed = [item for item in listed if any(is_named(c, str(item)) for c in columns)]
-    gauges, places = find(columns, listed, path), []
-    known = settings.headings or [channel.name for channel in (usual.channels if usual else ())]
-    with suppress(InputError):
-        places = find(columns, known, path) if all(known) else []
-    if not places and settings.shape and len(columns) != settings.shape[0]:
-        raise InputError(f"{path}: has {len(columns)} columns, not {settings.shape[0]}")
-    if not places and settings.columns:
-        places = find(columns, settings.columns, path)
-    for place, column in enumerate(columns):
-        is_free = column.values is not None and place not in (*places, *gauges)
-        if is_free and is_operating(column.name, column.unit):
-            gauges.append(place)
-    places, pulses = (places, []) if places else vibration(columns, gauges, path)
-    return places, gauges + pulses
+    def keep_as_usual(self) -> None:
+        """Note what other files are compared with, and let go of the samples: runs stay open."""
+        recording = self.recording
+        self.operating_data = self.readings(self.arrays(), recording.stated)
+        self.alike = AlikeFiles(self.path, recording, self.places + self.operating, self.clock)
+        signals = [signal._replace(values=signal.values[:1].copy()) for signal in recording.signals]
+        self.recording = replace(recording, signals=signals, bad_cell=None)

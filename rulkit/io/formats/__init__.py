@@ -5,7 +5,7 @@ from pathlib import Path
 from rulkit.errors import InputError
 from rulkit.io.disk import Unreachable, read_bytes, split_name
 from rulkit.io.formats import arrays, delimited, instruments, matlab
-from rulkit.io.recording import MAX_SNAPSHOT_BYTES, Recording
+from rulkit.io.recording import MAX_SNAPSHOT_BYTES, Recording, Spelling
 from rulkit.io.sheet import PARQUET_SUFFIXES, TEXT_SUFFIXES
 from rulkit.io.text import to_utf8
 
@@ -21,16 +21,17 @@ DATED_SUFFIXES = (".mat", ".tdms", ".uff", ".unv", ".uff58", ".lvm")
 SUFFIXES = (*TEXT_SUFFIXES, *PARQUET_SUFFIXES, *_BINARY, ".lvm", ".xlsx")
 
 
-def open_recording(path: Path, decimal: str | None = None) -> Recording:
-    """Read a file whole. ``decimal`` is the decimal mark, if the user has named it."""
+def open_recording(path: Path, spelling: Spelling) -> Recording:
+    """Read a file whole."""
     suffix = split_name(path.name)[1]
     if suffix in (*PARQUET_SUFFIXES, ".xlsx"):
-        return arrays.sheet(path, decimal)
+        return arrays.sheet(path, spelling.decimal)
     data = read_bytes(path, MAX_SNAPSHOT_BYTES)
     if suffix not in _BINARY:
         data = to_utf8(data)
-        is_lvm = b"LabVIEW Measurement" in data[:32]
-        return (instruments.lvm if is_lvm else delimited.text)(data, path, decimal)
+        if b"LabVIEW Measurement" in data[:32]:
+            return instruments.lvm(data, path)
+        return delimited.text(data, path, spelling)
     read, kind = _BINARY[suffix]
     try:
         return read(data, path)

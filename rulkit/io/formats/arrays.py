@@ -1,15 +1,14 @@
 """Snapshots that are stored as typed arrays: NumPy, WAV, Parquet and workbooks."""
 
 import io
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from rulkit.errors import InputError
-from rulkit.io.formats.delimited import clock_seconds
+from rulkit.io.formats.delimited import seconds
 from rulkit.io.header import Header
-from rulkit.io.recording import MAX_SNAPSHOT_BYTES, Column, Recording, columns_of
+from rulkit.io.recording import MAX_SNAPSHOT_BYTES, NO_VALUES, Recording, Signal, signals_of
 from rulkit.io.sheet import read_sheets
 from rulkit.io.stated import Stated, stated
 
@@ -17,18 +16,22 @@ _UNKNOWN_SIZE = 0xFFFF_FFFF
 
 
 def npy(data: bytes, path: Path) -> Recording:
-    array = np.lib.format.read_array(io.BytesIO(data), allow_pickle=False)
-    if (names := array.dtype.names) and array.ndim == 1:
-        fields = [array[name] if array.dtype[name].kind in "iuf" else None for name in names]
-        return Recording(columns_of(Header.of(names), fields))
-    if array.dtype.kind not in "iuf":
-        raise InputError(f"{path}: holds {array.dtype}, not real numbers")
+    """Read an array with time as its longer axis, or one with named fields."""
+    array = np.load(io.BytesIO(data), allow_pickle=False)
+    if names := array.dtype.names:
+        return Recording(signals_of(Header.of(names), [real(array[name]) for name in names]))
     values = np.atleast_2d(array.squeeze())
-    if values.ndim > 2 or not values.size or values.shape[0] == values.shape[1]:
+    if not real(values).size or values.ndim > 2 or values.shape[0] == values.shape[1]:
         raise InputError(
-            f"{path}: has the shape {array.shape}, not one snapshot, with time as its long axis"
+            f"{path}: holds {array.dtype} and has the shape {array.shape}; expected real numbers,"
+            " with time as the longer of at most two axes"
         )
-    return Recording([Column(row) for row in long_rows(values)])
+    return Recording(list(map(Signal, long_rows(values))))
+
+
+def real(values: object) -> np.ndarray:
+    """Return the values if they are an array of real numbers, and else an empty array."""
+    return values if isinstance(values, np.ndarray) and values.dtype.kind in "iuf" else NO_VALUES
 
 
 def long_rows(values: np.ndarray) -> np.ndarray:
@@ -37,34 +40,26 @@ def long_rows(values: np.ndarray) -> np.ndarray:
 
 
 def wav(data: bytes, path: Path) -> Recording:
+    """Read a WAV file. Integers are scaled to ±1."""
     import soundfile
 
     # The library would read a cut file as a shorter one. Some writers omit the last pad byte.
     size = int.from_bytes(data[4:8], "little")
     if data.startswith(b"RIFF") and len(data) < size + 7 and size != _UNKNOWN_SIZE:
         raise InputError(f"{path}: is cut short: it has {len(data)} of its {size + 8} bytes")
-    with soundfile.SoundFile(str(path)) as file:
-        raw, rate = file.buffer_read(dtype="float32"), file.samplerate
-        samples = np.frombuffer(raw, np.float32).reshape(-1, file.channels)
-    return Recording([Column(row) for row in samples.T], Stated(float(rate)))
+    samples, rate = soundfile.read(path, dtype="float32", always_2d=True)
+    return Recording(list(map(Signal, samples.T)), Stated(float(rate)))
 
 
 def sheet(path: Path, decimal: str | None) -> Recording:
-    table = max(
-        read_sheets(path, (), decimal, MAX_SNAPSHOT_BYTES), key=lambda found: len(found.lines)
-    )
-    told = stated(" ".join(row) for row in table.header.titles)
-    columns = columns_of(table.header, [None] * table.frame.width)
+    """Read a Parquet file, or the longest sheet of a workbook."""
+    table = max(read_sheets(path, (), decimal, MAX_SNAPSHOT_BYTES), key=lambda s: len(s.lines))
+    titles = [" ".join(row) for row in table.header.titles]
+    signals = signals_of(table.header, [NO_VALUES] * table.frame.width)
     for place, cells in enumerate(table.frame):
         if cells.dtype.is_temporal():
-            columns[place] = replace(columns[place], values=clock_seconds(cells), is_clock=True)
-            told = replace(told, time=told.time or stated([str(cells[0])]).time)
+            signals[place] = signals[place]._replace(values=seconds(cells), unit="s")
+            titles.append(str(cells[0]))
         elif table.is_numeric(place):
-            values = cells.to_numpy() if cells.dtype.is_float() else table.numbers(place)
-            columns[place] = replace(columns[place], values=values)
-
-    def bad_cell(column: int, row: int) -> str:
-        name = columns[column].heading or column + 1
-        return f"column {name} has empty cells, text or NaN, as in row {table.lines[row]}"
-
-    return Recording(columns, told, bad_cell)
+            signals[place] = signals[place]._replace(values=table.numbers(place))
+    return Recording(signals, stated(titles))

@@ -1,0 +1,85 @@
+"""What a bearing's usual file tells of all its snapshots."""
+
+import logging
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
+
+from rulkit.core import Channel, units
+from rulkit.core.names import split_unit
+from rulkit.data.description import Column, Description, column_line
+from rulkit.data.snapshots.columns import NOT_LISTED, label
+from rulkit.data.snapshots.file import File, spelling_of
+
+log = logging.getLogger(__name__)
+
+
+def scaled_channels(file: File) -> tuple[Channel, ...]:
+    """Return the channels, with the units that they have after ``scale``."""
+    stated, is_listed = file.settings.description, bool(file.settings.channels)
+    channels = [replace(channel, placed=is_listed) for channel in file.channels]
+    if stated.scale and stated.scale != 1:
+        given = units.canonical(stated.unit or "")
+        channels = [replace(c, unit=given or units.scaled(c.unit, stated.scale)) for c in channels]
+    return tuple(channels)
+
+
+def ignored(file: File) -> dict[str, str]:
+    """Return why each other column is left out, and warn of those that may be vibration."""
+    reasons = {}
+    for place, column in enumerate(file.columns):
+        if place not in file.places + file.operating:
+            heading = label(file.recording.signals[place], place)
+            reasons[heading] = str(column.reason)
+            if column.role == "feature":
+                _warn_once(heading, column.reason)
+    return reasons
+
+
+@cache
+def _warn_once(heading: str, reason: str) -> None:
+    line = column_line(heading, role="vibration")
+    log.warning("%s is left out, as %s. To use it, add to rulkit.toml: %s", heading, reason, line)
+
+
+def fingerprint(file: File) -> str:
+    """Return all that decides how the bearing's files are read, and which of them are refused."""
+    stated, length = file.settings.description, round(8 * math.log2(file.length))
+    operating = [*file.operating_data, *(bool(file.columns[i].inverted) for i in file.operating)]
+    return repr(
+        (
+            spelling_of(stated),
+            stated.scale,
+            file.places,
+            file.channels,
+            operating,
+            length,
+            file.rate,
+        )
+    )
+
+
+def common_description(files: Sequence[File]) -> Description:
+    """Return what was worked out from these files, as far as they agree."""
+    meanings: dict[str, list[Column]] = defaultdict(list)
+    for file in files:
+        for place, column in enumerate(file.columns):
+            heading = label(file.recording.signals[place], place)
+            # A unit outside the heading may change between files, so each file keeps its say.
+            meanings[heading].append(replace(column, unit=split_unit(heading)[1] or None))
+    columns = {}
+    for heading, found in meanings.items():
+        # Where bearings share their files, a channel is listed by one of them alone.
+        found = [column for column in found if column.reason != NOT_LISTED.reason] or found
+        if len({column.role for column in found}) == 1:
+            columns[heading] = found[0]
+    texts = {
+        (recording.layout.delimiter, recording.layout.decimal, recording.waveform)
+        if recording.layout
+        else (None, None, None)
+        for recording in (file.recording for file in files)
+    }
+    delimiter, decimal, waveform = texts.pop() if len(texts) == 1 else (None, None, None)
+    return Description(delimiter, decimal, waveform=waveform, columns=columns)

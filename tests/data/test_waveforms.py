@@ -1,0 +1,150 @@
+"""Snapshots that are a line each, or folded into several columns; and lengths that change."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from rulkit.core import SPEED, Channel
+from rulkit.data import Folder
+from rulkit.data.description import Description
+from rulkit.errors import InputError
+from rulkit.extraction import FeatureSet, extract
+
+LINES = np.random.default_rng(0).normal(0, 0.1, (12, 256)).round(2)
+UNIX = 1740787200 + 3600 * np.arange(12)
+DATES = pd.to_datetime(UNIX, unit="s")
+WAVE = (0.5 * np.sin(np.arange(1024) * 0.3) + 0.05 * np.cos(np.arange(1024))).round(3)
+
+
+def opened(folder, description="", **settings):
+    stated = Description.from_toml(description)
+    return Folder(folder, description=stated, failed="none", **settings).open(folder.name)
+
+
+def lines(*before, rows=slice(None), **options):
+    frame = pd.concat([*before, pd.DataFrame(LINES).add_prefix("s")], axis=1)
+    return frame[rows].to_csv(**{"index": False, "header": False} | options)
+
+
+def named(name, values):
+    return pd.Series(values, name=name)
+
+
+TIMED = {
+    "unix": lines(named("t", UNIX)),
+    "milliseconds": lines(named("t", 1000 * UNIX)),
+    "header": lines(named("timestamp", DATES), header=True),
+    "semicolons": lines(named("t", DATES), sep=";", decimal=",", lineterminator="\r\n"),
+    "spaces": lines(named("t", DATES), sep="\t").replace("\t", " "),
+    "sensor first": lines(named("sensor", ["A7"] * 12), named("time", DATES), header=True),
+    "no last line end": lines(named("t", UNIX)).rstrip(),
+    "empty lines": lines(named("t", UNIX)).replace("\n", "\n\n"),
+}
+
+
+@pytest.mark.parametrize("form", TIMED)
+def test_a_snapshot_on_each_line(tmp_path, form):
+    (tmp_path / "1.csv").write_text(TIMED[form], newline="")
+    run = opened(tmp_path, sample_rate=2560)
+    assert run.time_s.tolist() == UNIX.tolist()
+    np.testing.assert_array_equal(run.read(range(12)), np.float32(LINES[:, None]))
+
+
+def test_lines_run_on_over_files_and_keep_their_stamps(tmp_path):
+    facts = named("time", DATES), named("rpm", 1480 + np.arange(12))
+    (tmp_path / "day1.csv").write_text(lines(*facts, rows=slice(5), header=True))
+    (tmp_path / "day2.csv").write_text(lines(*facts, rows=slice(5, 9), header=True))
+    before = opened(tmp_path)
+    (tmp_path / "day2.csv").write_text(lines(*facts, rows=slice(5, 12), header=True)[:-300])
+    after = opened(tmp_path)
+    assert (after.stamps[:9], after.origin) == (before.stamps, before.origin)
+    (table,) = extract([after], FeatureSet("trend"), "cpu")
+    assert table.operating[SPEED].tolist() == list(range(1480, 1491))
+    assert "day2.csv, line 8: is cut short" in table.skipped[0].message
+
+
+def test_many_long_lines_without_times_are_settled_by_the_description(tmp_path):
+    (tmp_path / "1.csv").write_text(lines())
+    with pytest.raises(InputError, match="may be a snapshot, a channel") as caught:
+        opened(tmp_path, interval_s=60)
+    run = opened(tmp_path, caught.value.line, interval_s=60)
+    assert run.age_s.tolist() == list(range(60, 721, 60))
+    np.testing.assert_array_equal(run.read(range(12)), np.float32(LINES[:, None]))
+    assert opened(tmp_path, 'waveform = "rows"').read([0]).shape == (1, 12, 256)
+
+
+def test_a_nameless_number_before_the_samples_is_not_taken_for_one(tmp_path):
+    (tmp_path / "1.csv").write_text(lines(named("t", UNIX), named("n", [1480] * 12)))
+    with pytest.raises(InputError, match=r'1480 is far from .*"2" = '):
+        opened(tmp_path)
+    (snapshot,) = opened(tmp_path, 'columns.2 = { role = "speed", unit = "rpm" }').each([3])
+    assert snapshot.operating == {SPEED: 1480}
+    np.testing.assert_array_equal(snapshot.samples, np.float32(LINES[[3]]))
+
+
+def test_one_file_without_a_number_can_be_named_outright(tmp_path):
+    (tmp_path / "waveforms.csv").write_text(TIMED["unix"])
+    assert len(opened(tmp_path, 'pattern = "waveforms.csv"').age_s) == 12
+
+
+def listing(values, day=3, pairs=4):
+    """Four significant digits, no zero before the point, and no e before an exponent."""
+    cells = [
+        f"{i / 2.56:10.4g}" + (f"{x:.3f}".replace("0.", ".") if x != 5.9e-5 else "5.9-5").rjust(10)
+        for i, x in enumerate(values)
+    ]
+    height = -(-len(cells) // pairs)
+    return "\n".join(
+        [
+            "          Waveform listing",
+            "   Meas. Point:  FP-2 -M1H",
+            f"   Date/Time:  {day:02d}-Mar-26 09:15:00   Amplitude:  Acceleration in G-s\n",
+            " Time (mS) Amplitude" * pairs,
+            " ---------" * 2 * pairs,
+            *("".join(cells[row::height]) for row in range(height)),
+            "",
+        ]
+    )
+
+
+@pytest.mark.parametrize(("samples", "pairs"), [(1024, 4), (1024, 3), (1022, 4)])
+def test_a_folded_listing_is_one_channel(tmp_path, samples, pairs):
+    values = WAVE[:samples].copy()
+    values[[700, -2]] = 5.9e-5
+    (tmp_path / "1.txt").write_text(listing(values, pairs=pairs))
+    run = opened(tmp_path)
+    assert (run.channels, run.bearing.sample_rate) == ((Channel("Amplitude", "g"),), 2560)
+    assert run.time_s.tolist() == [pd.Timestamp("2026-03-03 09:15").timestamp()]
+    np.testing.assert_array_equal(run.read([0]), np.float32([[values]]))
+
+
+def test_channels_with_a_column_of_times_each_are_not_folded(tmp_path):
+    times = np.arange(1024) / 2560
+    table = np.c_[times, WAVE, times, -WAVE]
+    np.savetxt(tmp_path / "1.csv", table, "%.6f", ",", header="time,de,time,de", comments="")
+    np.testing.assert_array_equal(opened(tmp_path).read([0]), np.float32([[WAVE, -WAVE]]))
+
+
+@pytest.mark.parametrize("suffix", [".txt", ".npy"])
+def test_a_new_record_length_costs_the_forecaster_no_snapshots(tmp_path, suffix):
+    lengths = [1024, 1024, 4096, 512, 1024, 100]
+    for day, length in enumerate(lengths, 1):
+        path, values = tmp_path / f"{day}{suffix}", np.resize(WAVE, length)
+        path.write_text(listing(values, day)) if suffix == ".txt" else np.save(path, values)
+    run = opened(tmp_path, interval_s=60).matched([Channel("", "m/s²")], "the model")
+    (trend,), (time,) = (extract([run], FeatureSet(name), "cpu") for name in ("trend", "time"))
+    assert trend.signal["length"][:, 0].tolist() == lengths[:5]
+    in_si = WAVE.std() * (9.80665 if suffix == ".txt" else 1)
+    np.testing.assert_allclose(trend.values.square().sum(1).sqrt(), in_si, rtol=0.01)
+    assert [f"6{suffix}: has 100 samples" in note.message for note in trend.skipped] == [True]
+    assert time.age_s.tolist() == [60, 120, 300]
+
+
+def test_the_shared_cases(shared_data):
+    cases = shared_data.parent / "cases/files"
+    run = Folder(cases / "row_per_snapshot", 2560, 3600).open("fan")
+    assert run.read(range(len(run.age_s))).shape == (12, 1, 256)
+    run = Folder(cases / "folded_waveform", interval_s=60).open("pump")
+    samples = run.read([0])
+    assert (samples.shape, run.bearing.sample_rate) == ((1, 1, 1024), 2560)
+    assert (samples.std(), run.channels[0].unit) == (pytest.approx(0.364, abs=5e-4), "g")
