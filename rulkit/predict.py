@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from datetime import datetime, time, timedelta
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -274,7 +275,8 @@ def _run(options: argparse.Namespace, on_success: ExitStack) -> "Fleet":
     given = {key: value for key in READER_OPTIONS if (value := getattr(options, key)) is not None}
     source = model.source(options.root, options.data, cache_dir, **given)
     store = on_success.enter_context(open_store(options.store, is_another_day(options.as_of)))
-    write = options.output and on_success.enter_context(column_writer(options.output))
+    # The file is opened with the first rows, so that a run without any leaves the old one.
+    writer = cache(lambda: on_success.enter_context(column_writer(options.output)))
     fleet = survey(
         model,
         source,
@@ -286,7 +288,7 @@ def _run(options: argparse.Namespace, on_success: ExitStack) -> "Fleet":
         known=_known(options),
         cache_dir=cache_dir,
         store=store,
-        on_rows=write and (lambda outcome: write(outcome.columns())),
+        on_rows=options.output and (lambda outcome: writer()(outcome.columns())),
     )
     if options.page:
         write_fleet_page(options.page, fleet)

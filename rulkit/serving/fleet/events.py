@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from rulkit.core.names import tidy
 from rulkit.data.description import Time
+from rulkit.data.lives.runs import runs_file
 from rulkit.errors import InputError
 from rulkit.io.header import NoTable
 from rulkit.io.sheet import read_sheet
@@ -44,11 +45,11 @@ class Event(NamedTuple):
 def read_events(root: Path, spelling: Time, now: datetime) -> tuple[list[Event], list[str]]:
     """Return the events up to ``now``, oldest first, and what is wrong with each unusable row.
 
-    The file lies in the data's folder or, for a single bearing's folder, in the one above.
+    The file lies in the data's folder, or beside a ``runs.csv`` in the one above.
     """
-    folders = [root, root.parent] if root.is_dir() else [root.parent]
+    folders = [root, root.parent] if not root.is_dir() or runs_file(root.parent) else [root]
     found = (path for folder in folders for path in sorted(folder.glob("[Ee][Vv]*")))
-    path = next((path for path in found if path.name.lower() in _FILE_NAMES), None)
+    path = next((path for path in found if path.name.lower() in _FILE_NAMES and path != root), None)
     try:
         sheet = path and read_sheet(path, tuple(_HEADINGS))
     except NoTable:  # Nothing has been entered yet.

@@ -94,10 +94,10 @@ class History:
         return changes
 
     @property
-    def since(self) -> datetime | None:
-        """The time of the row from which the present status has held."""
+    def since_key(self) -> float:
+        """The key of the row from which the present status has held."""
         keys, _, statuses = self.change_rows.T[:3]
-        return self.time_of(keys[np.diff(statuses, prepend=-1) != 0][-1])
+        return float(keys[np.diff(statuses, prepend=-1) != 0][-1])
 
     def time_of(self, key: float) -> datetime | None:
         position = self.position

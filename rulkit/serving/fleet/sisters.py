@@ -31,11 +31,11 @@ def check_sisters(bearings: Sequence[BearingSummary]) -> None:
         if found := _running_level(summary):
             groups[found[0]].append((summary, *found[1:]))
     for group in groups.values():
-        summaries, levels, speeds = zip(*group, strict=True)
-        for own, summary in enumerate(summaries):
-            is_sister = np.abs(np.log(np.divide(speeds, speeds[own]))) <= math.log(LIKE_SPEED)
+        levels, speeds = np.array([numbers for _, *numbers in group]).T
+        for own, (summary, *_) in enumerate(group):
+            is_sister = np.abs(np.log(speeds / speeds[own])) <= math.log(LIKE_SPEED)
             is_sister[own] = False
-            gaps = levels[own] - np.array(levels)[is_sister]
+            gaps = levels[own] - levels[is_sister]
             if not len(gaps) or (excess := np.median(gaps)) < math.log(LOUDER):
                 continue
             spread = 1.48 * np.median(np.abs(gaps - excess))

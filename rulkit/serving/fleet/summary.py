@@ -56,6 +56,8 @@ class BearingSummary:
     note: str | None = None
     facts: Bearing | None = field(default=None, repr=False, metadata=_NO_COLUMN)
     """What is known of the bearing besides its measurements."""
+    last_work_s: float = field(default=-math.inf, repr=False, metadata=_NO_COLUMN)
+    """When it was last repaired or replaced, on the clock of its rows."""
     events: list[Event] = field(default_factory=list, repr=False, metadata=_NO_COLUMN)
     lives: list[History] = field(default_factory=list, repr=False, metadata=_NO_COLUMN)
     """The lives in this position that have readings, oldest first."""
@@ -72,6 +74,10 @@ class BearingSummary:
         summary = cls(facts.name, "learning", history.reason, facts=facts, events=events)
         summary.position, summary.machine = facts.position or None, facts.machine or None
         summary.lives = [life for life in histories if life.row_count]
+        work = [event.time_s for event in events if event.event == "repaired"]
+        if len(histories) > 1 and history.position.clock != "none":
+            work.append(history.life.start)
+        summary.last_work_s = max(work, default=-math.inf)
         if history.row_count:
             summary._read_newest_row(history)
             summary._count_losses(history)
@@ -111,6 +117,10 @@ class BearingSummary:
         else:
             self.reason = sentences(self.reason, why)
 
+    def withhold_order(self, action: str) -> None:
+        """Ask for this in place of a replacement, and so give no time left either."""
+        self.action, self.rul_s, self.rul_low_s, self.rul_high_s = action, None, None, None
+
     def lose_sight(self, why: str) -> None:
         """Note that its present condition is unknown: ``no data``, unless it is in alarm."""
         last_known = self.status if self.action == "none" else f"{self.status}, {self.action}"
@@ -136,7 +146,7 @@ class BearingSummary:
         event, history = self.events[-1], self.current
         if event.event != "acknowledged":
             if event.time_s >= history.last_key:
-                self.action = "check data"
+                self.withhold_order("check data")
                 why = f"{event.event.capitalize()} on {event.time:%Y-%m-%d}, with no reading since"
                 self.reason = sentences(why, self.reason)
             return
@@ -147,7 +157,7 @@ class BearingSummary:
     def plan(self, as_of: datetime, next_stop: datetime | None) -> None:
         """Put the time left on the calendar. Data without dates is taken to end at ``as_of``."""
         if self.status in ("watch", "no data") or self.failed:
-            self.rul_s = self.rul_low_s = self.rul_high_s = None
+            self.withhold_order(self.action)
         if self.rul_low_s is None:
             return
         start, share = self.last_seen or as_of, self.running_share or 1
@@ -163,7 +173,10 @@ class BearingSummary:
         self.current, prediction, newest = history, history.prediction, history.changes[-1]
         self.status, self.action = newest.status, newest.action
         self.fault, self.zone = newest.fault, newest.zone
-        self.last_seen, self.since = history.time_of(history.last_key), history.since
+        self.last_seen, self.since = (
+            history.time_of(history.last_key),
+            history.time_of(history.since_key),
+        )
         for column, name in _PREDICTED.items():
             values = getattr(prediction, name)
             if values is not None and math.isfinite(value := float(values[-1])):

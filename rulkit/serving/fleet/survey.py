@@ -16,7 +16,7 @@ from rulkit.serving.fleet import news
 from rulkit.serving.fleet.events import Event, events_by_position, read_events
 from rulkit.serving.fleet.export import read_export
 from rulkit.serving.fleet.judging import Judge
-from rulkit.serving.fleet.machines import by_machine, mark_likely_source
+from rulkit.serving.fleet.machines import mark_likely_source
 from rulkit.serving.fleet.positions import Delivery, Position
 from rulkit.serving.fleet.schedule import to_seconds
 from rulkit.serving.fleet.sisters import check_sisters
@@ -60,7 +60,10 @@ class Fleet:
     @property
     def machines(self) -> dict[str, list[BearingSummary]]:
         """The bearings by machine, the most urgent first. The empty name is for the others."""
-        return by_machine(self.bearings)
+        machines: dict[str, list[BearingSummary]] = {}
+        for summary in self.bearings:
+            machines.setdefault(summary.machine or "", []).append(summary)
+        return machines
 
     @property
     def compared(self) -> bool:
@@ -146,7 +149,7 @@ def _recall(source: Any, store: Store) -> tuple[Source, list[str], dict[str, Pos
         )
     names = remembering.names()
     is_chosen = getattr(source, "bearings", None)
-    if positions and not is_chosen and all(p.names.isdisjoint(names) for p in positions):
+    if positions and names and not is_chosen and all(p.names.isdisjoint(names) for p in positions):
         store.start_anew()
         return source, source.names(), {}
     return remembering, names, {position.name: position for position in positions}
@@ -237,18 +240,23 @@ def _set_dates(fleet: Fleet, at_newest: bool, next_stop: datetime | timedelta | 
 def _plan(fleet: Fleet) -> None:
     """Hold each bearing against its sisters, its neighbours, the events and the calendar."""
     check_sisters(fleet.bearings)
-    for machine, bearings in fleet.machines.items():
-        if machine:
-            mark_likely_source(bearings)
-    silent = [summary for summary in fleet.bearings if summary.check_silence(fleet.as_of)]
-    if len(silent) == sum(summary.last_seen is not None for summary in fleet.bearings):
-        for summary in silent:
-            summary.reason += " To judge an old export, use --as-of newest."
+    _check_silence(fleet)
     for summary in fleet.bearings:
         if summary.facts and summary.bearing in fleet.failures:
             summary.lose_sight(f"Could not be read: {fleet.failures[summary.bearing]}")
         summary.apply_last_event()
+    for machine, bearings in fleet.machines.items():
+        if machine:
+            mark_likely_source(bearings)
+    for summary in fleet.bearings:
         summary.plan(fleet.as_of, fleet.next_stop)
+
+
+def _check_silence(fleet: Fleet) -> None:
+    silent = [summary for summary in fleet.bearings if summary.check_silence(fleet.as_of)]
+    if len(silent) >= sum(summary.last_seen is not None for summary in fleet.bearings):
+        for summary in silent:
+            summary.reason += " To judge an old export, use --as-of newest."
 
 
 def _compare(fleet: Fleet, previous: news.Rows | news.Report | None, store: Store) -> None:

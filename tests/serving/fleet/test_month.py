@@ -223,6 +223,19 @@ def test_one_fault_gives_one_order_to_replace(plant):
     assert actions == ["inspect", "replace now", "inspect", "replace now"]
     assert [plant[name]["likely_source"] for name in rises] == ["NDE", "NDE", "NDE", None]
     assert (plant["DE"]["machine"], plant["DE"]["replace_by"]) == ("set", None)
+    plant.record(40.9, "NDE", "replaced")
+    assert plant.again() == 0
+    assert [plant[name]["action"] for name in rises] == [
+        "inspect",
+        "none",
+        "inspect",
+        "replace now",
+    ]
+    plant.levels = {"DE": plant.levels["DE"] + [1] * 2, "motor": plant.levels["motor"] + [9] * 2}
+    assert plant.job(43) == NEW_ALARM
+    assert (
+        plant["DE"]["action"] in ("inspect", "none") and plant["motor"]["action"] == "replace now"
+    )
 
 
 def test_a_column_keeps_its_meaning(plant):
