@@ -49,7 +49,7 @@ def mark_changes(bearings: Sequence[BearingSummary], previous: Rows) -> list[str
     names = {tidy(name): name for name in previous}
     for summary in bearings:
         before = previous.get(names.pop(tidy(summary.bearing), summary.bearing))
-        summary.previous_status = before and before["status"]
+        summary.previous_status = before["status"] if before else None
         if summary.previous_status == "alarm" and summary.facts is None:
             summary.raise_to("alarm", "In alarm when it was last read")
             summary.action = "check data"

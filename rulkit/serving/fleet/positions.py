@@ -59,7 +59,7 @@ class Position:
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> Self:
         lives = [Life(start, _bearing_from_json(facts)) for start, facts in saved["lives"]]
-        return cls(**saved | {"lives": lives, "skipped": [Skipped(*s) for s in saved["skipped"]]})
+        return replace(cls(**saved), lives=lives, skipped=[Skipped(*s) for s in saved["skipped"]])
 
     @property
     def zoned(self) -> bool:

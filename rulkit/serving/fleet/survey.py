@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from contextlib import nullcontext, suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -118,21 +118,22 @@ def survey(
         on_rows: Is called with the predictions for all rows of every life, a piece at a time.
     """
     fleet = Fleet(model, as_of if isinstance(as_of, datetime) else datetime.now())
-    is_open = isinstance(store, Store)
-    with nullcontext(store) if is_open else open_store(store, is_another_day(as_of)) as opened:
-        source, names, positions = _recall(source, opened)
+    with ExitStack() as stack:
+        if not isinstance(store, Store):
+            store = stack.enter_context(open_store(store, is_another_day(as_of)))
+        source, names, positions = _recall(source, store)
         export, fleet.failures = read_export(
-            model, source, names, known or {}, positions, opened, cache_dir
+            model, source, names, known or {}, positions, store, cache_dir
         )
         chart_rows = CHART_ROWS_IN_ALL // max(len(positions), 1)
         chart_rows = min(max(chart_rows, FEWEST_CHART_ROWS), MOST_CHART_ROWS)
-        _take_in(fleet, export, positions, opened)
-        events = _events(fleet, source, positions, opened)
-        judge = Judge(model, opened, chart_rows, on_rows)
+        _take_in(fleet, export, positions, store)
+        events = _events(fleet, source, positions, store)
+        judge = Judge(model, store, chart_rows, on_rows)
         missing = _summarise(fleet, judge, export, positions, events, isinstance(as_of, datetime))
         _set_dates(fleet, as_of == "newest", next_stop)
         _plan(fleet)
-        _compare(fleet, previous, opened)
+        _compare(fleet, previous, store)
         if missing and not getattr(source, "bearings", None):
             fleet.gone = [*missing, *(fleet.gone or [])]
     fleet.bearings.sort(key=lambda summary: summary.urgency)
@@ -176,7 +177,7 @@ def _events(
     fleet: Fleet, source: Any, positions: dict[str, Position], store: Store
 ) -> dict[str, list[Event]]:
     """Remember how the source was read, and read the events that lie beside its data."""
-    description, events = Description(), []
+    description, events = Description(), list[Event]()
     if hasattr(source, "describe"):
         with suppress(InputError):  # The bearings that it concerns have reported it.
             description = source.describe()
