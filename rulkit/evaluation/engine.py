@@ -41,7 +41,7 @@ class Split:
 
     def known(self) -> list[FeatureTable]:
         """The others, without any that would give the test bearing away."""
-        return list(_without_leaks([self])[0][0].others)
+        return list(without_leaks([self])[0][0].others)
 
 
 def evaluate(
@@ -61,7 +61,7 @@ def evaluate(
     Raises:
         LooksAhead: if a method's answers for a test bearing depend on its later rows.
     """
-    splits, tests_train = _without_leaks(splits)
+    splits, tests_train = without_leaks(splits)
     result = Evaluation(protocol, tests_train=tests_train, final_tables=list(final))
     untrained = [split.test for split in splits if not _has_failure(split.others)]
     if untrained and any(method.needs_failures for method in methods):
@@ -90,7 +90,7 @@ def evaluate(
     return result
 
 
-def _without_leaks(splits: Sequence[Split]) -> tuple[list[Split], bool]:
+def without_leaks(splits: Sequence[Split]) -> tuple[list[Split], bool]:
     """Take each test bearing's family out of its split, and tell whether any trains in another.
 
     A list that needs no change is kept, so that the splits of one fold still share it.

@@ -44,17 +44,21 @@ def _same_rows(tables: Tables) -> Iterator[tuple[int, int]]:
     if not tables:
         return
     lengths = [len(table) for table in tables]
-    ends = np.cumsum(lengths)[:-1]
     rows = torch.cat([_leading_columns(t.age_s, t.values) for t in tables]).cpu().numpy()
     as_bytes = rows.view(f"V{rows.strides[0]}").ravel()
     _, row_ids, counts = np.unique(as_bytes, return_inverse=True, return_counts=True)
-    owners, ids_by_table = np.repeat(np.arange(len(tables)), lengths), np.split(row_ids, ends)
-    for index, (ids, own) in enumerate(zip(ids_by_table, np.split(rows, ends), strict=True)):
-        # Nearly every table has a row that no other has, and needs no further look.
-        if (np.diff(own, axis=0) < 0).sum() >= LEAST_FALLS and counts[ids].min() > 1:
-            for other in owners[row_ids == ids[counts[ids].argmin()]]:
-                if np.isin(ids, ids_by_table[other]).all():
-                    yield index, int(other)
+    # The tables that hold a row stand side by side in ``owners``, up to that row's ``end``.
+    owners, end = np.repeat(np.arange(len(tables)), lengths)[row_ids.argsort()], counts.cumsum()
+    for index, own in enumerate(np.split(np.arange(len(rows)), np.cumsum(lengths)[:-1])):
+        if (np.diff(rows[own], axis=0) < 0).sum() < LEAST_FALLS:
+            continue
+        holders: set[int] = set()
+        for row in row_ids[own]:
+            here = set(owners[end[row] - counts[row] : end[row]].tolist())
+            holders = holders & here if holders else here
+            if len(holders) == 1:  # Only the table itself is left, mostly after one row.
+                break
+        yield from ((index, other) for other in holders)
 
 
 def _leading_columns(age_s: Tensor, values: Tensor) -> Tensor:
