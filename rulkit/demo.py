@@ -1,0 +1,36 @@
+"""Run the main job and judge a plant, both on simulated bearings."""
+
+import argparse
+from itertools import count
+from pathlib import Path
+
+from rulkit.errors import one_message
+
+
+def _new_folder(parent: Path) -> Path:
+    """Name a folder that does not exist yet, so that the demo overwrites nothing."""
+    names = (f"demo-{number}" if number > 1 else "demo" for number in count(1))
+    return next(parent / name for name in names if not (parent / name).exists())
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run ``rulkit demo``."""
+    parser = argparse.ArgumentParser(prog="rulkit demo", description=__doc__)
+    parser.parse_args(arguments)
+
+    # Imported here, so that --help answers without loading PyTorch.
+    from rulkit import predict
+    from rulkit.data import write_plant
+    from rulkit.train import __main__ as train
+
+    folder = _new_folder(Path("outputs"))
+    job = ["+experiment=elm_grid", f"hydra.run.dir={(folder / 'elm_grid').as_posix()}"]
+    print("$ rulkit train", *job, flush=True)
+    train.main(job)
+
+    plant = folder / "plant"
+    with one_message():
+        write_plant(plant)
+    job = [str(plant), "--summary", str(folder / "fleet.csv"), "--next-stop", "14d"]
+    print("\n$ rulkit predict", *job, flush=True)
+    predict.main(job)
