@@ -4,13 +4,11 @@ VENV ?= .venv
 TORCH ?= torch==2.13.0
 RUN = $(VENV)/bin/python -m
 
-.PHONY: demo test lint bench gpu
+.PHONY: demo test lint docs bench gpu
 
 demo: $(VENV)/base.done
-	$(RUN) rulkit.train +experiment=elm_grid
 	rm -rf outputs/demo
-	$(VENV)/bin/python -c "from rulkit.data import write_plant; write_plant('outputs/demo/plant')"
-	$(RUN) rulkit.predict builtin outputs/demo/plant --summary outputs/demo/fleet.csv --next-stop 14d
+	$(RUN) rulkit demo
 
 test: $(VENV)/dev.done
 	$(RUN) pytest
@@ -19,6 +17,10 @@ lint: $(VENV)/dev.done
 	$(RUN) ruff check .
 	$(RUN) ruff format --check .
 	$(RUN) mypy
+
+# The manual with its API reference, in build/docs. A broken link or docstring is an error.
+docs: $(VENV)/dev.done
+	$(RUN) sphinx --quiet --fail-on-warning docs build/docs
 
 bench: $(VENV)/bench.done
 	$(RUN) benchmarks

@@ -21,6 +21,16 @@ from rulkit.methods.health_states.method import READINGS
 POOLED_ROWS = 90
 """Per bearing, where five are trained on. It keeps the pooled fits short."""
 
+INTRODUCTION = """# Readings of paper 2
+
+`python -m benchmarks.health_readings DIR` prints this page. Each of the six learning bearings is
+predicted twice: from the other one of its condition, and from all five at 90 rows each. RMSE is
+that of the life fraction, with the age-only baseline's answer in the normal state. The predicted
+RUL in seconds for the challenge's Bearing1_3 and 1_4 (true: 5,730 and 339) and the score over all
+11 bearings played no part in choosing the default, which is the first row. That choice was made
+in a run that also let IMFs 6 to 9 be selected.
+"""
+
 
 def _errors(fit: HealthStates, table: FeatureTable) -> list[torch.Tensor]:
     """The life fraction's RMSE, with the clock's in the normal state; and the RUL's MAE / life."""
@@ -66,11 +76,12 @@ def main() -> None:
     *runs, true_rul_s = Pronostia(parser.parse_args().root).challenge()
     features, cache = FeatureSet("health"), user_cache_dir("rulkit")
     learning, test = (extract(part, features, "cpu", cache) for part in runs)
+    print(INTRODUCTION)
     print("|", " | ".join([*READINGS, "RMSE", "RUL MAE / life", "1_3", "1_4", "Score"]), "|")
     print("|---" * len(READINGS) + "|--:" * 5 + "|")
     for values in product(*READINGS.values()):
         reading = dict(zip(READINGS, values, strict=True))
-        errors = [f"{error:.4f}" for error in held_out(reading, learning)]
+        errors = [f"{error:.3f}" for error in held_out(reading, learning)]
         rul_s = last_answers(reading, learning, test)
         seconds = [f"{rul_s[name]:,.0f}" for name in ("Bearing1_3", "Bearing1_4")]
         score = sum(challenge_score(true_rul_s[name], rul_s[name]) for name in rul_s) / len(rul_s)
