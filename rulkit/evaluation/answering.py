@@ -13,6 +13,7 @@ from rulkit.evaluation.screening import TrainingRange, channel_notes, merged, ot
 from rulkit.methods import inspection
 
 SEEN = "screening.seen"
+"""The key in a state of the counts that ``TrainingRange.step`` keeps."""
 
 
 class Screen(NamedTuple):
@@ -42,18 +43,21 @@ def answer(fit: Method, screen: Screen, state: State, rows: FeatureTable) -> tup
     inspected = {key: state.pop(key) for key in list(state) if key.startswith(inspection.PREFIX)}
     shown = rows.blind() if fit.takes_missing else narrowed(rows.blind(), screen.columns)
     prediction, state = step_over_gaps(fit, state, shown)
-    withheld, lengths = other_length(rows, screen.lengths)
-    notes = [channel_notes(rows), lengths]
+    notes = [channel_notes(rows)]
     if screen.levels is not None and fit.reads_levels:
-        outside, remarks, seen = screen.levels.step(seen, rows, _unjudged(fit, prediction, rows))
-        withheld, state = withheld | outside, state | {SEEN: seen}
-        notes.insert(1, remarks)
-    prediction, inspected = inspection.step(inspected, rows, prediction.withheld(withheld))
+        outside, remarks, seen = screen.levels.step(seen, rows, _exempt_rows(fit, prediction, rows))
+        prediction, state = prediction.withheld(outside), state | {SEEN: seen}
+        notes.append(remarks)
+    if screen.lengths and rows.signal is not None:
+        odd, remarks = other_length(rows.signal["length"][:, 0], screen.lengths)
+        prediction = prediction.withheld(odd)
+        notes.append(remarks)
+    prediction, inspected = inspection.step(inspected, rows, prediction)
     return Outcome(fit.label, fit, rows, prediction, merged(*notes)), state | inspected
 
 
-def _unjudged(fit: Method, prediction: Prediction, table: FeatureTable) -> Tensor:
-    """The rows whose answer does not rest on their level being like a training bearing's."""
+def _exempt_rows(fit: Method, prediction: Prediction, table: FeatureTable) -> Tensor:
+    """Mark the rows whose answer does not rest on their level being like a training bearing's."""
     rows = torch.zeros_like(prediction.rul_s, dtype=torch.bool)
     if prediction.running is not None:
         rows = rows | ~prediction.running

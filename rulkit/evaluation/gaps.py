@@ -25,6 +25,7 @@ def shared_columns(tables: Sequence[FeatureTable]) -> tuple[str, ...]:
 
 
 def narrowed(table: FeatureTable, names: tuple[str, ...]) -> FeatureTable:
+    """Cut a table down to these columns. With none named, it keeps all."""
     if not names or table.names == names:
         return table
     return replace(table, names=names, values=table.columns(names))
@@ -42,17 +43,18 @@ def without_gaps(table: FeatureTable, names: tuple[str, ...]) -> FeatureTable:
 
 
 def no_answer(rows: FeatureTable) -> Prediction:
+    """Return a prediction that answers none of these rows."""
     blank = torch.full_like(rows.age_s, torch.nan)
     return Prediction(blank, blank)
 
 
 def step_over_gaps(fit: Method, state: State, rows: FeatureTable) -> tuple[Prediction, State]:
     """Step through the whole rows. The others get no answer, but keep an alarm that is on."""
+    if fit.takes_missing:
+        return stepped(fit, state, rows)
     state = dict(state)
     earlier = state.pop(ALARM, None)
     whole = rows.values.isfinite().all(1)
-    if fit.takes_missing:
-        return stepped(fit, state, rows)
     if whole.all():
         prediction, state = stepped(fit, state, rows)
     elif whole.any():
@@ -67,10 +69,11 @@ def step_over_gaps(fit: Method, state: State, rows: FeatureTable) -> tuple[Predi
 
 
 def _spread(prediction: Prediction, whole: Tensor, earlier_alarm: Tensor | None) -> Prediction:
+    """Give a prediction of the ``whole`` rows a place for every row. Flags hold through a gap."""
     latest = whole.cumsum(0) - 1
     spread: dict[str, Any] = {}
     for name, values in vars(prediction).items():
-        if isinstance(values, list):
+        if name == "reason" and values is not None:
             answers = iter(values)
             spread[name] = [next(answers) if kept else "" for kept in whole.tolist()]
         elif values is not None:

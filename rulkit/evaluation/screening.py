@@ -13,7 +13,8 @@ from rulkit.errors import InputError
 CLIPPED_SHARE = 0.004
 """Of a snapshot's samples at its extremes. Coarse quantisation alone stays below this."""
 MARGIN = 3.0
-"""How far is far outside a range: about halfway, in ratio, from g to m/s²."""
+"""A level this many times beyond the training range is outside it. Data in m/s² where the model
+had g is 9.8 times too high, and 3 lies about halfway to that in ratio."""
 EARLY_ROWS = 5
 OUTSIDE = "outside the training range"
 
@@ -29,6 +30,7 @@ def _remarks(flags: Tensor, subjects: Sequence[str], remark: str) -> list[str]:
 
 
 def merged(*notes: Sequence[str]) -> list[str]:
+    """Join several lists of remarks, row by row."""
     notes = tuple(filter(any, notes)) or notes[:1]
     if len(notes) == 1:
         return list(notes[0])
@@ -44,19 +46,18 @@ def channel_notes(table: FeatureTable) -> list[str]:
     return merged(_remarks(dead, channels, "dead"), _remarks(clipped, channels, "clipped"))
 
 
-def other_length(table: FeatureTable, known: Sequence[int]) -> tuple[Tensor, list[str]]:
+def other_length(lengths: Tensor, known: Sequence[int]) -> tuple[Tensor, list[str]]:
     """Find and note snapshots over 10% off every known length. That shifts the papers' features."""
-    if table.signal is None or not known:
-        return torch.zeros_like(table.age_s, dtype=torch.bool), [""] * len(table)
-    lengths = table.signal["length"][:, 0]
     odd = ((lengths[:, None] / lengths.new_tensor(known) - 1).abs() > 0.1).all(1)
     pairs = zip(lengths.tolist(), odd.tolist(), strict=True)
-    return odd, [f"{n:.0f} samples, but trained on {known[0]}" * off for n, off in pairs]
+    return odd, [f"{n:.0f} samples, but trained on {known[0]}" if off else "" for n, off in pairs]
 
 
 def _levels(table: FeatureTable, names: Sequence[str]) -> Tensor:
     """Each channel's standard deviation, NaN where dead; or else the ready-made features."""
     if table.signal is None:
+        if table.names == tuple(names):
+            return table.values
         blank = torch.full_like(table.age_s, torch.nan)
         present = dict(zip(table.names, table.values.T, strict=True))
         columns = [present.get(name, blank) for name in names]
@@ -86,8 +87,8 @@ def _widened(levels: Tensor, span: Tensor) -> Tensor:
 class TrainingRange:
     """The levels that the training bearings had when new, and at any time.
 
-    A healthy bearing in m/s² is no louder than a dying one in g. What gives it away is that it
-    was not as quiet as a new one at its start.
+    The second range alone would miss a wrong unit: a healthy bearing in m/s² has the numbers of a
+    failing one in g. The first catches it, because it is too loud from its very start.
     """
 
     names: tuple[str, ...]
@@ -112,8 +113,9 @@ class TrainingRange:
     ) -> tuple[Tensor, list[str], Tensor]:
         """Return which rows deserve no estimate, their notes, and the next value of ``seen``.
 
-        A bearing has looked new while half of its rows so far have, and for good once three such
-        rows make that half. One idle snapshot does not do it. ``seen`` holds those counts.
+        A bearing passes while at least half of its rows so far have had the level of a new
+        training bearing. Once that has been so with three such rows, it passes for good, since it
+        may now wear. ``seen`` holds the counts of new-looking rows, of all rows, and of passes.
         """
         levels = _levels(rows, self.names)
         if levels.shape[1] != len(self.names):
@@ -130,7 +132,7 @@ class TrainingRange:
         outside = (for_good == 0) & (2 * new < every)
         outside |= (levels < self.ever[0]) | (levels > self.ever[1])
         outside &= ~levels.isnan()
-        # One odd trend among many is worth a note, but not the answer.
+        # Under a quarter of the levels being outside gives a note, and the estimate stays.
         withheld = 4 * outside.sum(1) >= max(1, outside.shape[1])
         return (
             withheld,

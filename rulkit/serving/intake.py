@@ -1,104 +1,144 @@
 """Turning what a user hands to a monitor into a row of features."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from rulkit.core import SPEED, Channel, FeatureTable
+from rulkit.core import SPEED, Bearing, Channel, FeatureTable
 from rulkit.core.channels import matching
-from rulkit.data.matching import as_trained
-from rulkit.data.table import with_cells
+from rulkit.core.roles import OPERATING, VIBRATION, suggest_role
+from rulkit.data.description import Column
+from rulkit.data.matching import Known, as_trained, match_headings
+from rulkit.data.snapshots.columns import described
+from rulkit.data.snapshots.operating import of_signal
 from rulkit.errors import InputError
 from rulkit.extraction.gauges import gauges
-from rulkit.io.names import is_operating, role, split_units
+from rulkit.io.header import Header
+from rulkit.io.recording import signals_of
+from rulkit.serving.predictor import Predictor
 
-if TYPE_CHECKING:
-    from rulkit.serving.model import Model
+
+class RowStamp(NamedTuple):
+    """Whose a row is, and when it was recorded. The fields are those of a ``FeatureTable``."""
+
+    bearing: Bearing
+    age_s: float
+    time_s: float | None
+    zoned: bool
 
 
 @dataclass(frozen=True)
 class Intake:
-    """What a monitor has been told, and has seen, of its input's form."""
+    """What a monitor knows of the form of its input. Every row may add to it."""
 
     unit: str = ""
+    """The unit of samples that state none."""
     operating: Sequence[str] = ()
+    """The keys that the user has named as operating data."""
     columns: tuple[str, ...] = ()
+    """The features that mappings of numbers have brought so far."""
     units: Mapping[str, str] = field(default_factory=dict)
     channels: tuple[Channel, ...] = ()
     samples: int = 0
-    """In the last raw snapshot."""
+    """The length of the last raw snapshot."""
+    roles: Mapping[str, str] = field(default_factory=dict)
+    """By name: as the user stated them, or as they were suggested when a key first came."""
 
-    def filled(
-        self, row: FeatureTable, snapshot: Any, operating: Mapping[str, Any], model: "Model"
+    def read(
+        self, stamp: RowStamp, snapshot: Any, operating: Mapping[str, Any], model: Predictor
     ) -> tuple[FeatureTable, "Intake"]:
-        """Give an empty row its features. Return it with what is now known of the input."""
-        units = {**self.units, **model.units}
-        context = {str(name): _cell(value, row) for name, value in operating.items()}
-        row = with_cells(replace(row, units=units), context, (), tuple(context))
-        row = replace(row, units=units | dict(row.units))
+        """Return a snapshot as a table of one row, and what is then known of the input."""
         if snapshot is None:
-            blank = np.full((len(self.channels), self.samples), np.nan)
-            snapshot = blank if self.channels else {}
-        if not hasattr(snapshot, "keys"):
-            row, intake = self._from_samples(row, _samples(snapshot, row), (), model)
-        elif any(np.ndim(value) for value in dict(snapshot).values()):
-            row, intake = self._from_named_samples(row, dict(snapshot), model)
-        else:
-            row, intake = self._from_cells(row, dict(snapshot), model)
-        return row, replace(intake, units={**self.units, **row.units})
-
-    def _operating(self, model: "Model") -> tuple[str, ...]:
-        return (*self.operating, *(model.reader.get("operating") or ()))
-
-    def _from_cells(
-        self, row: FeatureTable, cells: Mapping[Any, Any], model: "Model"
-    ) -> tuple[FeatureTable, "Intake"]:
-        trained = model.columns if model.channels is None else ()
-        known = tuple(dict.fromkeys([*trained, *self.columns]))
-        given = {str(name): _cell(value, row) for name, value in cells.items()}
-        units = row.units
-        row = as_trained(with_cells(row, given, trained, self._operating(model)), known, units)
-        given = dict(zip(row.names, row.values.T, strict=True))
-        if cells and trained and not given.keys() & set(trained):
-            raise InputError(f"snapshot: expected a mapping with the keys {', '.join(trained)}")
-        if cells and self.channels:
-            raise InputError("snapshot: expected samples, as before")
-        names = tuple(dict.fromkeys([*known, *given]))
-        if not names:
-            return row, self
-        values = torch.stack([given.get(name, _cell(None, row)) for name in names], 1)
-        row = replace(row, names=names, values=values, units={**units, **row.units})
-        return row, replace(self, columns=names)
-
-    def _from_named_samples(
-        self, row: FeatureTable, columns: Mapping[Any, Any], model: "Model"
-    ) -> tuple[FeatureTable, "Intake"]:
-        """Tell the channels from the operating data and the rest, as in a file with a header."""
-        named = self._operating(model)
-        context = {
-            str(name): _cell(
-                torch.as_tensor(np.asarray(values, float), device="cpu").nanmedian(), row
-            )
-            for name, values in columns.items()
-            if name in named or is_operating(str(name))
-        }
-        row = with_cells(row, context, (), tuple(context))
-        used = [name for name in columns if name not in context and not role(str(name))]
-        channels = tuple(Channel(*pair) for pair in split_units([str(name) for name in used]))
-        if len({np.shape(columns[name]) for name in used}) != 1:
-            raise InputError("snapshot: expected vibration channels of one length")
-        x = torch.cat([_samples(columns[name], row) for name in used])
-        return self._from_samples(row, x, channels, model)
-
-    def _from_samples(
-        self, row: FeatureTable, x: Tensor, named: tuple[Channel, ...], model: "Model"
-    ) -> tuple[FeatureTable, "Intake"]:
+            snapshot = np.full((len(self.channels), self.samples), np.nan) if self.channels else {}
+        channels: tuple[Channel, ...] = ()
+        if hasattr(snapshot, "keys"):
+            cells = {str(key): value for key, value in dict(snapshot).items()}
+            if all(isinstance(v, float | int) or not np.ndim(v) for v in cells.values()):
+                if cells and self.channels:
+                    raise InputError("snapshot: expected samples, as before")
+                return self._row_of_cells(stamp, cells, operating, model)
+            snapshot, channels, recorded = self._split_signals(cells, stamp.bearing, model)
+            operating = {**operating, **recorded}
         if self.columns:
             raise InputError("snapshot: expected a mapping of numbers, as before")
+        row, known = self._row_of_cells(stamp, {}, operating, model)
+        return known._with_samples(row, _samples(snapshot, model.device), channels, model)
+
+    def _operating_keys(self, model: Predictor) -> tuple[str, ...]:
+        return (*self.operating, *(model.reader.get("operating") or ()))
+
+    def _row_of_cells(
+        self,
+        stamp: RowStamp,
+        cells: Mapping[str, Any],
+        operating: Mapping[str, Any],
+        model: Predictor,
+    ) -> tuple[FeatureTable, "Intake"]:
+        """Read a mapping of numbers. The row has every column so far, with NaN for those absent."""
+        trained = model.columns if model.channels is None else ()
+        units, roles = {**self.units, **model.units}, {**model.roles, **self.roles}
+        for name in {*units, *trained, *self.columns}.difference(roles):
+            roles[name] = suggest_role(name, units.get(name, "")).role
+        known = tuple(Known(name, units.get(name, ""), role) for name, role in roles.items())
+        operating = {str(key): value for key, value in operating.items()}
+        given = {**operating, **cells}
+        matches = match_headings(tuple(given), known, (*self._operating_keys(model), *operating))
+
+        features, context = {}, {}
+        for (name, unit, role, scale, offset), cell in zip(matches, given.values(), strict=True):
+            if name in trained or role not in (*OPERATING, "ignore", "quality"):
+                features[name] = _number(cell) * scale + offset
+            if role in OPERATING:
+                context[name] = _number(cell) * scale + offset
+            roles[name] = role
+            if unit:
+                units[name] = unit
+        if context and not features.keys() >= set(trained):
+            # A model may have been trained with the speed as a feature, under another name.
+            row = _table(stamp, features, context, units, roles, model.device)
+            row = as_trained(row, trained, units, roles)
+            features = dict(zip(row.names, row.values[0].tolist(), strict=True))
+        if cells and trained and features.keys().isdisjoint(trained):
+            raise InputError(f"snapshot: expected a mapping with the keys {', '.join(trained)}")
+
+        features = dict.fromkeys((*trained, *self.columns), math.nan) | features
+        row = _table(stamp, features, context, units, roles, model.device)
+        if (row.names, units, roles) == (self.columns, self.units, self.roles):
+            return row, self
+        return row, replace(self, columns=row.names, units=units, roles=roles)
+
+    def _split_signals(
+        self, arrays: Mapping[str, Any], bearing: Bearing, model: Predictor
+    ) -> tuple[np.ndarray, tuple[Channel, ...], dict[str, float]]:
+        """Tell the vibration from the operating data and the rest, as in a file with a header."""
+        values = [_floats(array, torch.device("cpu")).numpy().ravel() for array in arrays.values()]
+        signals = signals_of(Header.of(list(arrays)), values)
+        stated = {name: Column(role) for name, role in self.roles.items()}
+        for name in self._operating_keys(model):
+            role = suggest_role(name).role
+            stated[name] = Column(role if role in OPERATING else "load")
+        vibration, operating = [], {}
+        for signal, column in zip(signals, described(signals, stated, (), "snapshot"), strict=True):
+            if column.role == VIBRATION:
+                vibration.append(signal)
+            elif column.role in OPERATING:
+                column = replace(column, unit=signal.unit)
+                reading = of_signal(signal.name, column, signal.values, bearing.sample_rate)
+                operating[reading.name] = reading.value
+        if len({len(signal.values) for signal in vibration}) != 1:
+            raise InputError("snapshot: expected vibration channels of one length")
+        channels = tuple(Channel(signal.name, signal.unit) for signal in vibration)
+        return np.stack([signal.values for signal in vibration]), channels, operating
+
+    def _with_samples(
+        self, row: FeatureTable, x: Tensor, named: tuple[Channel, ...], model: Predictor
+    ) -> tuple[FeatureTable, "Intake"]:
+        """Put the channels in the order and units of the earlier ones, and extract the features."""
         given = [replace(c, unit=c.unit or self.unit) for c in named or [Channel()] * len(x)]
         wanted = self.channels or model.channel_meanings or tuple(given)
         other = "the model" if model.bearings else "the first snapshot"
@@ -109,32 +149,69 @@ class Intake:
             replace(channel, unit=channel.unit or given[place].unit)
             for channel, place in zip(wanted, order, strict=True)
         )
+        # A channel with a missing sample counts as dead, and its features as missing.
         lost = ~x.isfinite().all(1)
         x = x.masked_fill(lost[:, None], 0)[None]
         names, values = model.features(x, row.bearing)
         used = lost[model.features.channels or slice(None)]
-        values = values.masked_fill(used.repeat_interleave(len(names) // len(used)), torch.nan)
-        signal = gauges(x, row.bearing, channels, row.operating.get(SPEED), inspect=True)
-        row = replace(row, names=names, values=values, signal=signal, channels=channels)
+        roles, units = model.features.meanings(names, channels)
+        row = replace(
+            row,
+            names=names,
+            values=values.masked_fill(used.repeat_interleave(len(names) // len(used)), torch.nan),
+            signal=gauges(x, row.bearing, channels, row.operating.get(SPEED), inspect=True),
+            channels=channels,
+            units={**row.units, **units},
+            roles={**row.roles, **roles},
+        )
         return row, replace(self, channels=channels, samples=x.shape[-1])
 
 
-def _cell(value: Any, row: FeatureTable) -> Tensor:
-    """A number as a column of one row. Text such as ``Bad Input`` is a missing value."""
+def _table(
+    stamp: RowStamp,
+    features: Mapping[str, float],
+    operating: Mapping[str, float],
+    units: Mapping[str, str],
+    roles: Mapping[str, str],
+    device: torch.device,
+) -> FeatureTable:
+    """Build a table of one row. Its tensors are views of one, which is copied to a GPU once."""
+    numbers = [stamp.age_s, stamp.time_s or 0, *operating.values(), *features.values()]
+    cells = torch.from_numpy(np.array(numbers, float)).to(device)
+    age_s, time_s, *context, values = cells.split([1] * (2 + len(operating)) + [len(features)])
+    return FeatureTable(
+        stamp.bearing,
+        age_s,
+        tuple(features),
+        values[None],
+        units=units,
+        operating=dict(zip(operating, context, strict=True)),
+        time_s=None if stamp.time_s is None else time_s,
+        zoned=stamp.zoned,
+        roles={name: roles[name] for name in (*features, *operating)},
+    )
+
+
+def _number(cell: Any) -> float:
+    """Read a cell. Text such as ``Bad Input`` is a missing value."""
     try:
-        number = float(value)
+        number = float(cell)
     except (TypeError, ValueError):
-        number = torch.nan
-    return torch.full_like(row.age_s, number if np.isfinite(number) else torch.nan)
+        return math.nan
+    return number if math.isfinite(number) else math.nan
 
 
-def _samples(values: Any, row: FeatureTable) -> Tensor:
+def _floats(values: Any, device: torch.device) -> Tensor:
     if not isinstance(values, Tensor):
         try:
             values = torch.from_numpy(np.array(values, dtype=np.float32, order="C"))
         except (TypeError, ValueError) as error:
             raise InputError(f"snapshot: expected numbers ({error})") from None
-    x = torch.atleast_2d(values.detach().to(row.age_s.device, torch.float32))
+    return values.detach().to(device, torch.float32)
+
+
+def _samples(values: Any, device: torch.device) -> Tensor:
+    x = torch.atleast_2d(_floats(values, device))
     if x.ndim != 2 or x.shape[0] >= x.shape[1]:
         raise InputError(f"snapshot: expected (channels, samples), not {tuple(x.shape)}")
     return x.contiguous()

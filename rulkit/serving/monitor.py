@@ -6,32 +6,38 @@ from dataclasses import dataclass, field, fields, replace
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import torch
 
-from rulkit.core import STATUSES, Bearing, FeatureTable, State
+from rulkit.core import STATUSES, Bearing, Limit, State
+from rulkit.core.names import feature_name
+from rulkit.core.roles import ROLES
+from rulkit.data.lives.facts import to_limit
 from rulkit.errors import InputError
 from rulkit.evaluation.gaps import no_answer
 from rulkit.evaluation.results import Outcome
 from rulkit.serving import storage
-from rulkit.serving.intake import Intake
-
-if TYPE_CHECKING:
-    from rulkit.serving.model import Model
+from rulkit.serving.intake import Intake, RowStamp
+from rulkit.serving.predictor import Predictor
 
 LONGEST_GAP_S = 25 * 365.25 * 86400
 """No bearing waits this long for a snapshot, and every Unix time since 1995 is larger."""
 FIRST_AGE_S = 1.0
+LIMITS = ("stopped_below", "watch_above", "alarm_above")
+FACTS = ("machine", "geometry", "fault_orders", "machine_group", "mounting", *LIMITS)
 Moment = datetime | str | float
 """A date and time, its ISO 8601 text, or Unix seconds."""
 
 
 @dataclass
 class Monitor:
-    """The batch path, a row at a time. Its state, and so its cost per snapshot, is bounded."""
+    """Predicts one bearing a snapshot at a time, with the same code as ``predict``.
 
-    model: "Model" = field(repr=False)
+    Its state is bounded, so the cost of a snapshot does not grow with the history.
+    """
+
+    model: Predictor = field(repr=False)
     bearing: Bearing
     age_s: float = 0.0
     """The age at the last snapshot."""
@@ -44,7 +50,7 @@ class Monitor:
     @classmethod
     def started(
         cls,
-        model: "Model",
+        model: Predictor,
         name: str,
         condition: str = "",
         shaft_rpm: float | None = None,
@@ -52,28 +58,27 @@ class Monitor:
         start: Moment | None = None,
         unit: str = "",
         operating: Sequence[str] = (),
+        roles: Mapping[str, str] | None = None,
         **known: Any,
     ) -> Self:
-        """``start`` is when the bearing was fitted, ``unit`` that of its samples, and ``operating``
-        names further keys that are operating data. The rest are fields of a :class:`Bearing`:
-        ``sample_rate``, ``geometry``, ``machine_group``, ``mounting`` and ``expected_life_s``.
+        """Start following a bearing.
+
+        ``start`` is when it was fitted, and ``unit`` is that of its samples. ``operating`` names
+        keys that are operating data, and ``roles`` gives any key its role. The other settings are
+        facts about the bearing, as in ``runs.csv``: ``sample_rate``, ``geometry``,
+        ``fault_orders``, ``machine``, ``machine_group``, ``mounting``, ``expected_life_s``, and
+        ``stopped_below``, ``watch_above`` and ``alarm_above``, each as text such as ``"4.5 mm/s"``.
         """
-        allowed = ("sample_rate", "geometry", "machine_group", "mounting", "expected_life_s")
-        if unknown := sorted(set(known) - set(allowed)):
-            raise InputError(f"{unknown[0]}: a monitor has no such setting")
-        numbers = {key: known.get(key) for key in ("sample_rate", "expected_life_s")}
-        for key, value in (numbers | {"shaft_rpm": shaft_rpm}).items():
-            if value is not None and not 0 < value < math.inf:
-                raise InputError(f"{key}={value}: expected a positive number")
-        if known.get("geometry") is not None:
-            known["geometry"] = tuple(map(float, known["geometry"]))
         shaft_hz = shaft_rpm and shaft_rpm / 60
-        bearing = replace(
-            Bearing(name, str(condition), False, model.sample_rate, shaft_hz), **known
-        )
+        bearing = Bearing(name, str(condition), False, model.sample_rate, shaft_hz)
+        bearing = replace(bearing, **_checked_facts(known, shaft_rpm))
         start_s, zoned = (None, False) if start is None else _seconds(start)
+        if unknown := set((roles or {}).values()) - set(ROLES):
+            raise InputError(f"roles: {unknown.pop()} is none of {', '.join(ROLES)}")
         intake = Intake(
-            unit=unit, operating=[operating] if isinstance(operating, str) else operating
+            unit=unit,
+            operating=[operating] if isinstance(operating, str) else operating,
+            roles={feature_name(key): role for key, role in (roles or {}).items()},
         )
         return cls(model, model.completed(bearing), start_s=start_s, zoned=zoned, intake=intake)
 
@@ -92,27 +97,18 @@ class Monitor:
         its time, or both. A snapshot that is refused leaves the monitor as it was.
         """
         age_s, time_s, zoned = self._moment(age_s, time)
-        age = torch.tensor([age_s], dtype=torch.float64, device=self.model.device)
-        rows = FeatureTable(self.bearing, age, (), age[:, None][:, :0], zoned=zoned)
-        if time_s is not None:
-            rows = replace(rows, time_s=torch.full_like(age, time_s))
-        rows, intake = self.intake.filled(rows, snapshot, operating or {}, self.model)
-        if rows.names:
-            outcome, self.state = self.model.step(self.state, rows)
+        stamp = RowStamp(self.bearing, age_s, time_s, zoned)
+        row, intake = self.intake.read(stamp, snapshot, operating or {}, self.model)
+        if row.names:
+            outcome, self.state = self.model.step(self.state, row)
         else:  # Nothing has arrived yet, so not even the columns are known.
-            status = torch.full_like(age, STATUSES.index("no data"), dtype=torch.int64)
-            method, blank = self.model.method, replace(no_answer(rows), status=status)
-            outcome = Outcome(method.label, method, rows, blank, [""])
+            status = torch.full_like(row.age_s, STATUSES.index("no data"), dtype=torch.int64)
+            method, blank = self.model.method, replace(no_answer(row), status=status)
+            outcome = Outcome(method.label, method, row, blank, [""])
         if time_s is not None:
             self.start_s, self.zoned = time_s - age_s, zoned
         self.age_s, self.intake = age_s, intake
-        status_of, reason = outcome.prediction.status, outcome.prediction.reason
-        return {name: cells[0] for name, cells in outcome.columns().items()} | {
-            "status": None
-            if status_of is None or status_of[0] < 0
-            else STATUSES[int(status_of[0])],
-            "reason": reason[0] if reason else "",
-        }
+        return {name: cells[0] for name, cells in outcome.columns().items()}
 
     def _moment(self, age_s: float | None, time: Moment | None) -> tuple[float, float | None, bool]:
         """Complete an age and a time from each other, as far as the start is known."""
@@ -150,12 +146,29 @@ class Monitor:
         storage.write(Path(path), "monitor", content | {"model": self._identity})
 
     @classmethod
-    def restored(cls, model: "Model", path: Path) -> Self:
+    def restored(cls, model: Predictor, path: Path) -> Self:
         content = storage.read(path, "monitor", model.device, model.trusted)
         monitor = cls(**content | {"model": model})
         if content["model"] != monitor._identity:
             raise InputError(f"{path}: this state belongs to another model")
         return monitor
+
+
+def _checked_facts(known: Mapping[str, Any], shaft_rpm: float | None) -> dict[str, Any]:
+    """Return a monitor's settings as the fields of a ``Bearing``."""
+    numbers = {key: known.get(key) for key in ("sample_rate", "expected_life_s")}
+    if unknown := sorted(set(known) - {*numbers, *FACTS}):
+        raise InputError(f"{unknown[0]}: a monitor has no such setting")
+    for key, value in (numbers | {"shaft_rpm": shaft_rpm}).items():
+        if value is not None and not 0 < value < math.inf:
+            raise InputError(f"{key}={value}: expected a positive number")
+    facts = {key: value for key, value in known.items() if value is not None}
+    for key in facts.keys() & {"geometry", "fault_orders"}:
+        facts[key] = tuple(map(float, facts[key]))
+    for key in facts.keys() & set(LIMITS):
+        if not isinstance(facts[key], Limit):
+            facts[key] = to_limit(str(facts[key]), key)
+    return facts
 
 
 def _seconds(moment: Moment) -> tuple[float, bool]:

@@ -2,15 +2,20 @@
 
 import inspect
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from rulkit.core import Source
 from rulkit.core.registry import Registry, Trusted, saved_name
 from rulkit.core.source import reader_settings
-from rulkit.data import SOURCES
+from rulkit.data import SOURCES, Folder, Table
 from rulkit.data.choice import source_for
+from rulkit.data.description import Description, stated_for
 from rulkit.errors import InputError
+
+DESCRIBED = {"time_format", "day_first", *vars(Description())} - {"columns", "bearings"}
+"""The settings of a reader that a description can state too."""
 
 
 def described(source: Source) -> tuple[str, dict[str, Any]]:
@@ -18,6 +23,24 @@ def described(source: Source) -> tuple[str, dict[str, Any]]:
     kind = type(source)
     name = next((name for name, ours in SOURCES.items() if ours is kind), saved_name(kind))
     return name, reader_settings(source)
+
+
+def stated_description(source: Source) -> str:
+    """Return what the user has stated of a table or a folder, as TOML. Suggestions are left out."""
+    return stated_for(source).to_toml() if isinstance(source, Table | Folder) else ""
+
+
+def remembering(source: Source, trained: str, given: Iterable[str]) -> Source:
+    """Put what was stated in training below the description of the new data.
+
+    Only the settings that are ``given`` now still override that description.
+    """
+    if not isinstance(source, Table | Folder):
+        return source
+    inherited: dict[str, Any] = {key: None for key in DESCRIBED - {*given} if key in vars(source)}
+    source_now = replace(source, **inherited)
+    description = stated_for(source_now).over(Description.of_settings(vars(source)))
+    return replace(source_now, description=description, remembered=Description.from_toml(trained))
 
 
 def default_for(trained_on: str, root: Path, given: Iterable[str]) -> str:

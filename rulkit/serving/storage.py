@@ -11,7 +11,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import load, save
 from torch import Tensor
 
-from rulkit.core.registry import Registry, Trusted, is_ours, our_classes
+from rulkit.core.registry import Registry, Trusted, is_ours, our_class
 from rulkit.errors import InputError
 from rulkit.files import replacing
 from rulkit.serving import format1
@@ -73,9 +73,8 @@ def loads(data: bytes, device: torch.device, trusted: Trusted = ()) -> Any:
 
 def write(path: Path, kind: str, value: Any) -> None:
     text, packer = _parts(value)
-    known = our_classes()
     for ours in filter(is_ours, packer.kinds):
-        if known.get(ours.__name__) is not ours:
+        if our_class(ours.__name__) is not ours:
             raise CannotSave(f"{ours.__module__}.{ours.__name__} would not be found again")
     about = {"rulkit": kind, "format_version": str(FORMAT_VERSION), "content": text}
     about["checksum"] = _checksum(text, packer.tensors)

@@ -6,7 +6,11 @@ import numpy as np
 import pytest
 
 import rulkit
+from rulkit.data import Table
 from rulkit.errors import InputError
+from rulkit.extraction import FeatureSet
+from rulkit.methods import Forecast
+from rulkit.serving.model import Model
 
 START = datetime(2026, 3, 1)
 
@@ -82,3 +86,50 @@ def test_a_lost_channel_leaves_the_other_to_answer(builtin):
         last = monitor.update(x, 600 * row)
     assert (last["alarm"], last["note"]) == (1, "channel 1 dead")
     assert monitor.update(None, 1e6)["alarm"] == 1
+
+
+def test_a_stated_role_outranks_the_name_and_survives_a_restart(builtin, tmp_path):
+    roles = {"Staub": "vibration", "rms": "ignore"}
+    stated, suggested = builtin.monitor(roles=roles), builtin.monitor()
+    for row, level in enumerate(levels(), 1):
+        cells = {"Staub": level, "rms": 1 + row % 3 / 100}
+        found = [monitor.update(cells, 3600 * row)["alarm"] for monitor in (stated, suggested)]
+        if row == 30:
+            stated.save(tmp_path / "state")
+            stated = builtin.restore_monitor(tmp_path / "state")
+    assert found == [1, 0]
+    with pytest.raises(InputError, match="loud is none of vibration"):
+        builtin.monitor(roles={"x": "loud"})
+
+
+def test_a_saved_model_keeps_the_roles_that_its_description_stated(tmp_path):
+    lines = [f"a,{3600 * i},{level},{1 + i % 3 / 100}" for i, level in enumerate(levels(), 1)]
+    for name in "train", "new":
+        (tmp_path / f"{name}.csv").write_text("\n".join(["bearing,age_s,Staub,rms", *lines]))
+    stated = 'columns.Staub = {role = "vibration"}\ncolumns.rms = {role = "ignore"}'
+    (tmp_path / "train.rulkit.toml").write_text(stated)
+    source = Table(str(tmp_path / "train.csv"), failed="none")
+    tables = [source.open("a")]
+    Model.of(Forecast().fit(tables), FeatureSet("trend"), source, tables).save(tmp_path / "model")
+    model = rulkit.load(tmp_path / "model", "cpu")
+    table = model.source(tmp_path / "new.csv").open("a")
+    assert table.roles == {"staub": "vibration"} and model.predict(table).prediction.alarm[-1]
+    monitor = model.monitor()
+    for row, level in enumerate(levels(), 1):
+        last = monitor.update({"Staub": level, "RMS": 1 + row % 3 / 100}, 3600 * row)
+    assert last["alarm"] == 1 and monitor.intake.columns == ("staub",)
+
+
+def test_a_description_with_the_new_data_outranks_the_settings_of_training(tmp_path):
+    for name in "train", "new":
+        (tmp_path / f"{name}.csv").write_text("time,rms\n2026-01-01,1\n2026-01-02,1.1\n")
+    source = Table(str(tmp_path / "train.csv"), interval_s=60, failed="none")
+    tables = [source.open(name) for name in source.names()]
+    model = Model.of(Forecast().fit(tables), FeatureSet("trend"), source, tables)
+
+    def first_age(**settings):
+        return model.source(tmp_path / "new.csv", **settings).open("new").age_s[0]
+
+    assert first_age() == 60
+    (tmp_path / "new.rulkit.toml").write_text("interval_s = 600")
+    assert (first_age(), first_age(interval_s=5)) == (600, 5)

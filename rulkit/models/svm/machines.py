@@ -151,8 +151,8 @@ class _Machine(Fitted):
 class SVR(_Machine):
     """ε-support vector regression: f(x) = Σ βᵢ exp(−γ‖x − xᵢ‖²) + b.
 
-    ``fit`` takes ``(rows, features)`` and ``(rows,)``, and minimises ½‖f‖² + CΣ max(0, |y − f| − ε)
-    in float64. Calling it maps ``(..., features)`` to ``(...)``.
+    ``fit`` takes ``(rows, features)`` and ``(rows,)``, and minimises
+    ``½‖f‖² + CΣ max(0, |y − f| − ε)`` in float64. Calling it maps ``(..., features)`` to ``(...)``.
 
     >>> x = torch.linspace(0, 1, 9)[:, None]
     >>> model = SVR(C=100.0, gamma=1.0, epsilon=0.001).fit(x, x[:, 0] ** 2)
