@@ -1,6 +1,7 @@
 """What a method says of a bearing."""
 
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -17,6 +18,32 @@ _ESTIMATES = ("life_fraction", "rul_s", "rul_low_s", "rul_high_s", "trials")
 _NOT_FLOATS = dict.fromkeys(("alarm", "running"), torch.bool) | dict.fromkeys(
     ("state", "status", "fault", "zone", "action", "indicator"), torch.int64
 )
+
+
+class Reasons(Sequence[str]):
+    """A reason per row, each put into words only when it is asked for. It compares like a list.
+
+    >>> Reasons(10_000_000, lambda row: f"Row {row}.")[-1]
+    'Row 9999999.'
+    """
+
+    def __init__(self, count: int, reason: Callable[[int], str]) -> None:
+        self._rows, self._reason = range(count), reason
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __getitem__(self, rows: Any) -> Any:
+        if isinstance(rows, slice):
+            return [self._reason(row) for row in self._rows[rows]]
+        return self._reason(self._rows[rows])
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Sequence) and self[:] == list(other)
+
+    def __reduce__(self) -> tuple[type, tuple[list[str]]]:
+        """A copy or a pickle is a plain list, which does not keep the table alive."""
+        return list, (self[:],)
 
 
 @dataclass(frozen=True)
@@ -38,12 +65,12 @@ class Prediction:
     running: Tensor | None = None
     """Bool: false while the machine stands still."""
     damage: Tensor | None = None
-    """The vibration as a multiple of healthy."""
+    """The deciding indicator as a multiple of its baseline."""
     baseline: Tensor | None = None
     """``(columns, rows)``: what is healthy for each of the table's columns, in its own unit."""
     status: Tensor | None = None
     """Int64 indices into ``STATUSES``."""
-    reason: list[str] | None = None
+    reason: Sequence[str] | None = None
     """The status in words, per row."""
     fault: Tensor | None = None
     """Int64 indices into ``rulkit.features.FAULTS``: outer, inner, cage, ball. -1 is none."""
