@@ -97,10 +97,10 @@ class PHM2012Score(_MeanOverBearings):
 
 
 class RULFactor(_MeanOverBearings):
-    """The typical factor between the predicted and the true RUL: exp(mean |ln(preds / target)|).
+    """The typical factor between the predicted and the true RUL.
 
-    ``interval_s``, the time between snapshots, is added to both. Give it the rows after the onset
-    of damage to get ``rul_factor`` of the tables.
+    It is ``exp(mean(abs(log(preds / target))))``, with ``interval_s``, the time between snapshots,
+    added to both. Give it the rows after the onset of damage to get ``rul_factor`` of the tables.
 
     >>> round(float(RULFactor(interval_s=10)(torch.tensor([50.0]), torch.tensor([10.0]))), 6)
     3.0

@@ -23,7 +23,7 @@ def phm2012_score(predicted_s: Tensor, true_s: Tensor) -> Tensor:
 
 
 def log_rul_error(predicted_s: Tensor, true_s: Tensor, interval_s: Tensor | float) -> Tensor:
-    """|ln(predicted / true)|. The exponential of its mean is the RUL factor.
+    """``abs(log(predicted / true))``. The exponential of its mean is the RUL factor.
 
     A failure is known only to within the interval between snapshots, so that is added to both.
 
