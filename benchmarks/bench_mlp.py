@@ -9,10 +9,10 @@ from joblib import Parallel, delayed
 
 from benchmarks import inputs
 from benchmarks.harness import Case, Peer
-from benchmarks.peers_mlp import padded_torch_mlps, sklearn_mlp
 from rulkit.models.grid import Fold
 from rulkit.models.mlp import MLPGrid
 from rulkit.models.neural.widths import initial_weights
+from tests.oracles.mlp import padded_torch_mlps, sklearn_mlp
 
 WIDTHS = range(5, 31)
 

@@ -9,14 +9,12 @@ from platformdirs import user_cache_dir
 
 from benchmarks import inputs
 from benchmarks.harness import Case, Peer
-from benchmarks.peers_neural import Ensemble, NativeGRU, lightning_fold
 from rulkit.core import FeatureTable
 from rulkit.data import Pronostia, Simulated
 from rulkit.extraction import LogSpectrum, extract
 from rulkit.methods import Neural
-from rulkit.methods.neural import Inputs
-from rulkit.methods.neural.fitting import BATCHES_PER_EPOCH, Lessons
 from rulkit.models.neural import GRU, TCN, Transformer
+from tests.oracles.neural import fold_by_fold
 
 FOLDS, PEER_FOLDS, EPOCHS = 6, 2, 4
 """Six folds are one batch on a CPU, and no fold stops early within four epochs."""
@@ -26,24 +24,6 @@ Sets = Sequence[Sequence[FeatureTable]]
 
 def _ours(method: Neural, sets: Sets) -> list[float]:
     return [fit.chosen["validation_rmse"] for fit in method.fit_each(sets)]
-
-
-def _loop(method: Neural, sets: Sets) -> list[float]:
-    """The same windows, batches and first weights."""
-    errors = []
-    for tables in sets:
-        fold = Lessons(tables, Inputs().fit(tables), method.window, method.trials)
-        generator = torch.Generator().manual_seed(method.seed)
-        batches = [
-            fold.draw(method.batch_size, method.jitter, generator)
-            for _ in range(EPOCHS * BATCHES_PER_EPOCH)
-        ]
-        torch.manual_seed(method.seed)
-        members = [method.network(fold.inputs.features) for _ in range(fold.members)]
-        members = [NativeGRU(net) if isinstance(net, GRU) else net for net in members]
-        ensemble = Ensemble(members, method.lr[0], method.weight_decay)
-        errors.append(lightning_fold(ensemble, batches, fold.held_out(), BATCHES_PER_EPOCH))
-    return errors
 
 
 def _same_errors(ours: list[float], theirs: list[float]) -> None:
@@ -58,7 +38,7 @@ def cases(device: torch.device) -> Iterator[Case]:
     for network in (GRU, TCN, Transformer):
         method = Neural(network, lr=[0.005], trainer={"max_epochs": EPOCHS})
         Neural(network, lr=[0.005], trainer={"max_steps": 1}).fit(sets[0])  # Imports are not timed.
-        loop = partial(_loop, method, sets[:PEER_FOLDS])
+        loop = partial(fold_by_fold, method, sets[:PEER_FOLDS])
         yield Case(
             f"Neural, {method.label}",
             f"{len(sets)} folds of {len(tables)} {inputs.LABEL} bearings, {EPOCHS} epochs",

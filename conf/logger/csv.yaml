@@ -1,4 +1,4 @@
 # @package trainer.logger
-_target_: rulkit.models.neural.imports.CSVLogger
+_target_: lightning.pytorch.loggers.CSVLogger
 save_dir: ${hydra:runtime.output_dir}
 name: logs

@@ -1,20 +1,20 @@
-"""A protocol's folds as ``LightningDataModule``s, for a training loop of one's own."""
+"""A ``LightningDataModule`` for each fold of a protocol, for a training loop of one's own."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import polars as pl
 import torch
+from lightning.pytorch import LightningDataModule
 from torch import Tensor
 from torch.utils.data import BatchSampler, DataLoader, WeightedRandomSampler
 
 from rulkit.core import FeatureTable
 from rulkit.errors import InputError
-from rulkit.evaluation.engine import Split
+from rulkit.evaluation.engine import Split, without_leaks
 from rulkit.evaluation.gaps import shared_columns, without_gaps
 from rulkit.methods.folds import inner_folds
 from rulkit.methods.neural import Inputs, Windows
-from rulkit.models.neural.imports import LightningDataModule
 
 
 class WindowData(LightningDataModule):
@@ -42,8 +42,9 @@ class WindowData(LightningDataModule):
         self.features, self.batch_size, self.tested = scaling.features, batch_size, tested
         self.known = Windows(failed, scaling, window)
         self.train_items, self.validation_items = map(self.known.items, inner_folds(failed)[0])
-        self._whole = [table.columns(columns).isfinite().all(1) for table in tested]
-        blind = [table[rows].blind() for table, rows in zip(tested, self._whole, strict=True)]
+        self._complete_rows = [table.columns(columns).isfinite().all(1) for table in tested]
+        pairs = zip(tested, self._complete_rows, strict=True)
+        blind = [table[rows].blind() for table, rows in pairs]
         self.test = Windows(blind, scaling, window)
 
     def train_dataloader(self) -> DataLoader:
@@ -71,9 +72,9 @@ class WindowData(LightningDataModule):
                 f"expected a life fraction for each of the {len(self.test)} test windows, "
                 f"got the shape {tuple(given.shape)}"
             )
-        whole = torch.cat(self._whole)
+        complete = torch.cat(self._complete_rows)
         ages = torch.cat([table.age_s for table in self.tested])
-        answers = (ages * torch.nan).masked_scatter(whole, given.to(ages).clamp(0, 1))
+        answers = (ages * torch.nan).masked_scatter(complete, given.to(ages).clamp(0, 1))
         return pl.DataFrame(
             {
                 "bearing": [t.bearing.name for t in self.tested for _ in range(len(t))],
@@ -86,7 +87,7 @@ class WindowData(LightningDataModule):
 def window_folds(splits: Sequence[Split], **settings: Any) -> Iterator[WindowData]:
     """Yield a :class:`WindowData` for each distinct training set among a protocol's splits."""
     folds: dict[tuple[int, ...], list[Split]] = {}
-    for split in splits:
-        folds.setdefault(tuple(map(id, split.known())), []).append(split)
+    for split in without_leaks(splits)[0]:
+        folds.setdefault(tuple(map(id, split.others)), []).append(split)
     for fold in folds.values():
-        yield WindowData(fold[0].known(), [split.test for split in fold], **settings)
+        yield WindowData(fold[0].others, [split.test for split in fold], **settings)

@@ -6,20 +6,22 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from lightning.pytorch import Trainer
 from lightning.pytorch.callbacks import EarlyStopping
 from torch import nn
 
-from benchmarks.bench_neural import EPOCHS, _loop
 from rulkit.core import Bearing, FeatureTable, clone
 from rulkit.errors import InputError
 from rulkit.evaluation.answering import Screen, answer
 from rulkit.extraction import LogSpectrum, RawSnapshots
 from rulkit.methods import Neural
-from rulkit.methods.neural import Inputs, Windows, fitting
+from rulkit.methods.neural import Inputs, Windows
 from rulkit.methods.neural.interval import Interval
+from rulkit.methods.neural.sampling import TrainingSet
 from rulkit.models.neural import GRU, TCN, Transformer, Waveform
 from rulkit.serving import storage
 from rulkit.testing import check_method
+from tests.oracles.neural import fold_by_fold
 
 quick = partial(Neural, window=4, lr=[0.02], trainer={"max_epochs": 1})
 
@@ -91,9 +93,9 @@ def test_learns_what_the_age_does_not_tell(device):
 def test_equals_a_plain_lightning_loop():
     tables = lives()
     sets = [tables[:3], tables[2:]]
-    method = Neural(GRU, 4, lr=[0.02], trainer={"max_epochs": EPOCHS})
+    method = Neural(GRU, 4, lr=[0.02], trainer={"max_epochs": 4})
     ours = [fit.chosen["validation_rmse"] for fit in method.fit_each(sets)]
-    assert ours == pytest.approx(_loop(method, sets), rel=1e-4)
+    assert ours == pytest.approx(fold_by_fold(method, sets), rel=1e-4)
 
 
 def test_a_fold_stops_and_answers_as_it_would_alone(device):
@@ -119,12 +121,12 @@ def test_a_fold_stops_and_answers_as_it_would_alone(device):
     ],
 )
 def test_folds_share_a_batch_only_if_nothing_couples_them(network, trainer, batches, monkeypatch):
-    trained, train = [], fitting.train
-    monkeypatch.setattr(fitting, "BATCHES_PER_EPOCH", 1)
+    trained, fit = [], Trainer.fit
     monkeypatch.setattr(
-        fitting, "train", lambda *a, **k: trained.append(len(a[1])) or train(*a, **k)
+        Trainer, "fit", lambda t, own: trained.append(len(own.folds)) or fit(t, own)
     )
-    fits = quick(network, trainer={"max_epochs": 1, **trainer}).fit_each([lives()[:2]] * 7)
+    method = quick(network, batches_per_epoch=1, trainer={"max_epochs": 1, **trainer})
+    fits = method.fit_each([lives()[:2]] * 7)
     next(fits)
     assert trained == batches[:1], "a fit is yielded as soon as its batch is done"
     assert len(list(fits)) == 6
@@ -134,15 +136,15 @@ def test_folds_share_a_batch_only_if_nothing_couples_them(network, trainer, batc
 def test_a_member_learns_from_bearings_equally_and_never_from_its_held_out_one():
     # Each bearing's level names it.
     tables = [replace(t, values=t.values * 0 - i) for i, t in enumerate(lives()[1:4])]
-    fold = fitting.Lessons(tables, Inputs(["level"]).fit(tables), 2, trials=1)
+    fold = TrainingSet(tables, Inputs(["level"]).fit(tables), 2, trials=1)
     marks = [fold.inputs(table, {})[0][0, 0] for table in tables]
 
     def shares(x):
         return torch.stack([x[..., 0].isclose(mark).float().mean((1, 2)) for mark in marks], 1)
 
-    drawn = fold.draw(4000, 0, torch.Generator().manual_seed(0))[0]
+    drawn = fold.windows[fold.draw_items(4000, torch.Generator().manual_seed(0))][0]
     torch.testing.assert_close(shares(drawn), (1 - torch.eye(3)) / 2, rtol=0.06, atol=0)
-    torch.testing.assert_close(shares(fold.held_out()[0]), torch.eye(3))
+    torch.testing.assert_close(shares(fold.windows[fold.held_out_items][0]), torch.eye(3))
 
 
 @given(st.integers(1, 40), st.integers(0, 99))
@@ -192,7 +194,7 @@ def test_the_interval_covers_errors_that_grow_with_the_prediction():
     predicted = torch.rand(2, 20_000, generator=generator).double() * 0.8 + 0.1
     errors = 0.3 + predicted * torch.randn(2, 20_000, generator=generator)
     truth = (predicted.logit() + errors).sigmoid()
-    _, low, high = Interval.of(predicted[0], truth[0], 10_000).rul_s(truth[1], predicted[1])
+    low, high = Interval.of(predicted[0], truth[0], 10_000).bounds(truth[1], predicted[1])
     covered = ((low <= 1 - truth[1]) & (1 - truth[1] <= high)).double()
     for half in (predicted[1] < 0.5, predicted[1] > 0.5):
         assert float(covered[half].mean()) == pytest.approx(0.9, abs=0.03)
@@ -242,11 +244,31 @@ def test_a_users_callback_can_end_training():
         (lambda: Neural(GRU, inputs=["truth"]), "a list from level, change, age"),
         (lambda: Neural(GRU).predict(lives()[0]), "not fitted"),
         (lambda: Neural(GRU).fit([]), "needs a bearing that has failed"),
-        (lambda: Neural(partial(Flat, start=1)).fit(lives()), r"to \(batch,\).*gave \(2, 1\)"),
+        (lambda: Neural(partial(Flat, start=1)).fit(lives()), r"to \(batch,\).*gave \(4, 1\)"),
         (lambda: quick(TCN, trainer={"devices": 2}).fit(lives()), "trainer.devices cannot be set"),
-        (lambda: quick(Flat, lr=[1e30]).fit(lives()), "try a lower one"),
+        (lambda: quick(Flat, lr=[1e30]).fit(lives()), "try a lower learning rate"),
     ],
 )
 def test_bad_input(call, message):
     with pytest.raises(InputError, match=message):
         call()
+
+
+@pytest.mark.parametrize(("target", "cap_s"), [("capped", 900.0), ("onset", None)])
+def test_a_flat_label_is_learned_and_served(target, cap_s, tmp_path):
+    def worn(rows):
+        """Quiet until 15 rows before the failure."""
+        table = life(f"b{rows}", rows)
+        level = 1 + (900 - table.rul_s).relu() / 60 + 0.01 * table.values[:, 1]
+        return replace(table, names=("rms",), values=level[:, None])
+
+    test, *train = map(worn, (90, 70, 100, 130))
+    settings = {"inputs": ["level"], "jitter": 0, "trainer": {"max_epochs": 8}}
+    fit = quick(TCN, target=target, cap_s=cap_s, **settings).fit(train)
+    storage.write(tmp_path / "fit", "fit", fit)
+    prediction = storage.read(tmp_path / "fit", "fit", torch.device("cpu")).predict(test)
+    assert float(prediction.life_fraction[:70].max()) < 0.1
+    assert float(prediction.life_fraction[-1]) > 0.7
+    assert float(prediction.rul_s[:70].median()) == pytest.approx(900, rel=0.2)
+    assert float(prediction.rul_high_s[30]) > 3000, "the interval is of the true RUL"
+    assert fit.validation_error < 0.05

@@ -7,13 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch import nn
 
-from benchmarks.peers_mlp import sklearn_mlp
 from rulkit.errors import InputError
 from rulkit.models.grid import Fold
 from rulkit.models.mlp import MLP, MLPGrid
 from rulkit.models.neural import search, widths
-from rulkit.models.neural.training import Regression
 from rulkit.models.neural.widths import initial_weights
+from tests.oracles.mlp import sklearn_mlp
 
 DOUBLE = {"precision": "64-true"}
 
@@ -49,7 +48,7 @@ def any_layout(request, monkeypatch):
     if request.param == "GPU layout":
         monkeypatch.setattr(widths, "_GPU_LANES", 3)
         monkeypatch.setattr(
-            search, "layout", lambda *a: widths.layout(*a[:3], torch.device("cuda"))
+            search, "padded_shape", lambda *a: widths.padded_shape(*a[:3], torch.device("cuda"))
         )
 
 
@@ -119,7 +118,7 @@ def test_early_stop_carries_scores_forward_and_ends_the_fold(monkeypatch):
     folds = [Fold(x, y, [(x, 0.5 - y), rows(20, seed=1, noise=0.6)])]
     (full,) = MLPGrid([3, 8], epochs=1000, patience=1000).search(folds, seed=0)
     trained = []
-    monkeypatch.setattr(Regression, "on_train_batch_start", lambda *_: trained.append(1))
+    monkeypatch.setattr(search.WidthSearch, "on_train_batch_start", lambda *_: trained.append(1))
     grid = MLPGrid([3, 8], epochs=1000, patience=100)
     (scores,) = grid.search(folds, seed=0)
     epochs, stops = grid.axes["epochs"], []

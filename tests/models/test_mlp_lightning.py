@@ -9,13 +9,15 @@ from pathlib import Path
 
 import pytest
 import torch
+from lightning.pytorch.callbacks import LambdaCallback
+from lightning.pytorch.loggers import CSVLogger
 
 import rulkit
 from rulkit.errors import InputError
 from rulkit.models.grid import Fold
 from rulkit.models.mlp import MLP, MLPGrid
 from rulkit.models.neural import search
-from rulkit.models.neural.training import Regression
+from rulkit.models.neural.search import WidthSearch
 
 X = torch.linspace(0, 1, 60).view(20, 3) ** 2
 Y = X[:, 0].sin()
@@ -33,7 +35,7 @@ class Steps:
                 self.epochs, self.limit = 0, None
                 signal.raise_signal(self.signal)
 
-        monkeypatch.setattr(Regression, "on_after_backward", counted)
+        monkeypatch.setattr(WidthSearch, "on_before_optimizer_step", counted)
         monkeypatch.setattr(search, "CHECKPOINT_INTERVAL_S", 0)
 
     def interrupt(self, limit, call):
@@ -87,7 +89,7 @@ search.CHECKPOINT_INTERVAL_S = 0
 def kill(self, *_):
     if self.global_step == 10:
         os.kill(os.getpid(), signal.SIGKILL)
-search.Regression.on_train_batch_start = kill
+search.WidthSearch.on_train_batch_start = kill
 x = torch.linspace(0, 1, 60).view(20, 3) ** 2
 MLP(epochs=25).fit(x, x[:, 0].sin(), checkpoint_dir="kept")
 """
@@ -117,16 +119,11 @@ def test_sigterm_is_left_to_the_process(steps):
     assert torch.equal(model(X), MLP(epochs=30).fit(X, Y)(X))
 
 
-def test_sigterm_during_start_up_is_no_success(monkeypatch):
-    start = Regression.on_train_start
-    monkeypatch.setattr(
-        Regression,
-        "on_train_start",
-        lambda *hook: (signal.raise_signal(signal.SIGTERM), start(*hook)),
-    )
+def test_sigterm_during_start_up_is_no_success():
+    terminate = LambdaCallback(on_train_start=lambda *_: signal.raise_signal(signal.SIGTERM))
     model = MLP(epochs=30)
     with pytest.raises(SystemExit, match="143"):
-        model.fit(X, Y)
+        model.fit(X, Y, {"callbacks": terminate})
     assert model.hidden_weight is None
 
 
@@ -142,7 +139,7 @@ def test_a_slurm_job_is_left_as_it_was(steps, tmp_path, monkeypatch, capfd, capl
         return handlers, level, torch.get_rng_state().tolist(), dict(os.environ)
 
     before, during = state(), []
-    monkeypatch.setattr(Regression, "on_train_batch_start", lambda *_: during.append(state()[0]))
+    monkeypatch.setattr(WidthSearch, "on_train_batch_start", lambda *_: during.append(state()[0]))
     MLP(epochs=10).fit(X, Y)
     assert state() == before
     assert during == [before[0]] * 10
@@ -157,8 +154,6 @@ def test_fits_outside_the_main_thread():
 
 
 def test_a_logger_gets_the_validation_curve(tmp_path, read_csv):
-    from lightning.pytorch.loggers import CSVLogger
-
     grid = MLPGrid([2, 3], epochs=20, trainer={"logger": CSVLogger(tmp_path)})
     (scores,) = grid.search([Fold(X, Y, [(X, Y)])], 0)
     rows = read_csv(next(tmp_path.rglob("*.csv")))

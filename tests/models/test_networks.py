@@ -1,8 +1,3 @@
-import os
-import subprocess
-import sys
-from pathlib import Path
-
 import pytest
 import torch
 from hypothesis import given
@@ -10,11 +5,10 @@ from hypothesis import strategies as st
 from torch import nn
 from torch.nn.functional import conv1d, gelu, pad
 
-import rulkit
-from benchmarks.peers_neural import NativeGRU
 from rulkit.errors import InputError
 from rulkit.models.neural import GRU, TCN, Transformer, Waveform
-from rulkit.models.neural.ensemble import Looped, Stacked, stacks
+from rulkit.models.neural.ensemble import Looped, Stacked, can_stack
+from tests.oracles.neural import NativeGRU
 
 
 @pytest.fixture(autouse=True)
@@ -55,7 +49,7 @@ def test_the_transformers_layer_is_pytorchs():
 def test_stacked_members_answer_as_they_do_alone(kind, window, device):
     with device:
         members, x = [kind(70) for _ in range(3)], torch.randn(3, 4, window, 70)
-    assert stacks(members[0], x[0])
+    assert can_stack(members[0], x[0])
     torch.testing.assert_close(Stacked(members)(x), Looped(members)(x))
     torch.testing.assert_close(Stacked(members).weights(), Looped(members).weights())
 
@@ -71,7 +65,7 @@ def test_a_network_loads_and_exports(kind):
 @pytest.mark.parametrize("layer", [nn.Dropout(), nn.BatchNorm1d(4), nn.RReLU()])
 def test_random_numbers_and_running_statistics_are_not_stacked(layer):
     network = nn.Sequential(nn.Linear(3, 1), layer, nn.Flatten(), nn.Linear(4, 1), nn.Flatten(0))
-    assert not stacks(network, torch.randn(2, 4, 3))
+    assert not can_stack(network, torch.randn(2, 4, 3))
 
 
 def test_sizes_that_cannot_work():
@@ -79,26 +73,3 @@ def test_sizes_that_cannot_work():
         Transformer(3, hidden=5)
     with pytest.raises(InputError, match="use features=raw"):
         Waveform(33)
-
-
-FIT = """
-import sys, torch
-from rulkit.models import MLP
-MLP(epochs=1).fit(torch.eye(2), torch.ones(2))
-assert not {"torchvision", "transformers", "scipy.signal"} & set(sys.modules)
-from torchmetrics import MeanSquaredError
-assert MeanSquaredError()(torch.ones(1), torch.zeros(1)) > 0.5
-assert "torchvision" in sys.modules, "the stubs are found"
-"""
-
-
-def test_fitting_leaves_heavy_packages_alone_and_torchmetrics_whole(tmp_path):
-    for name in ("torchvision", "transformers"):
-        files = {f"{name}-99.0.dist-info/METADATA": f"Name: {name}\nVersion: 99.0\n"}
-        for module in ("__init__", "models"):
-            files[f"{name}/{module}.py"] = "__version__ = '99.0'\n__getattr__ = lambda _: object"
-        for file, text in files.items():
-            (tmp_path / file).parent.mkdir(exist_ok=True)
-            (tmp_path / file).write_text(text)
-    env = os.environ | {"PYTHONPATH": str(Path(rulkit.__file__).parents[1])}
-    subprocess.run([sys.executable, "-c", FIT], cwd=tmp_path, env=env, check=True)

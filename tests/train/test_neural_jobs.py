@@ -58,3 +58,44 @@ def test_the_pages_own_loop_writes_a_file_that_is_scored(train, tmp_path, monkey
     run = train("+experiment=leaderboard", "only=[clock]", *TINY_JOB)
     score.main([str(run), "mine.csv"])
     assert "mine" in (run / "summary.md").read_text("utf-8")
+
+
+def test_a_users_lightning_module_is_scored_saved_and_monitored(
+    train, tiny, read_csv, tmp_path, monkeypatch
+):
+    source = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)[2]
+    (tmp_path / "my_module.py").write_text(source)
+    monkeypatch.syspath_prepend(tmp_path)
+    own = "network._target_=my_module.Quantiles", "+network.lr=0.05", "method.batches_per_epoch=2"
+    folder = train("+experiment=neural", *own, *TINY_JOB, "trainer.max_epochs=1", *FOLDS)
+    assert float(read_csv(folder / "metrics.csv")[0]["validation_error"]) > 0
+    model = rulkit.load(folder / "model.safetensors", trusted=["my_module.Quantiles"])
+    run, monitor = tiny.open("simulated1_1"), model.monitor("pump")
+    live = [monitor.update(x, age) for x, age in zip(run.read(range(9)), run.age_s, strict=False)]
+    batch = model.predict(run).prediction.rul_high_s[:9].tolist()
+    assert [row["rul_high_s"] for row in live] == pytest.approx(batch, rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("unlabelled", "methods", "caption"),
+    [
+        ("others", {"source_only", "dann", "mmd", "clock"}, "other bearings, without labels"),
+        ("none", {"source_only", "clock"}, "No run of the target is seen"),
+    ],
+)
+def test_transfer_says_which_unlabelled_runs_were_used(
+    train, read_csv, unlabelled, methods, caption
+):
+    protocol = "protocol.source=1", "protocol.target=2", f"protocol.unlabelled={unlabelled}"
+    quick = "trainer.max_epochs=1", "neural.method.batches_per_epoch=2", "neural.method.lr=0.02"
+    folder = train("+experiment=transfer", *protocol, *quick, *TINY_JOB)
+    assert {row["model"] for row in read_csv(folder / "metrics.csv")} == methods
+    assert caption in (folder / "summary.md").read_text("utf-8")
+
+
+def test_a_network_adapted_to_another_data_set_is_saved(train):
+    other = "+test_data=simulated", "test_data.seed=5", *(f"test_{own}" for own in TINY_JOB)
+    adapted = "protocol=transfer", "protocol.target=2", "method.adaptation=mmd"
+    folder = train("+experiment=neural", *adapted, *other, *QUICK, "method.batches_per_epoch=2")
+    assert rulkit.load(folder / "model.safetensors").method.label == "gru_mmd"
+    assert "to condition 2 of another data set" in (folder / "report.html").read_text("utf-8")

@@ -70,7 +70,7 @@ class Inputs:
         if self.raw:
             samples = slice(len(self.names))
             self.centre[samples], self.spread[samples] = 0, self.spread[samples].mean()
-        # What was constant in training says nothing, whatever it holds later.
+        # An input that was constant in training becomes 0, whatever it holds later.
         self.spread[self.spread <= 1e-9 * self.centre.abs().clamp_min(1e-3)] = torch.inf
         return self
 
@@ -78,7 +78,8 @@ class Inputs:
         """Return ``(rows, features)`` for a bearing's next rows, and what to pass with the next."""
         unscaled, state = self._unscaled(rows, state)
         scaled = ((unscaled - self.centre) / self.spread).float()
-        # A failing bearing strays by tens of spreads, which would drown its first signs.
+        # A failing bearing strays by tens of spreads. Without asinh, that would dwarf the small
+        # changes at the start of the damage.
         return scaled if self.raw else scaled.asinh(), state
 
     def _unscaled(self, rows: FeatureTable, state: State) -> tuple[Tensor, State]:

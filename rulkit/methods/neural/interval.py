@@ -6,8 +6,6 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from rulkit.core import rul_from_fraction
-
 BINS = 4
 """The errors differ between early and late predictions, so each quarter has its own."""
 TAIL = 0.05
@@ -20,6 +18,8 @@ def _log_odds(fraction: Tensor) -> Tensor:
 
 @dataclass(frozen=True)
 class Interval:
+    """Quantiles of the error in ln(age/RUL), as a function of the prediction."""
+
     centres: Tensor
     """``(BINS,)``: typical predictions, in log odds."""
     errors: Tensor
@@ -38,13 +38,11 @@ class Interval:
             torch.stack([part.quantile(levels) for part in errors.tensor_split(BINS)]),
         )
 
-    def rul_s(self, age_s: Tensor, fraction: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Return the RUL, and its lower and upper bound."""
+    def bounds(self, age_s: Tensor, fraction: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the lower and upper bound of the RUL, given the predicted life fraction."""
         odds = _log_odds(fraction)
         above = torch.searchsorted(self.centres, odds).clamp(1, BINS - 1)
         start, end = self.centres[above - 1], self.centres[above]
         share = ((odds - start) / (end - start).clamp_min(1e-3)).clamp(0, 1)
         least, most = torch.lerp(self.errors[above - 1], self.errors[above], share[:, None]).T
-        rul = rul_from_fraction(age_s, fraction)
-        low, high = age_s * (-odds - most).exp(), age_s * (-odds - least).exp()
-        return rul, low.minimum(rul), high.maximum(rul)
+        return age_s * (-odds - most).exp(), age_s * (-odds - least).exp()

@@ -1,35 +1,38 @@
-"""The method around a network: windows, an ensemble, its search and its interval."""
+"""The method around a network: its settings, its ensemble and its answers."""
 
-import inspect
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
-from torch.nn.parameter import is_lazy
 
 from rulkit.core import FeatureTable, Method, Prediction, State, clone
 from rulkit.core.method import Tables
+from rulkit.core.targets import Target
 from rulkit.devices import batch_size
 from rulkit.errors import WHO_FAILED, InputError, check_count
+from rulkit.methods.neural import checks
+from rulkit.methods.neural.building import (
+    NetworkBuilder,
+    check_class,
+    lightning_package,
+    names_a_file,
+    seeded,
+)
 from rulkit.methods.neural.inputs import Inputs
 from rulkit.methods.neural.interval import Interval
+from rulkit.methods.neural.sampling import Sampling, Trained, TrainingSet
 from rulkit.methods.neural.windows import check_window, padded
-from rulkit.models.neural.ensemble import Looped, Stacked, stacks
+from rulkit.models.neural.ensemble import Looped
 from rulkit.progress import progress
 
-if TYPE_CHECKING:
-    from rulkit.methods.neural.fitting import Best, Lessons
-
 EPOCHS = 20
-FOLDS_AT_ONCE = {"cpu": 6, "cuda": 32}
-"""More would gain little, and a killed job would lose more."""
-STACK_BYTES = 256 << 20
-"""No more folds join a batch once its series and held-out windows are this large."""
+ADAPTATIONS = ("none", "dann", "mmd")
+SETTINGS_OF_OUR_LOOP = ("lr", "weight_decay", "patience", "adaptation", "adaptation_weight")
+"""These apply to a plain network, and not to a ``LightningModule``."""
 
 
 @dataclass
@@ -39,6 +42,8 @@ class Neural(Method):
     It learns the life fraction at each window's newest snapshot. One copy is trained for each
     inner fold of the training bearings, and their mean answers. The bearings that each copy never
     saw choose the learning rate and the epoch, and calibrate the interval.
+
+    A ``LightningModule`` is trained as it is written instead, and may predict its own interval.
     """
 
     network: Any
@@ -51,8 +56,9 @@ class Neural(Method):
     lr: Sequence[float] = (0.005, 0.02)
     """The learning rates to search."""
     weight_decay: float = 0.1
-    jitter: float = 0.5
-    """The spread of the random shift that each input gets in training, the same over a window."""
+    jitter: float | None = None
+    """The spread of the random shift that each input gets in training, the same over a window.
+    None is 0.5, or 0 for a ``LightningModule``."""
     batch_size: int = 32
     patience: int = 4
     """In epochs."""
@@ -61,58 +67,79 @@ class Neural(Method):
     seed: int = 0
     trainer: dict[str, Any] = field(default_factory=dict, metadata={"saved": False})
     """Keyword arguments of Lightning's ``Trainer``."""
+    batches_per_epoch: int = 16
+    target: str = "life_fraction"
+    cap_s: float | None = None
+    """These two choose the label: see :class:`~rulkit.core.targets.Target`."""
+    adaptation: str = "none"
+    """``dann`` or ``mmd`` also aligns the network's codes with those of the unlabelled runs."""
+    adaptation_weight: float = 0.1
+    """Of the domain penalty, which is added to the mean squared error."""
 
     trained_with: dict[str, Any] = field(init=False, repr=False)
     """What a file can hold of ``trainer``. It tells one job's unfinished fits from another's."""
     scaling: Inputs = field(init=False, repr=False)
-    interval: Interval = field(init=False, repr=False)
+    fitted_target: Target = field(init=False, repr=False, default_factory=Target)
+    interval: Interval | None = field(init=False, repr=False, default=None)
+    """None if the network predicts quantiles."""
     weights: dict[str, Tensor] = field(init=False, repr=False, default_factory=dict)
     """The network's parameters and buffers, with the members along the first dimension."""
+    template: nn.Module | None = field(init=False, repr=False, default=None)
+    """A built network, kept if an argument names a file. The members are then copies of it, so
+    that the constructor never has to read that file again."""
     found: dict[str, Any] = field(init=False, default_factory=dict)
 
     def __post_init__(self) -> None:
         if isinstance(self.network, partial):
             self.network, self.arguments = self.network.func, self.network.keywords | self.arguments
-        if not (isinstance(self.network, type) and issubclass(self.network, nn.Module)):
-            raise InputError(
-                "network: expected an nn.Module class, such as Net and not Net(...), "
-                f"since each fold builds its own; got a {type(self.network).__name__}"
-            )
-        try:
-            inspect.signature(self.network).bind(**self._keywords(1))
-        except TypeError as error:
-            raise InputError(
-                f"network: {self.network.__name__}(features=n, ...): {error}"
-            ) from None
-        for key in ("batch_size", "patience", "trials"):
-            check_count(key, getattr(self, key))
-        check_window(self.window)
+        check_class(self.network, self.window, self.arguments)
+        if self.jitter is None:
+            self.jitter = 0.0 if lightning_package(self.network) else 0.5
         self.lr = [self.lr] if isinstance(self.lr, int | float) else list(self.lr)
-        if not self.lr or not all(isinstance(r, int | float) and 0 < r < math.inf for r in self.lr):
-            raise InputError(f"lr={self.lr}: expected positive numbers")
-        for key in ("weight_decay", "jitter"):
-            if not 0 <= getattr(self, key) < math.inf:
-                raise InputError(f"{key}={getattr(self, key)}: expected 0 or more")
+        self.inputs = list(Inputs(self.inputs).kinds)
+        self._check_settings()
         self.trainer = {key: value for key, value in self.trainer.items() if value is not None}
-        if self.trainer.keys() - {"max_epochs"}:  # Now, and not after other methods have run.
-            from rulkit.models.neural.training import check_options
+        if self.trainer.keys() - {"max_epochs"}:  # Fail now, and not after other methods have run.
+            from rulkit.models.neural.trainer import check_options
 
             check_options(self.trainer)
         self.trained_with = {
             key: value if isinstance(value, str | int | float) else type(value).__name__
             for key, value in self.trainer.items()
         }
-        self.inputs = list(Inputs(self.inputs).kinds)
         vars(self).pop("members", None)
+
+    def _check_settings(self) -> None:
+        for key in ("batch_size", "batches_per_epoch", "patience", "trials"):
+            check_count(key, getattr(self, key))
+        check_window(self.window)
+        Target(self.target, self.cap_s)
+        if not self.lr or not all(isinstance(r, int | float) and 0 < r < math.inf for r in self.lr):
+            raise InputError(f"lr={self.lr}: expected positive numbers")
+        for key in ("weight_decay", "jitter", "adaptation_weight"):
+            if not 0 <= getattr(self, key) < math.inf:
+                raise InputError(f"{key}={getattr(self, key)}: expected 0 or more")
+        if self.adaptation not in ADAPTATIONS:
+            raise InputError(f"adaptation={self.adaptation}: expected {', '.join(ADAPTATIONS)}")
 
     @property
     def label(self) -> str:
         name = vars(self.network).get("name")
-        return name if isinstance(name, str) else self.network.__name__
+        name = name if isinstance(name, str) else self.network.__name__
+        return name if self.adaptation == "none" else f"{name}_{self.adaptation}"
+
+    @property
+    def uses_unlabelled(self) -> bool:  # type: ignore[override]
+        asks = "unlabelled" in getattr(self.network, "batch_extras", ())
+        return asks or self.adaptation != "none"
 
     @property
     def chosen(self) -> dict[str, Any]:
         return self.found
+
+    @property
+    def validation_error(self) -> float | None:
+        return self.found.get("validation_rmse")
 
     @property
     def reads_levels(self) -> bool:
@@ -123,11 +150,14 @@ class Neural(Method):
         """The trained networks."""
         if not self.weights:
             raise InputError(f"this {self.label} is not fitted: call fit first")
-        with self._seeded(self.scaling.centre.device):
-            count = len(next(iter(self.weights.values())))
-            members = Looped(self._new(self.scaling, count))
+        count = len(next(iter(self.weights.values())))
+        members = Looped(self._builder.build(self.scaling, count, self.template))
         members.load_weights(self.weights)
         return members.eval()
+
+    @property
+    def _builder(self) -> NetworkBuilder:
+        return NetworkBuilder(self.network, self.window, self.arguments, self.seed, self.label)
 
     def fit(self, tables: Tables) -> Self:
         (fitted,) = self.fit_each([tables])
@@ -136,134 +166,123 @@ class Neural(Method):
 
     def fit_each(self, sets: Sequence[Tables]) -> Iterator[Self]:
         """Train neighbouring folds as one batch, where that changes nothing that they learn."""
-        from rulkit.methods.neural.fitting import Lessons
+        # These two import Lightning, which serving does not need.
+        from rulkit.methods.neural.fitting import NetworkTraining
+        from rulkit.methods.neural.own_training import train_modules
 
-        batch: list[Lessons] = []
+        assert self.jitter is not None
+        sampling = Sampling(self.batch_size, self.batches_per_epoch, self.jitter, self.seed)
+        common = self._builder, sampling, {"max_epochs": EPOCHS} | self.trainer
+        folds = map(self._training_set, sets)
+        if lightning_package(self.network):
+            self._refuse_settings_of_our_loop()
+            trained: Iterator[Trained] = (train_modules(fold, *common) for fold in folds)
+        else:
+            ours = {key: getattr(self, key) for key in SETTINGS_OF_OUR_LOOP}
+            trained = NetworkTraining(*common, **ours).train(folds)
         with progress(f"Training {self.label}", len(sets)) as advance:
-            for tables in sets:
-                if not tables:
-                    raise InputError(
-                        f"{self.label} needs a bearing that has failed to train on; {WHO_FAILED}"
-                    )
-                fold = Lessons(tables, Inputs(self.inputs).fit(tables), self.window, self.trials)
-                if batch and not self._joins(fold, batch):
-                    yield from self._fit_together(batch)
-                    advance(len(batch))
-                    batch = []
-                batch.append(fold)
-            if batch:
-                yield from self._fit_together(batch)
+            for result in trained:
+                yield clone(self)._adopt(result)
+                advance(1)
 
-    def _joins(self, fold: "Lessons", batch: "list[Lessons]") -> bool:
-        return (
-            # Clipping and callbacks would couple the folds, and a log should tell of one.
-            self.trainer.keys() <= {"max_epochs"}
-            and fold.inputs.features == batch[0].inputs.features
-            and len(batch) < FOLDS_AT_ONCE[fold.device.type]
-            and sum(each.nbytes for each in (fold, *batch)) < STACK_BYTES
-            and (len(batch) > 1 or self._stacks(fold))
-        )
-
-    def _stacks(self, fold: "Lessons") -> bool:
-        with self._seeded(fold.device):
-            x = fold.windows[fold.windows.bearings.new_zeros(2)][0]
-            (network,) = self._new(fold.inputs, 1)
-            answer = network(x)
-            if not isinstance(answer, Tensor) or answer.shape != (2,):
-                got = tuple(answer.shape) if isinstance(answer, Tensor) else type(answer).__name__
+    def _refuse_settings_of_our_loop(self) -> None:
+        defaults = Neural(self.network, self.window, self.arguments)
+        for key in SETTINGS_OF_OUR_LOOP:
+            if getattr(self, key) != getattr(defaults, key):
                 raise InputError(
-                    f"network: {self.label} must map (batch, window, features) to (batch,), "
-                    f"but {tuple(x.shape)} gave {got}"
+                    f"{key}={getattr(self, key)} would have no effect: {self.network.__name__} is "
+                    "a LightningModule, which has its own loss, optimiser and stopping rule"
                 )
-            return stacks(network, x)
 
-    def _fit_together(self, folds: "list[Lessons]") -> list[Self]:
-        kind = Stacked if self._stacks(folds[0]) else Looped
-        searched = [self._train(kind, folds, lr) for lr in self.lr]
-        return [
-            clone(self)._adopt(fold, min(bests, key=lambda best: best.error))
-            for fold, *bests in zip(folds, *searched, strict=True)
-        ]
-
-    def _train(
-        self, kind: type[Stacked | Looped], folds: "list[Lessons]", lr: float
-    ) -> "list[Best]":
-        from rulkit.methods.neural.fitting import train
-
-        with self._seeded(folds[0].device):
-            # Every fold starts from the same members, whichever others share its batch.
-            members = self._new(folds[0].inputs, max(fold.members for fold in folds))
-            return train(
-                kind([member for fold in folds for member in members[: fold.members]]),
-                folds,
-                lr=lr,
-                weight_decay=self.weight_decay,
-                batch_size=self.batch_size,
-                jitter=self.jitter,
-                patience=self.patience,
-                seed=self.seed,
-                options={"max_epochs": EPOCHS} | self.trainer,
+    def _training_set(self, tables: Tables) -> TrainingSet:
+        labelled = [table for table in tables if table.bearing.failed]
+        if not labelled:
+            raise InputError(
+                f"{self.label} needs a bearing that has failed to train on; {WHO_FAILED}"
             )
+        unlabelled = [t for t in tables if self.uses_unlabelled and not t.bearing.failed]
+        if self.uses_unlabelled and not unlabelled:
+            raise InputError(
+                f"{self.label} needs unlabelled runs of the target, which the transfer protocol "
+                "gives with unlabelled=others if the target has two bearings or more"
+            )
+        inputs = Inputs(self.inputs).fit(labelled)
+        target = Target(self.target, self.cap_s).fit(labelled)
+        return TrainingSet(labelled, inputs, self.window, self.trials, target, unlabelled)
 
-    def _adopt(self, fold: "Lessons", best: "Best") -> Self:
-        device = fold.device
-        self.scaling = fold.inputs
-        self.weights = {name: stack.to(device) for name, stack in best.weights.items()}
-        x, truth = fold.held_out()
-        with self._seeded(device), torch.no_grad():
+    def _adopt(self, trained: Trained) -> Self:
+        """Take over the weights, check them, and calibrate the interval on the held-out rows."""
+        fold = trained.fold
+        self.scaling, self.fitted_target = fold.inputs, fold.target
+        self.weights = {name: stack.to(fold.device) for name, stack in trained.weights.items()}
+        if names_a_file(self.arguments):
+            (self.template,) = self._builder.build(fold.inputs, 1)
+        x, labels = fold.windows[fold.held_out_items]
+        first = self.members[0]
+        with seeded(self.seed, fold.device), torch.no_grad():
+            checks.check_windows_are_independent(first, fold.sample, self.label)
+            if trained.first_member is not None:
+                checks.check_rebuilt(trained.first_member, first, fold.sample, self.label)
             predicted = self.members(x).clamp(0, 1)
         if not predicted.isfinite().all():
-            raise InputError(f"{self.label} predicts NaN at every lr={self.lr}; try a lower one")
-        self.interval = Interval.of(predicted, truth, len(fold.bearings))
-        rmse = float((predicted - truth).square().mean().sqrt())
-        self.found = {"lr": best.lr, "epochs": best.epoch, "validation_rmse": rmse}
+            raise InputError(f"{self.label} predicts NaN after training; try a lower learning rate")
+        if checks.quantiles_of(first):
+            predicted = self._quantiles(predicted)[1]
+        else:
+            self.interval = self._calibrated(fold, predicted)
+        rmse = float((predicted - labels).square().mean().sqrt())
+        self.found = trained.chosen | {"validation_rmse": rmse}
         return self
 
-    @contextmanager
-    def _seeded(self, device: torch.device) -> Iterator[None]:
-        """Draw from ``seed``, and leave the caller's random numbers as they were."""
-        gpus = [device.index or 0] if device.type == "cuda" else []
-        with torch.random.fork_rng(gpus), torch.inference_mode(False):
-            torch.default_generator.manual_seed(self.seed)
-            for gpu in gpus:
-                torch.cuda.default_generators[gpu].manual_seed(self.seed)
-            yield
+    def _calibrated(self, fold: TrainingSet, predicted: Tensor) -> Interval:
+        items = fold.held_out_items
+        truth = torch.cat([table.life_fraction for table in fold.tables])[items]
+        fraction = self._life_fraction(fold.age_s[items], predicted)
+        return Interval.of(fraction, truth, len(fold.tables))
 
-    def _new(self, inputs: Inputs, count: int) -> list[nn.Module]:
-        keywords = self._keywords(inputs.features)
-        with torch.device("cpu"):  # So that the first weights are the same for any device.
-            networks = [self.network(**keywords) for _ in range(count)]
-            for network in networks:
-                if any(map(is_lazy, network.parameters())):
-                    network.eval()(torch.zeros(2, self.window, inputs.features))
-        return [network.train().to(inputs.centre.device) for network in networks]
+    def _life_fraction(self, age_s: Tensor, output: Tensor) -> Tensor:
+        """The life fraction that an output stands for, whatever label it was trained on."""
+        if self.target == "life_fraction":
+            return output
+        return age_s / (age_s + self.fitted_target.rul_s(age_s, output))
 
-    def _keywords(self, features: int) -> dict[str, Any]:
-        asks_window = "window" in inspect.signature(self.network).parameters
-        return (
-            {"features": features}
-            | ({"window": self.window} if asks_window else {})
-            | self.arguments
-        )
+    def _quantiles(self, answers: Tensor) -> Tensor:
+        """Pick the interval's three levels from the last axis, and move them to the first."""
+        levels = checks.quantiles_of(self.members[0])
+        in_order = answers.sort(-1).values  # Predicted quantiles can cross.
+        return in_order[..., [levels.index(level) for level in checks.QUANTILES]].movedim(-1, 0)
 
     @torch.no_grad()
     def step(self, state: State, rows: FeatureTable) -> tuple[Prediction, State]:
-        members = self.members
+        members, age_s = self.members, rows.age_s
         if not len(rows):
-            return Prediction(rows.age_s, rows.age_s, rows.age_s, rows.age_s), state
+            return Prediction(age_s, age_s, age_s, age_s), state
         series, remembered = self.scaling(rows, state)
         series = padded(series, self.window, state.get("window"))
         windows = series.unfold(0, self.window, 1).mT
         size = batch_size(series.device, 64 * windows[0].numel(), 64 << 20)
-        answers = torch.cat(
-            [members(x.contiguous().expand(len(members), -1, -1, -1)) for x in windows.split(size)],
-            1,
-        )
-        trials = answers.double().clamp(0, 1).unflatten(0, (self.trials, -1)).mean(1)
-        fraction = trials.mean(0)
-        prediction = Prediction(
-            fraction,
-            *self.interval.rul_s(rows.age_s, fraction),
+        batches = (x.contiguous() for x in windows.split(size))
+        answers = [torch.stack([net(x).reshape(len(x), -1) for net in members]) for x in batches]
+        prediction = self._prediction(age_s, torch.cat(answers, 1).double().clamp(0, 1))
+        return prediction, remembered | {"window": series[len(rows) :].clone()}
+
+    def _prediction(self, age_s: Tensor, answers: Tensor) -> Prediction:
+        """Average ``(members, rows, outputs)`` over the members, and turn that into a RUL."""
+        answers = answers.unflatten(0, (self.trials, -1))
+        rul_s = partial(self.fitted_target.rul_s, age_s)
+        if self.interval is None:
+            least_used, trials, most_used = self._quantiles(answers).mean(2)
+            output = trials.mean(0)
+            low, high = rul_s(most_used.mean(0)), rul_s(least_used.mean(0))
+        else:
+            trials = answers[..., 0].mean(1)
+            output = trials.mean(0)
+            low, high = self.interval.bounds(age_s, self._life_fraction(age_s, output))
+        median = rul_s(output)
+        return Prediction(
+            output,
+            median,
+            low.minimum(median),
+            high.maximum(median),
             trials=trials if self.trials > 1 else None,
         )
-        return prediction, remembered | {"window": series[len(rows) :].clone()}

@@ -7,22 +7,24 @@ from torch import Tensor
 from torch.utils.data import Dataset
 
 from rulkit.core import FeatureTable
+from rulkit.core.targets import Target
 from rulkit.errors import InputError, check_count
 from rulkit.methods.folds import Piece
 from rulkit.methods.neural.inputs import Inputs
 
-MOST_WINDOW = 4096
-MOST_VALUES = 300_000
+MAX_WINDOW = 4096
+MAX_VALUES = 300_000
 """In one window. Hundreds of windows are held at once."""
 
 
 def check_window(window: int, features: int = 1) -> None:
+    """Refuse a window that is past the limits."""
     check_count("window", window)
-    if window > MOST_WINDOW:
-        raise InputError(f"window={window}: the limit is {MOST_WINDOW:,} snapshots")
-    if window * features > MOST_VALUES:
+    if window > MAX_WINDOW:
+        raise InputError(f"window={window}: the limit is {MAX_WINDOW:,} snapshots")
+    if window * features > MAX_VALUES:
         raise InputError(
-            f"window={window} of {features:,} inputs: the limit is {MOST_VALUES:,} values in all; "
+            f"window={window} of {features:,} inputs: the limit is {MAX_VALUES:,} values in all; "
             "lower the window, or features.samples"
         )
 
@@ -33,17 +35,25 @@ def padded(series: Tensor, window: int, past: Tensor | None = None) -> Tensor:
 
 
 class Windows(Dataset[tuple[Tensor, Tensor]]):
-    """An item per snapshot: ``(window, features)`` ending with it, and its life fraction.
+    """An item per snapshot: ``(window, features)`` ending with it, and its label.
 
-    Items follow the tables and their rows. The fraction is NaN for a bearing that has not failed.
-    A list or tensor of indices gives a batch. Each row is stored once, whatever the window.
+    Items follow the tables and their rows. The label is the life fraction unless ``target`` says
+    otherwise, and NaN for a bearing that has not failed. A list or tensor of indices gives a batch.
+    Each row is stored once, whatever the window.
     """
 
-    def __init__(self, tables: Sequence[FeatureTable], inputs: Inputs, window: int = 32) -> None:
+    def __init__(
+        self,
+        tables: Sequence[FeatureTable],
+        inputs: Inputs,
+        window: int = 32,
+        target: Target | None = None,
+    ) -> None:
         check_window(window, inputs.features)
         self.series = torch.cat([padded(inputs(table, {})[0], window) for table in tables])
-        self.fractions = torch.cat(
-            [t.life_fraction if t.bearing.failed else t.age_s * torch.nan for t in tables]
+        target = target or Target()
+        self.labels = torch.cat(
+            [target.labels(t) if t.bearing.failed else t.age_s * torch.nan for t in tables]
         ).float()
         device = self.series.device
         self.lengths = torch.tensor([len(table) for table in tables], device=device)
@@ -53,11 +63,11 @@ class Windows(Dataset[tuple[Tensor, Tensor]]):
         self._steps = torch.arange(window, device=device)
 
     def __len__(self) -> int:
-        return len(self.fractions)
+        return len(self.labels)
 
     def __getitem__(self, index: int | list[int] | Tensor) -> tuple[Tensor, Tensor]:
         rows = self._starts[index][..., None] + self._steps
-        return torch.embedding(self.series, rows), self.fractions[index]
+        return torch.embedding(self.series, rows), self.labels[index]
 
     def items(self, pieces: Sequence[Piece]) -> Tensor:
         """Return a bool per item: whether it lies in one of these stretches of the tables."""

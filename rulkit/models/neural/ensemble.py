@@ -1,4 +1,4 @@
-"""Independent copies of one network, from ``(members, batch, ...)`` to ``(members, batch)``."""
+"""Independent copies of one module. Inputs and outputs have the members along their first axis."""
 
 import copy
 import warnings
@@ -10,25 +10,26 @@ from torch import Tensor, nn
 from torch.func import functional_call, stack_module_state
 
 
-def tensors_of(network: nn.Module) -> dict[str, Tensor]:
+def _tensors_of(network: nn.Module) -> dict[str, Tensor]:
     return dict(network.named_parameters()) | dict(network.named_buffers())
 
 
 class Looped(nn.ModuleList):
     """The members one after another, which any module allows."""
 
-    def forward(self, x: Tensor) -> Tensor:
-        return torch.stack([member(own) for member, own in zip(self, x, strict=True)])
+    def forward(self, *inputs: Tensor) -> Tensor:
+        return torch.stack([member(*own) for member, *own in zip(self, *inputs, strict=True)])
 
     def weights(self) -> dict[str, Tensor]:
         """Return every parameter and buffer, with the members along its first dimension."""
-        each = [tensors_of(member) for member in self]
+        each = [_tensors_of(member) for member in self]
         return {name: torch.stack([own[name].detach() for own in each]) for name in each[0]}
 
     @torch.no_grad()
     def load_weights(self, weights: Mapping[str, Tensor]) -> None:
+        """Copy in what :meth:`weights` returned."""
         for place, member in enumerate(self):
-            for name, tensor in tensors_of(member).items():
+            for name, tensor in _tensors_of(member).items():
                 tensor.copy_(weights[name][place])
 
 
@@ -42,19 +43,25 @@ class Stacked(nn.Module):
         self.stacks = nn.ParameterList(
             nn.Parameter(stack, stack.requires_grad) for stack in (parameters | buffers).values()
         )
-        # Held in closures, since its own weights are not ours to train.
+        self.selected: Tensor | None = None
+        """The places of the members that the inputs are for. None is all of them."""
+        # The template is no attribute, so that its own weights do not count as parameters.
         template = copy.deepcopy(members[0])
         self._set_mode, self._call = template.train, torch.vmap(partial(functional_call, template))
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, *inputs: Tensor) -> Tensor:
         self._set_mode(self.training)
-        return self._call(dict(zip(self.names, self.stacks, strict=True)), x)
+        weights = dict(zip(self.names, self.stacks, strict=True))
+        if self.selected is not None:
+            weights = {name: own.index_select(0, self.selected) for name, own in weights.items()}
+        return self._call(weights, inputs)
 
     def weights(self) -> dict[str, Tensor]:
+        """Return every parameter and buffer, with the members along its first dimension."""
         return {name: stack.detach() for name, stack in zip(self.names, self.stacks, strict=True)}
 
 
-def stacks(network: nn.Module, x: Tensor) -> bool:
+def can_stack(network: nn.Module, x: Tensor) -> bool:
     """Whether copies of a network can train as a :class:`Stacked`, tried on the batch ``x``.
 
     They cannot if ``vmap`` lacks one of its operations, if it draws random numbers, which would

@@ -10,6 +10,19 @@ from torch.nn.functional import gelu, pad
 from rulkit.errors import InputError, check_count
 
 
+class EncoderAndHead(nn.Module):
+    """A network in two parts. Transfer learning aligns the codes that pass between them."""
+
+    head: nn.Module
+
+    def encode(self, x: Tensor) -> Tensor:
+        """Map ``(batch, window, features)`` to codes, ``(batch, hidden)``."""
+        raise NotImplementedError
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.head(self.encode(x))
+
+
 def _head(hidden: int) -> nn.Module:
     return nn.Sequential(nn.Linear(hidden, 1), nn.Sigmoid(), nn.Flatten(0))
 
@@ -21,7 +34,7 @@ def _patches(x: Tensor, size: int) -> Tensor:
     return x.unflatten(1, (-1, size)).flatten(2)
 
 
-class GRU(nn.Module):
+class GRU(EncoderAndHead):
     """A gated recurrent unit with the equations of ``nn.GRU``, which ``vmap`` cannot batch.
 
     >>> GRU(features=3)(torch.zeros(5, 32, 3)).shape
@@ -38,7 +51,7 @@ class GRU(nn.Module):
         self.from_state = nn.Linear(hidden, 3 * hidden)
         self.head = _head(hidden)
 
-    def forward(self, x: Tensor) -> Tensor:
+    def encode(self, x: Tensor) -> Tensor:
         state = x.new_zeros(x.shape[0], self.hidden)
         sizes = [2 * self.hidden, self.hidden]
         for step in x.unbind(1):
@@ -46,10 +59,10 @@ class GRU(nn.Module):
             recalled_gates, recalled = self.from_state(state).split(sizes, -1)
             reset, keep = (gates + recalled_gates).sigmoid().chunk(2, -1)
             state = torch.lerp((candidate + reset * recalled).tanh(), state, keep)
-        return self.head(state)
+        return state
 
 
-class TCN(nn.Module):
+class TCN(EncoderAndHead):
     """Residual causal convolutions of kernel 2, with dilations 1, 2, 4 and so on.
 
     Only the newest output is needed, so each level computes just the half of its steps on which
@@ -70,12 +83,12 @@ class TCN(nn.Module):
         self.kernels = nn.ModuleList(nn.Linear(2 * hidden, hidden) for _ in range(levels))
         self.head = _head(hidden)
 
-    def forward(self, x: Tensor) -> Tensor:
+    def encode(self, x: Tensor) -> Tensor:
         x = self.embed(x)
         for kernel in self.kernels:
             pairs = _patches(x, 2)
             x = pairs[..., self.hidden :] + gelu(kernel(pairs))
-        return self.head(x.mean(1))
+        return x.mean(1)
 
 
 class _EncoderLayer(nn.Module):
@@ -103,7 +116,7 @@ class _EncoderLayer(nn.Module):
         return x + self.feed(x)
 
 
-class Transformer(nn.Module):
+class Transformer(EncoderAndHead):
     """An encoder whose tokens are ``patch`` snapshots each, read at the newest token.
 
     >>> Transformer(features=3)(torch.zeros(5, 32, 3)).shape
@@ -127,21 +140,22 @@ class Transformer(nn.Module):
         self.encoder = nn.ModuleList(_EncoderLayer(hidden, heads) for _ in range(layers))
         self.head = _head(hidden)
 
-    def forward(self, x: Tensor) -> Tensor:
+    def encode(self, x: Tensor) -> Tensor:
         x = self.embed(_patches(x, self.patch))
         tokens = x.shape[1]
         back = torch.arange(tokens - 1, -1, -1, device=x.device, dtype=x.dtype)
         unit = torch.arange(self.hidden, device=x.device, dtype=x.dtype)
+        # Sines and cosines of each token's distance from the newest tell it its position.
         x = x + (back[:, None] * 100 ** (-unit / self.hidden) + unit % 2 * torch.pi / 2).sin()
         for depth, layer in enumerate(self.encoder, 1):
             x = layer(x, 1 if depth == self.layers else tokens)
-        return self.head(x[:, -1])
+        return x[:, -1]
 
 
-class Waveform(nn.Module):
+class Waveform(EncoderAndHead):
     """Learned filters over each raw snapshot, whose log energies go through a :class:`GRU`.
 
-    The last feature passes the filters by: it is the age.
+    The last feature is the age, which bypasses the filters.
 
     >>> Waveform(features=2049)(torch.zeros(5, 4, 2049)).shape
     torch.Size([5])
@@ -162,9 +176,13 @@ class Waveform(nn.Module):
         self.bank = nn.Linear(taps, filters, bias=False)
         self.recurrent = GRU(2 * filters + 1, hidden)
 
-    def forward(self, x: Tensor) -> Tensor:
+    @property
+    def head(self) -> nn.Module:  # type: ignore[override]
+        return self.recurrent.head
+
+    def encode(self, x: Tensor) -> Tensor:
         samples, age = x[..., :-1], x[..., -1:]
         power = self.bank(samples.unfold(-1, self.taps, self.taps // 2)).square()
         # The mean follows wear, and the mean square follows impacts.
         energies = torch.cat([power.mean(-2), power.square().mean(-2)], -1)
-        return self.recurrent(torch.cat([(energies + 1e-6).log() / 4, age], -1))
+        return self.recurrent.encode(torch.cat([(energies + 1e-6).log() / 4, age], -1))

@@ -1,4 +1,8 @@
-"""Training and scoring every width of the MLP on many folds, resumably."""
+"""Training and scoring every width of the MLP on many folds, resumably.
+
+A Lightning step is one full-batch epoch of every fold that has not stopped yet. So the fixed cost
+of a step is shared between the folds, while each keeps tensors of its own.
+"""
 
 import hashlib
 import pickle
@@ -10,16 +14,21 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor
+from lightning.pytorch import LightningModule, Trainer
+from torch import Tensor, nn
 
 from rulkit.errors import InputError
 from rulkit.files import replacing
 from rulkit.models.grid import Fold
-from rulkit.models.neural.imports import Trainer
-from rulkit.models.neural.training import Batches, Regression, quiet_trainer
-from rulkit.models.neural.widths import Layout, Weights, Widths, layout
+from rulkit.models.neural.trainer import quiet_trainer
+from rulkit.models.neural.widths import PaddedShape, Weights, Widths, padded_shape
+from rulkit.parallel import core_each
 
 CHECKPOINT_INTERVAL_S = 5.0
+UNITS_AT_ONCE = 1 << 14
+"""Hidden units in one run of the Trainer, summed over its groups. This bounds a checkpoint."""
+ONE_CORE_ACTIVATIONS = 1 << 19
+"""Up to this size, one core for each fold is faster than all cores for one fold after another."""
 _DTYPES = {"32-true": torch.float32, "64-true": torch.float64}
 _REFUSED = {
     "max_epochs": "the MLP trains for its own `epochs`",
@@ -40,68 +49,121 @@ class Recipe(NamedTuple):
 
 
 class Result(NamedTuple):
+    """What the training of one fold found."""
+
     scores: Tensor
     """RMSE, ``(validation sets, widths, epochs)``."""
     weights: Weights
     """The first width's network when training ended."""
 
 
-class _Search(Regression):
-    """Also scores the validation sets, stops early, and keeps a checkpoint. A step is one epoch."""
+class FoldGroup(nn.Module):
+    """Folds that share a :class:`Widths`, with their scores and their early stopping."""
 
-    networks: Widths
     scores: Tensor
 
-    def __init__(self, folds: Sequence[Fold], recipe: Recipe, shape: Layout) -> None:
+    def __init__(
+        self, folds: Sequence[Fold], recipe: Recipe, shape: PaddedShape, dtype: torch.dtype
+    ) -> None:
+        super().__init__()
+        self.folds, self.recipe = folds, recipe
         features = [fold.x.shape[1] for fold in folds]
-        super().__init__(Widths(features, recipe.widths, recipe.seed, shape), recipe.lr)
-        self.recipe, self.epoch = recipe, 0
+        self.networks = Widths(features, recipe.widths, recipe.seed, shape)
+        self.networks.to(folds[0].x.device, dtype)
+        self.rows = self.networks.padded([(fold.x, fold.y) for fold in folds], shape.rows)
         self.sets = [(lane, pair) for lane, fold in enumerate(folds) for pair in fold.validation]
         self.watched = list(range(len(self.sets)))
+        """The validation sets that have not run out of patience."""
         size = len(self.sets), len(recipe.widths), len(recipe.epochs)
         self.register_buffer("scores", self.networks.bias.new_zeros(size))
-        self.checkpoint: Path | None = None
-        self.optimizer: torch.optim.Optimizer | None = None
-        self.moments: dict[str, Any] = {}
-        self.saved_at = time.monotonic()
+        # The number of cores changes the rounding, so other folds have no say in it. A fit
+        # without validation always trains alone.
+        small = shape.rows * sum(recipe.widths) <= ONE_CORE_ACTIVATIONS
+        self.takes_one_core = small and bool(self.sets)
 
     @property
-    def finished(self) -> bool:
-        return self.epoch == self.recipe.epochs[-1] or bool(self.sets and not self.watched)
+    def stopped(self) -> bool:
+        return bool(self.sets) and not self.watched
 
-    def configure_optimizers(self) -> torch.optim.Optimizer:
-        self.optimizer = super().configure_optimizers()
-        if self.moments:
-            self.optimizer.load_state_dict(self.moments)
-        return self.optimizer
-
-    def on_train_batch_end(self, *_: Any) -> None:
-        self.epoch += 1
-        if self.sets and self.epoch in self.recipe.epochs:
-            self._score(self.recipe.epochs.index(self.epoch))
-        self.trainer.should_stop |= self.finished
-        if time.monotonic() - self.saved_at >= CHECKPOINT_INTERVAL_S:
-            self.save()
+    def backpropagate(self) -> Tensor:
+        return self.networks.backpropagate(self.rows)
 
     @torch.no_grad()
-    def _score(self, column: int) -> None:
+    def validate(self, column: int) -> None:
         """Score the watched sets, and stop watching those whose best score is too old."""
         for index in self.watched:
             # Each set goes alone, so that not even its rounding depends on another.
             lane, (x, y) = self.sets[index]
-            errors = self.squared_errors(self.networks.batch([(x, y)] * (lane + 1), len(x)))
+            rows = self.networks.padded([(x, y)] * (lane + 1), len(x))
+            errors = rows.mean_square(self.networks(rows.x) - rows.y)
             self.scores[index, :, column:] = errors[lane, :, None].sqrt()
-        for logger in self.loggers:
-            rmse = float(self.scores[..., column].mean(0).min())
-            logger.log_metrics({"val_rmse": rmse}, self.epoch)
         if (patience := self.recipe.patience) is not None:
-            best = self.scores.amin(1).argmin(1).tolist()
-            waited = [self.epoch - self.recipe.epochs[at] for at in best]
-            self.watched = [index for index in self.watched if waited[index] < patience]
+            epochs, best = self.recipe.epochs, self.scores.amin(1).argmin(1).tolist()
+            self.watched = [i for i in self.watched if epochs[column] - epochs[best[i]] < patience]
+
+    def results(self) -> list[Result]:
+        scores = self.scores.split([len(fold.validation) for fold in self.folds])
+        return [Result(own, self.networks.weights(lane, 0)) for lane, own in enumerate(scores)]
+
+    def get_extra_state(self) -> list[int]:
+        return self.watched
+
+    def set_extra_state(self, state: list[int]) -> None:
+        self.watched = state
+
+
+class WidthSearch(LightningModule):
+    """Full-batch Adam for several groups of folds, with validation and a checkpoint."""
+
+    def __init__(self, groups: list[FoldGroup], recipe: Recipe) -> None:
+        super().__init__()
+        self.automatic_optimization = False
+        self.groups, self.recipe, self.epoch = nn.ModuleList(groups), recipe, 0
+        self.running = groups
+        self.optimizer = torch.optim.Adam(self.parameters(), recipe.lr, fused=True)
+        self.checkpoint: Path | None = None
+        self.saved_at = time.monotonic()
+
+    @property
+    def finished(self) -> bool:
+        return self.epoch == self.recipe.epochs[-1] or not self.running
+
+    def configure_optimizers(self) -> torch.optim.Optimizer:
+        return self.optimizer
+
+    def training_step(self, _: int) -> None:
+        small = [group for group in self.running if group.takes_one_core]
+        large = [group for group in self.running if not group.takes_one_core]
+        errors = core_each(FoldGroup.backpropagate, small, self.running[0].scores)
+        errors += [group.backpropagate() for group in large]
+        self.optimizers().step()  # type: ignore[union-attr]
+        if self.logger:  # Logging costs as much as a small fold's epoch.
+            pairs = zip([*small, *large], errors, strict=True)
+            squares = [group.rows.mean_square(own)[: len(group.folds)] for group, own in pairs]
+            with errors[0].device:  # Lightning makes its running totals on the default device.
+                self.log("train_rmse", torch.cat(squares).mean().sqrt(), batch_size=1)
+
+    def on_train_batch_end(self, *_: Any) -> None:
+        self.epoch += 1
+        if self.running[0].sets and self.epoch in self.recipe.epochs:
+            self._validate(self.recipe.epochs.index(self.epoch))
+        self.trainer.should_stop |= self.finished
+        if time.monotonic() - self.saved_at >= CHECKPOINT_INTERVAL_S:
+            self.save()
+
+    def _validate(self, column: int) -> None:
+        for group in self.running:
+            group.validate(column)
+        for logger in self.loggers:
+            rmse = torch.cat([group.scores[..., column] for group in self.running]).mean(0).min()
+            logger.log_metrics({"val_rmse": float(rmse)}, self.epoch)
+        self.running = [group for group in self.running if not group.stopped]
+        self.optimizer.zero_grad()  # Adam skips what has no gradient, as a stopped group must.
 
     def save(self) -> None:
-        if self.checkpoint is not None and self.optimizer is not None:
-            state = self.epoch, self.watched, self.state_dict(), self.optimizer.state_dict()
+        """Write the checkpoint, if there is to be one."""
+        if self.checkpoint is not None:
+            state = self.epoch, self.state_dict(), self.optimizer.state_dict()
             try:
                 with replacing(self.checkpoint) as scratch, scratch.open("wb") as file:
                     torch.save(state, file)
@@ -113,44 +175,12 @@ class _Search(Regression):
         """Go on from ``checkpoint``, if it is there and readable, and save to it from now on."""
         self.checkpoint = checkpoint
         try:
-            state = torch.load(checkpoint, "cpu", weights_only=True)
+            self.epoch, tensors, moments = torch.load(checkpoint, "cpu", weights_only=True)
         except (OSError, EOFError, RuntimeError, pickle.UnpicklingError):
             return
-        self.epoch, self.watched, tensors, self.moments = state
         self.load_state_dict(tensors)
-
-
-def _fingerprint(folds: Sequence[Fold], *settings: Any) -> str:
-    digest = hashlib.sha256(repr((settings, torch.__version__)).encode())
-    for fold in folds:
-        digest.update(b"fold")
-        for x, y in [(fold.x, fold.y), *fold.validation]:
-            digest.update(repr(x.shape).encode())
-            digest.update(torch.column_stack([x, y]).numpy(force=True).tobytes())
-    return digest.hexdigest()[:32]
-
-
-def _trained(
-    trainer: Trainer, folds: Sequence[Fold], recipe: Recipe, shape: Layout, kept: Path | None
-) -> _Search:
-    if (dtype := _DTYPES.get(trainer.precision)) is None:
-        raise InputError(f"trainer.precision={trainer.precision}: expected 32-true or 64-true")
-    device = folds[0].x.device
-    search = _Search(folds, recipe, shape).to(device, dtype)
-    if kept is not None:
-        search.resume(kept / f"ann-{_fingerprint(folds, recipe, shape, dtype, device.type)}.ckpt")
-    if not search.finished:
-        batch = search.networks.batch([(fold.x, fold.y) for fold in folds], shape.rows)
-        trainer.fit(search, Batches(recipe.epochs[-1] - search.epoch, lambda: batch))
-    if not search.finished:
-        search.save()
-        raise InputError(
-            f"trainer: its limits ended training at epoch {search.epoch} of "
-            f"{recipe.epochs[-1]}; lift them, or lower `epochs`"
-        )
-    if not all(weights.isfinite().all() for weights in search.parameters()):
-        raise InputError("the MLP's training overflowed; scale x and y to about [0, 1]")
-    return search.to(device)  # Lightning leaves it on the CPU.
+        self.optimizer.load_state_dict(moments)
+        self.running = [group for group in self.running if not group.stopped]
 
 
 def train(
@@ -159,29 +189,88 @@ def train(
     options: Mapping[str, Any],
     checkpoint_dir: str | Path | None,
 ) -> list[Result]:
-    """Train every width on every fold. ``options`` are keyword arguments of the ``Trainer``."""
+    """Train every width on every fold. ``options`` are keyword arguments of the ``Trainer``.
+
+    Either all folds have validation sets, or none has.
+    """
     for key in _REFUSED.keys() & options.keys():
         raise InputError(f"trainer.{key} cannot be set: {_REFUSED[key]}")
     options = {"log_every_n_steps": 100, **options, "max_epochs": 1}
-    kept = None if checkpoint_dir is None else Path(checkpoint_dir).expanduser()
-    groups = defaultdict(list)
-    for index, (x, _, _) in enumerate(folds):
-        groups[x.device, layout(len(x), x.shape[1], sum(recipe.widths), x.device)].append(index)
     results: dict[int, Result] = {}
     checkpoints = []
-    for (device, shape), group in groups.items():
-        for start in range(0, len(group), shape.lanes):
-            indices = group[start : start + shape.lanes]
-            batch = [folds[index] for index in indices]
-            with quiet_trainer(options, device) as trainer:
-                search = _trained(trainer, batch, recipe, shape, kept)
-            scores = search.scores.split([len(fold.validation) for fold in batch])
-            for lane, index in enumerate(indices):
-                results[index] = Result(scores[lane], search.networks.weights(lane, 0))
-            checkpoints.append(search.checkpoint)
-            if len(results) < len(folds):
-                search.save()  # An interruption in a later batch must not cost this one.
+    for device, run in _runs(folds, sum(recipe.widths)):
+        with quiet_trainer(options, device) as trainer:
+            dtype = _dtype(trainer)
+            groups = [
+                FoldGroup([folds[i] for i in own], recipe, shape, dtype) for shape, own in run
+            ]
+            search = WidthSearch(groups, recipe)
+            if checkpoint_dir is not None:
+                name = _fingerprint(groups, recipe, run, dtype, device.type)
+                search.resume(Path(checkpoint_dir).expanduser() / f"ann-{name}.ckpt")
+            _finish(search, trainer)
+        search.to(device)  # Lightning leaves it on the CPU.
+        for (_, indices), group in zip(run, groups, strict=True):
+            results.update(zip(indices, group.results(), strict=True))
+        checkpoints.append(search.checkpoint)
+        if len(results) < len(folds):
+            search.save()  # An interruption in a later run must not cost this one.
     for checkpoint in filter(None, checkpoints):
         with suppress(OSError):  # A parallel job with the same work may have removed it.
             checkpoint.unlink()
     return [results[index] for index in range(len(folds))]
+
+
+Run = list[tuple[PaddedShape, list[int]]]
+"""The groups of one run of the Trainer: each one's shape, and the indices of its folds."""
+
+
+def _runs(folds: Sequence[Fold], units: int) -> list[tuple[torch.device, Run]]:
+    """Put folds of equal padded shape into groups, and the groups of a device into runs."""
+    groups: dict[torch.device, Run] = defaultdict(list)
+    for index, (x, _, _) in enumerate(folds):
+        shape = padded_shape(len(x), x.shape[1], units, x.device)
+        for other, indices in groups[x.device]:
+            if other == shape and len(indices) < shape.lanes:
+                indices.append(index)
+                break
+        else:
+            groups[x.device].append((shape, [index]))
+    size = max(1, UNITS_AT_ONCE // units)
+    return [
+        (device, own[start : start + size])
+        for device, own in groups.items()
+        for start in range(0, len(own), size)
+    ]
+
+
+def _dtype(trainer: Trainer) -> torch.dtype:
+    if trainer.precision not in _DTYPES:
+        raise InputError(f"trainer.precision={trainer.precision}: expected 32-true or 64-true")
+    return _DTYPES[trainer.precision]
+
+
+def _finish(search: WidthSearch, trainer: Trainer) -> None:
+    """Train for the epochs that are left."""
+    limit = search.recipe.epochs[-1]
+    if not search.finished:
+        trainer.fit(search, range(search.epoch, limit))
+    if not search.finished:
+        search.save()
+        raise InputError(
+            f"trainer: its limits ended training at epoch {search.epoch} of {limit}; "
+            "lift them, or lower `epochs`"
+        )
+    if not all(weights.isfinite().all() for weights in search.parameters()):
+        raise InputError("the MLP's training overflowed; scale x and y to about [0, 1]")
+
+
+def _fingerprint(groups: Sequence[FoldGroup], *settings: Any) -> str:
+    digest = hashlib.sha256(repr((settings, torch.__version__)).encode())
+    for group in groups:
+        for fold in group.folds:
+            digest.update(b"fold")
+            for x, y in [(fold.x, fold.y), *fold.validation]:
+                digest.update(repr(x.shape).encode())
+                digest.update(torch.column_stack([x, y]).numpy(force=True).tobytes())
+    return digest.hexdigest()[:32]

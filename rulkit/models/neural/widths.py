@@ -1,16 +1,15 @@
 """Many independent networks of one hidden layer, as one module.
 
-The hidden units of all widths lie side by side, so one matrix product serves every width. Folds of
-one padded shape are stacked along a leading dimension of lanes.
+The hidden units of all widths lie side by side, so one matrix product serves every width. On a GPU,
+folds of one padded shape are also stacked along a leading dimension. A place in it is a lane.
 """
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.backends import mkldnn
 from torch.nn.functional import embedding_bag, pad
 
 _GPU_LANES = 16
@@ -26,28 +25,43 @@ class Weights(NamedTuple):
     output_bias: Tensor
 
 
-class Layout(NamedTuple):
-    """The padded shape in which a fold is trained. Folds of equal layout can share a batch."""
+class PaddedShape(NamedTuple):
+    """The shape in which a fold is trained. Folds of equal shape can share a :class:`Widths`."""
 
     lanes: int
     rows: int
     columns: int
 
 
-def layout(rows: int, features: int, units: int, device: torch.device) -> Layout:
-    """Choose a fold's layout from its own shape alone.
+class PaddedRows(NamedTuple):
+    """A set of rows for each lane."""
+
+    x: Tensor
+    """``(lanes, rows, columns)``. The first column is 1, for the hidden bias."""
+    y: Tensor
+    share: Tensor
+    """Each row's weight in a mean, which is 0 for padding. Both are ``(lanes, 1, rows)``."""
+
+    def mean_square(self, errors: Tensor) -> Tensor:
+        """Reduce ``(lanes, widths, rows)`` to ``(lanes, widths)``."""
+        return (errors.square() * self.share).sum(-1)
+
+
+def padded_shape(rows: int, features: int, units: int, device: torch.device) -> PaddedShape:
+    """Choose how to pad a fold, from its own shape alone.
 
     Rounding follows the shapes of the matrix products, and Adam amplifies it. Padding to the
     longest fold, or to the number of folds, would let one fold's length move another's scores.
 
     So spare lanes stay empty. That costs a GPU little, as it waits for launches: it gets coarse
-    shapes that many folds share. A CPU would pay in full, and takes one fold at a time.
+    shapes that many folds share. A CPU would pay in full, so it gets one lane, and pads only to
+    whole vectors.
     """
     if device.type == "cpu":
-        return Layout(1, 16 * math.ceil(rows / 16), features + 1)
+        return PaddedShape(1, 8 * math.ceil(rows / 8), 8 * math.ceil((features + 1) / 8))
     rows = 1024 * math.ceil(rows / 1024)
     lanes = min(max(_GPU_ACTIVATIONS // (rows * units), 1), _GPU_LANES)
-    return Layout(lanes, rows, 64 * math.ceil((features + 1) / 64))
+    return PaddedShape(lanes, rows, 64 * math.ceil((features + 1) / 64))
 
 
 def initial_weights(features: int, width: int, seed: int) -> Weights:
@@ -65,14 +79,15 @@ def initial_weights(features: int, width: int, seed: int) -> Weights:
 class Widths(nn.Module):
     """A network for each width in each lane: ``(lanes, rows, columns) -> (lanes, widths, rows)``.
 
-    ``features`` has a count for each lane in use. The first column is 1, for the hidden bias.
+    ``features`` has a count for each lane in use.
     """
 
     units: Tensor
     first_units: Tensor
+    network_of_unit: Tensor
 
     def __init__(
-        self, features: Sequence[int], widths: Sequence[int], seed: int, shape: Layout
+        self, features: Sequence[int], widths: Sequence[int], seed: int, shape: PaddedShape
     ) -> None:
         super().__init__()
         self.features, self.widths, self.shape = features, widths, shape
@@ -83,6 +98,7 @@ class Widths(nn.Module):
             counts = torch.tensor(widths).repeat(shape.lanes)
             self.register_buffer("units", torch.arange(self.output.numel()))
             self.register_buffer("first_units", counts.cumsum(0) - counts)
+            self.register_buffer("network_of_unit", torch.repeat_interleave(counts))
         for lane, count in enumerate(features):
             for index, width in enumerate(widths):
                 drawn = initial_weights(count, width, seed)
@@ -100,43 +116,48 @@ class Widths(nn.Module):
             self.bias.detach()[lane, index],
         )
 
-    def batch(self, sets: Sequence[tuple[Tensor, Tensor]], rows: int) -> tuple[Tensor, ...]:
-        """Pad a set ``(x, y)`` per lane to inputs, targets and shares of the loss."""
+    def padded(self, sets: Sequence[tuple[Tensor, Tensor]], rows: int) -> PaddedRows:
+        """Pad a set ``(x, y)`` for each lane to this many rows."""
         inputs = self.hidden.new_zeros(self.shape.lanes, rows, self.shape.columns)
         target, share = self.hidden.new_zeros(2, self.shape.lanes, 1, rows)
         for lane, (x, y) in enumerate(sets):
             inputs[lane, : len(x), : 1 + x.shape[1]] = pad(x.detach(), (1, 0), value=1)
             target[lane, 0, : len(x)], share[lane, 0, : len(x)] = y.detach(), 1 / len(x)
-        return inputs, target, share
+        return PaddedRows(inputs, target, share)
 
     def forward(self, x: Tensor) -> Tensor:
-        activations = _weighted_sums(self.hidden, x).sigmoid_()
+        return self._outputs(self._activations(x))
+
+    def _activations(self, x: Tensor) -> Tensor:
+        """Of every hidden unit for every row, ``(lanes, units, rows)``."""
+        return torch.bmm(self.hidden, x.mT).sigmoid_()
+
+    def _outputs(self, activations: Tensor) -> Tensor:
         # A bag's sum reads each unit once, where a masked product would read it once per width.
         sums = embedding_bag(
             self.units,
-            activations,
+            activations.flatten(0, 1),
             self.first_units,
             mode="sum",
             per_sample_weights=self.output.flatten(),
         )
-        return sums.view(*self.bias.shape, -1) + self.bias[..., None]
+        return sums.view(*self.bias.shape, -1).add_(self.bias.unsqueeze(2))
 
+    @torch.no_grad()
+    def backpropagate(self, rows: PaddedRows) -> Tensor:
+        """Set the gradient of every network's ½·MSE, and return the errors ŷ − y.
 
-def _weighted_sums(weights: Tensor, x: Tensor) -> Tensor:
-    """Of every unit for every row, ``(lanes · units, rows)``."""
-    if x.is_cpu and len(x) == 1 and x.dtype == torch.float32 and mkldnn.is_available():
-        return _OneDnnProduct.apply(weights.squeeze(0), x[0])
-    return (weights @ x.mT).flatten(0, 1)
-
-
-class _OneDnnProduct(torch.autograd.Function):
-    """``a @ b.T`` for a constant b. On AMD's processors oneDNN takes half the time of ``@``."""
-
-    @staticmethod
-    def forward(context: Any, a: Tensor, b: Tensor) -> Tensor:
-        context.b = b
-        return torch.ops.mkldnn._linear_pointwise(a, b, None, "none", [], "")
-
-    @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        return _OneDnnProduct.apply(gradient, context.b.T), None
+        With a = sigmoid(Wx) and ŷ = v·a + c, a row of weight s has δ = s·(ŷ − y), and adds
+        δ to ∂c, δ·a to ∂v, and v·δ·a·(1 − a)·xᵀ to ∂W. For networks this small, autograd's
+        bookkeeping would take as long as the arithmetic.
+        """
+        activations = self._activations(rows.x)
+        errors = self._outputs(activations).sub_(rows.y)
+        delta = errors * rows.share
+        self.bias.grad = delta.sum(2)
+        by_unit = delta.flatten(0, 1).index_select(0, self.network_of_unit)
+        by_unit = by_unit.view_as(activations).mul_(activations)
+        self.output.grad = by_unit.sum(2)
+        by_unit.addcmul_(by_unit, activations, value=-1)
+        self.hidden.grad = torch.bmm(by_unit, rows.x).mul_(self.output.unsqueeze(2))
+        return errors

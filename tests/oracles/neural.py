@@ -9,8 +9,12 @@ from torch import Tensor, nn
 from torch.nn.functional import mse_loss
 from torch.utils.data import DataLoader
 
+from rulkit.core import FeatureTable
+from rulkit.methods import Neural
+from rulkit.methods.neural import Inputs
+from rulkit.methods.neural.sampling import TrainingSet
 from rulkit.models.neural import GRU
-from rulkit.models.neural.training import quiet_trainer
+from rulkit.models.neural.trainer import quiet_trainer
 
 Batch = tuple[Tensor, Tensor]
 
@@ -62,3 +66,22 @@ def lightning_fold(
         trainer.fit(ensemble, DataLoader(batches, None), DataLoader([held_out], None))
     ensemble.load_state_dict(ensemble.best)
     return float(2 * ensemble.lowest / len(ensemble.members)) ** 0.5
+
+
+def fold_by_fold(method: Neural, sets: Sequence[Sequence[FeatureTable]]) -> list[float]:
+    """Return each fold's held-out RMSE, from the same windows, batches and first weights."""
+    errors = []
+    for tables in sets:
+        fold = TrainingSet(tables, Inputs().fit(tables), method.window, method.trials)
+        generator = torch.Generator().manual_seed(method.seed)
+        batches = [
+            fold.batch(fold.draw_items(method.batch_size, generator), method.jitter, generator)
+            for _ in range(method.trainer["max_epochs"] * method.batches_per_epoch)
+        ]
+        torch.manual_seed(method.seed)
+        members = [method.network(fold.inputs.features) for _ in range(fold.members)]
+        members = [NativeGRU(net) if isinstance(net, GRU) else net for net in members]
+        ensemble = Ensemble(members, method.lr[0], method.weight_decay)
+        held_out = fold.windows[fold.held_out_items]
+        errors.append(lightning_fold(ensemble, batches, held_out, method.batches_per_epoch))
+    return errors

@@ -1,0 +1,98 @@
+"""Checks that a user's network answers in a way that can be scored and served."""
+
+import torch
+from torch import Tensor, nn
+
+from rulkit.errors import InputError
+from rulkit.methods.neural.building import lightning_package
+from rulkit.models.neural.networks import GRU, TCN, Transformer, Waveform
+
+QUANTILES = (0.05, 0.5, 0.95)
+"""The bounds of a 90% interval, and the median."""
+ROUNDING = {"cpu": 1e-4, "cuda": 2e-3}
+"""Answers that differ by less are the same. cuDNN may compute in TF32, which rounds coarsely."""
+
+
+def quantiles_of(network: nn.Module) -> list[float]:
+    """Return the levels that a network predicts, in rising order; none for a point estimate."""
+    levels = getattr(network, "quantiles", None) if lightning_package(type(network)) else None
+    return [] if levels is None else sorted(round(float(level), 6) for level in levels)
+
+
+def check_network(network: nn.Module, x: Tensor, name: str) -> None:
+    """Try an untrained network on a batch of windows, so that a mistake costs no training."""
+    _check_shape(network.eval(), x, name)
+    check_windows_are_independent(network, x, name)
+
+
+def _check_shape(network: nn.Module, x: Tensor, name: str) -> None:
+    """Require one number for each window, or one for each window and quantile."""
+    levels = quantiles_of(network)
+    if levels and not set(QUANTILES) <= set(levels):
+        raise InputError(
+            f"network: {name}.quantiles is {levels}, but must include 0.05, 0.5 and 0.95, which "
+            "give the estimate and its 90% interval"
+        )
+    answer = network(x)
+    got = tuple(answer.shape) if isinstance(answer, Tensor) else type(answer).__name__
+    if levels and got != (len(x), len(levels)):
+        expected = f"(batch, {len(levels)}), a column for each of its quantiles"
+    elif not levels and got != (len(x),):
+        expected = "(batch,), unless it is a LightningModule that lists its `quantiles`"
+    else:
+        return
+    raise InputError(
+        f"network: {name} must map (batch, window, features) to {expected}, "
+        f"but {tuple(x.shape)} gave {got}"
+    )
+
+
+def check_windows_are_independent(network: nn.Module, x: Tensor, name: str) -> None:
+    """Require that a window's answer is the same alone as within the batch ``x``.
+
+    A bearing's windows are scored in batches, later ones included, and monitored one at a time.
+    """
+    if type(network) in (GRU, TCN, Transformer, Waveform):
+        return
+    together, is_random = _answers(network, x)
+    for place in (0, len(x) - 1):
+        if is_random:  # Dropout draws the same masks only for a batch of the same shape.
+            alone = _answers(network, x[[place] * len(x)])[0][place]
+        else:
+            alone = _answers(network, x[[place]])[0][0]
+        if _differ(alone, together[place]):
+            raise InputError(
+                f"network: {name}'s answer for a window depends on the other windows of its batch, "
+                "or on earlier calls, so a monitor could not repeat its score. Usual causes are an "
+                "nn.LSTM, nn.GRU or attention layer without batch_first=True, and a mean or a "
+                "position along dimension 0"
+            )
+
+
+def check_rebuilt(trained: nn.Module, rebuilt: nn.Module, x: Tensor, name: str) -> None:
+    """Require that a new module with the trained one's weights gives the same answers."""
+    if _differ(_answers(trained, x)[0], _answers(rebuilt, x)[0]):
+        raise InputError(
+            f"network: {name} learns something that is neither a parameter nor a buffer, and that "
+            "a saved model would lose; keep it with register_buffer in __init__"
+        )
+
+
+@torch.no_grad()
+def _answers(network: nn.Module, x: Tensor) -> tuple[Tensor, bool]:
+    """Return ``(batch, outputs)``, and whether the network drew random numbers.
+
+    The generators are put back, so every call draws the same numbers.
+    """
+    gpus = [x.device.index or 0] if x.is_cuda else []
+    generators = [torch.default_generator, *(torch.cuda.default_generators[gpu] for gpu in gpus)]
+    with torch.random.fork_rng(gpus):
+        before = torch.cat([generator.get_state() for generator in generators])
+        answers = network.eval()(x.clone()).reshape(len(x), -1)
+        after = torch.cat([generator.get_state() for generator in generators])
+    return answers, not torch.equal(before, after)
+
+
+def _differ(ours: Tensor, theirs: Tensor) -> bool:
+    rounding = ROUNDING[ours.device.type]
+    return not torch.allclose(ours, theirs, rtol=rounding, atol=rounding, equal_nan=True)

@@ -1,0 +1,116 @@
+"""The ``LightningModule`` that trains plain networks: several folds at once, each stopped early."""
+
+import math
+from collections.abc import Iterable, Sequence
+
+import torch
+from lightning.pytorch import LightningModule
+from torch import Tensor
+
+from rulkit.methods.neural.sampling import Batches, Sampling, TrainingSet
+from rulkit.models.neural.ensemble import Looped, Stacked
+
+
+class FoldTraining:
+    """One fold's batches, and its members as they were when their held-out error was lowest."""
+
+    def __init__(self, fold: TrainingSet, sampling: Sampling, lr: float, start: int) -> None:
+        self.fold, self.sampling, self.lr = fold, sampling, lr
+        self.members = slice(start, start + fold.members)
+        # Each fold has its own generators, so that no other fold changes its draws.
+        self.generator, self.unlabelled_generator = sampling.generators()
+        self.error, self.epoch, self.epochs_without_gain = math.inf, 0, 0
+        self.weights: dict[str, Tensor] = {}
+
+    def draw(self) -> tuple[Tensor, ...]:
+        """Return windows and labels for each member, and unlabelled windows if there are any."""
+        fold, jitter = self.fold, self.sampling.jitter
+        items = fold.draw_items(self.sampling.batch_size, self.generator)
+        x, y = fold.batch(items, jitter, self.generator)
+        if fold.unlabelled is None:
+            return x, y
+        return x, y, fold.draw_unlabelled(items.shape, jitter, self.unlabelled_generator)
+
+    def keep(self, objectives: Looped | Stacked, error: float, epoch: int) -> None:
+        """Copy the networks' weights. Those of a domain penalty serve the training only."""
+        self.weights = {
+            name.removeprefix("network."): stack[self.members].clone()
+            for name, stack in objectives.weights().items()
+            if name.startswith("network.")
+        }
+        self.error, self.epoch, self.epochs_without_gain = error, epoch, 0
+
+
+class Regression(LightningModule):
+    """AdamW on an ensemble whose members each return the terms of their loss.
+
+    The members' losses are summed and Adam works weight by weight, so each learns as it would
+    alone. Each fold stops early by its own held-out error.
+    """
+
+    def __init__(
+        self,
+        objectives: Looped | Stacked,
+        folds: Sequence[FoldTraining],
+        weight_decay: float,
+        patience: int,
+    ) -> None:
+        super().__init__()
+        self.objectives, self.weight_decay, self.patience = objectives, weight_decay, patience
+        self._select(folds)
+
+    def _select(self, folds: Sequence[FoldTraining]) -> None:
+        self.folds = folds
+        self.held_out = _joined(own.fold.windows[own.fold.held_out_items] for own in folds)
+
+    def train_dataloader(self) -> Batches:
+        count = self.folds[0].sampling.batches_per_epoch
+        return Batches(count, lambda: _joined(own.draw() for own in self.folds))
+
+    def val_dataloader(self) -> Batches:
+        return Batches(1, lambda: self.held_out)
+
+    def configure_optimizers(self) -> torch.optim.Optimizer:
+        fused = not self.trainer.gradient_clip_val  # Mixed precision cannot clip for a fused one.
+        return torch.optim.AdamW(
+            self.parameters(), self.folds[0].lr, weight_decay=self.weight_decay, fused=fused
+        )
+
+    def training_step(self, batch: Sequence[Tensor]) -> Tensor:
+        terms = self.objectives(*batch)
+        if self.logger:  # Logging costs as much as a small network's step.
+            self._log_rmse("train_rmse", terms[:, 0])
+        return terms.sum() / 2
+
+    def validation_step(self, batch: Sequence[Tensor]) -> None:
+        errors = self.objectives(*batch)[:, 0]
+        self._log_rmse("val_rmse", errors)
+        if not self.trainer.sanity_checking:
+            self._keep_best(errors.cpu())
+
+    def _log_rmse(self, name: str, squared_errors: Tensor) -> None:
+        with squared_errors.device:  # Lightning makes its running totals on the default device.
+            self.log(name, squared_errors.detach().mean().sqrt(), batch_size=1)
+
+    def _keep_best(self, errors: Tensor) -> None:
+        by_fold = errors.split([own.fold.members for own in self.folds])
+        for own, members in zip(self.folds, by_fold, strict=True):
+            error = float(members.mean())
+            if own.epochs_without_gain < self.patience and error < own.error:
+                own.keep(self.objectives, error, self.current_epoch + 1)
+            else:
+                own.epochs_without_gain += 1
+
+    def on_train_epoch_end(self) -> None:
+        running = [own for own in self.folds if own.epochs_without_gain < self.patience]
+        self.trainer.should_stop |= not running
+        # Dropping a stopped fold saves a CPU its arithmetic. A GPU would only get more launches.
+        if 0 < len(running) < len(self.folds) and self.device.type == "cpu":
+            self._select(running)
+            places = [torch.arange(f.members.start, f.members.stop, device="cpu") for f in running]
+            self.objectives.selected = torch.cat(places)
+
+
+def _joined(batches: Iterable[Sequence[Tensor]]) -> list[Tensor]:
+    """One batch, in which the folds' members follow each other."""
+    return [torch.cat(parts) for parts in zip(*batches, strict=True)]

@@ -1,0 +1,144 @@
+"""The batches that each member of an ensemble trains and validates on."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import torch
+from torch import Generator, Tensor, nn
+
+from rulkit.core import FeatureTable
+from rulkit.core.targets import Target
+from rulkit.methods.folds import Piece, inner_folds
+from rulkit.methods.neural.inputs import Inputs
+from rulkit.methods.neural.windows import Windows
+
+VALIDATION_ROWS = 128
+"""Of each member's held-out bearings, evenly spaced in their lives."""
+
+
+class TrainingSet:
+    """One fold's windows, and which of them each member of its ensemble may learn from.
+
+    There is a member for each trial and inner fold, in that order. An item is an index into
+    ``windows``. Random numbers are drawn on the CPU, so that they are the same for every device.
+    """
+
+    def __init__(
+        self,
+        tables: Sequence[FeatureTable],
+        inputs: Inputs,
+        window: int,
+        trials: int = 1,
+        target: Target | None = None,
+        unlabelled: Sequence[FeatureTable] = (),
+    ) -> None:
+        self.tables, self.inputs, self.target = tables, inputs, target or Target()
+        self.windows = Windows(tables, inputs, window, self.target)
+        self.unlabelled = Windows(unlabelled, inputs, window) if unlabelled else None
+        folds = inner_folds(tables) * trials
+        self.members, self.device = len(folds), self.windows.series.device
+        self._train = torch.stack([self._chances(fold.train) for fold in folds])
+        held_out = torch.stack([self._chances(fold.validation) for fold in folds])
+        places = (torch.arange(VALIDATION_ROWS, device="cpu").to(held_out) + 0.5) / VALIDATION_ROWS
+        self.held_out_items = torch.searchsorted(held_out, places.repeat(self.members, 1))
+        """``(members, VALIDATION_ROWS)``"""
+
+    @property
+    def bearing_names(self) -> str:
+        """The labelled bearings, for a log."""
+        return " ".join(table.bearing.name for table in self.tables)
+
+    @property
+    def age_s(self) -> Tensor:
+        """The age at each item."""
+        return torch.cat([table.age_s for table in self.tables])
+
+    @property
+    def sample(self) -> Tensor:
+        """Four held-out windows that lie far apart, on which to try a network."""
+        return self.windows[self.held_out_items[0, :: VALIDATION_ROWS // 3]][0]
+
+    @property
+    def nbytes(self) -> int:
+        """The memory of its series and its held-out windows."""
+        series = sum(own.series.nbytes for own in (self.windows, self.unlabelled) if own)
+        return series + self.held_out_items.numel() * self.windows[0][0].nbytes
+
+    def _chances(self, pieces: Sequence[Piece]) -> Tensor:
+        return _cumulative(self.windows.weights * self.windows.items(pieces))
+
+    def draw_items(self, rows: int, generator: Generator) -> Tensor:
+        """Draw ``(members, rows)`` items to train on. Every bearing is equally likely."""
+        return _draw(self._train, (self.members, rows), generator)
+
+    def batch(self, items: Tensor, jitter: float, generator: Generator) -> tuple[Tensor, Tensor]:
+        """Return these items' windows, shifted at random, and their labels."""
+        x, y = self.windows[items]
+        return self._jittered(x, jitter, generator), y
+
+    def draw_unlabelled(self, shape: Sequence[int], jitter: float, generator: Generator) -> Tensor:
+        """Draw windows of the unlabelled runs. Every run is equally likely."""
+        assert self.unlabelled is not None
+        items = _draw(_cumulative(self.unlabelled.weights), shape, generator)
+        return self._jittered(self.unlabelled[items][0], jitter, generator)
+
+    def _jittered(self, x: Tensor, jitter: float, generator: Generator) -> Tensor:
+        # With few bearings, a network would learn to tell them apart by their exact levels.
+        shifted = x[..., len(self.inputs.names) :] if self.inputs.raw else x
+        shape = *x.shape[:-2], 1, shifted.shape[-1]
+        shifted.add_(torch.randn(shape, generator=generator, device="cpu").to(x), alpha=jitter)
+        return x
+
+
+class Trained(NamedTuple):
+    """An ensemble that was trained on a :class:`TrainingSet`."""
+
+    fold: TrainingSet
+    weights: dict[str, Tensor]
+    """With the members along the first dimension."""
+    chosen: dict[str, Any]
+    first_member: nn.Module | None = None
+    """The trained object itself, if its hooks may have changed more than its weights."""
+
+
+def _cumulative(weights: Tensor) -> Tensor:
+    """The chance of drawing each item or an earlier one."""
+    totals = weights.cumsum(0)
+    return totals / totals[-1]
+
+
+def _draw(cumulative: Tensor, shape: Sequence[int], generator: Generator) -> Tensor:
+    places = torch.rand(*shape, generator=generator, device="cpu")
+    return torch.searchsorted(cumulative, places.to(cumulative), right=True)
+
+
+@dataclass
+class Batches:
+    """A loader of ``count`` batches an epoch, for rows that lie on the device already."""
+
+    count: int
+    make: Callable[[], Sequence[Tensor]]
+
+    def __len__(self) -> int:
+        return self.count
+
+    def __iter__(self) -> Iterator[Sequence[Tensor]]:
+        return (self.make() for _ in range(self.count))
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """The settings of :class:`~rulkit.methods.Neural` that decide which batches are drawn."""
+
+    batch_size: int
+    batches_per_epoch: int
+    jitter: float
+    seed: int
+
+    def generators(self) -> tuple[Generator, Generator]:
+        """Return one for labelled and one for unlabelled windows.
+
+        So a method that adapts gets the same labelled batches as one that does not.
+        """
+        return Generator("cpu").manual_seed(self.seed), Generator("cpu").manual_seed(~self.seed)
