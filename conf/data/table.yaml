@@ -15,4 +15,5 @@ decimal: null
 day_first: null
 time_format: null
 bearings: null
+description: null # by default, the rulkit.toml that lies with the data
 end_of_life: last_file

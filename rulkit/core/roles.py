@@ -53,7 +53,8 @@ _STOP_FLAG = rf"{_MACHINE}(stop(ped)?|standstill|idle)( flag)?$"
 _RUN_FLAG = rf"{_MACHINE}(run(ning)?|on( off)?|run stop|in operation)( flag| stat(us|e)| signal)?$"
 _BOOKKEEPING = (
     r"\b(id|uu?id|no|nr|num|number|idx|index level \d+|unnamed \d+|code|flag|serial|mac|seq"
-    r"|sequence|version|firmware|state|status|type|mode|valid|hours|\w*stunden|age)$"
+    r"|sequence|version|firmware|shift|schicht|operator|technician|user|by|comments?|notes?"
+    r"|remarks?|state|status|type|mode|valid|hours|\w*stunden|age)$"
     r"|\b(count(er)?|starts|trips|revolutions|uptime|run ?time|(running|operating) time|odometer"
     r"|kwh|samples|threshold|limit|sampl(e|ing) (rate|freq\w*)|batt\w*|vbat|bater[ií]a|akku|rssi"
     r"|rsrp|lqi|snr|link ?quality|signal (strength|level|quality|power))\b"
@@ -161,7 +162,8 @@ def suggest_role(name: str, unit: str = "") -> Suggestion:
 
 def _words(heading: str) -> str:
     """Return a heading's words in lower case, without its unit."""
-    return key(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", split_unit(heading)[0])).replace("_", " ")
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Za-z]{3})(?=\d)", " ", split_unit(heading)[0])
+    return key(spaced).replace("_", " ")
 
 
 @lru_cache(maxsize=4096)

@@ -7,10 +7,7 @@ from numbers import Real
 from pathlib import Path
 from typing import Any
 
-from rulkit.core import units
 from rulkit.errors import InputError, check_count
-
-_DECIMAL_SIGNS = {"point": ".", ".": ".", "comma": ",", ",": ","}
 
 
 def check_whole(source: Any, **least: int) -> None:
@@ -66,11 +63,6 @@ def some(items: Collection[object], limit: int = 8) -> str:
     return f"{shown} and {len(items) - limit} more" if len(items) > limit else shown
 
 
-def check_unit(unit: str | None) -> None:
-    if unit and not units.kind(unit):
-        raise InputError(f"data.unit={unit}: expected a unit such as g, m/s2 or mm/s")
-
-
 def check_geometry(geometry: Sequence[float] | None, where: str = "geometry") -> None:
     """Require a ball count, two diameters and, if there is one, a contact angle."""
     if geometry is None:
@@ -84,17 +76,6 @@ def check_geometry(geometry: Sequence[float] | None, where: str = "geometry") ->
             f"{where} is {list(geometry)}: expected [ball count, ball diameter, pitch diameter,"
             " contact angle in degrees], such as [8,7.92,34.55,0]"
         )
-
-
-def check_spelling(decimal: str | None, day_first: bool | None) -> None:
-    if decimal not in (None, *_DECIMAL_SIGNS):
-        raise InputError(f"data.decimal={decimal}: expected point or comma")
-    if not isinstance(day_first, bool | None):
-        raise InputError(f"data.day_first={day_first}: expected true or false")
-
-
-def decimal_sign(decimal: str | None) -> str | None:
-    return _DECIMAL_SIGNS[decimal] if decimal else None
 
 
 def chosen(names: Sequence[str], wanted: Sequence[str] | None, root: Path) -> list[str]:

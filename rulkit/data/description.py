@@ -2,8 +2,8 @@
 
 import re
 import tomllib
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, fields, is_dataclass, replace
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field, is_dataclass, replace
 from pathlib import Path
 from typing import Any, Self, TypeVar
 from zoneinfo import available_timezones
@@ -139,10 +139,11 @@ class Description:
         import tomlkit
 
         document = tomlkit.document()
-        for name, value in _stated(self).items():
-            if name == "columns":
-                value = {heading: _inline_table(column) for heading, column in value.items()}
-            document[name] = _inline_table(value) if name == "time" else value
+        # Dotted keys, unlike braces, let the user add another key of the time.
+        for name, value in _stated(self.time).items():
+            document.append(tomlkit.key(["time", name]), value)
+        columns = {heading: _inline_table(column) for heading, column in self.columns.items()}
+        document.update(_stated(replace(self, time=None, columns=columns)))  # type: ignore[arg-type]
         return tomlkit.dumps(document)
 
 
@@ -182,19 +183,20 @@ def column_line(heading: str, **keys: Any) -> str:
     """Return the line of description that says this of a column, for a message.
 
     >>> print(column_line("Q code", good=[0]))
-    "Q code" = {good = [0]} under [columns]
+    "Q code" = {good = [0]} # under [columns]
     """
-    return f"{Description(columns={heading: Column(**keys)}).to_toml().splitlines()[-1]} under [columns]"
+    column = Column(**keys, reason="under [columns]")
+    return Description(columns={heading: column}).to_toml().splitlines()[-1]
 
 
 def _stated(section: Any) -> dict[str, Any]:
-    return {name: value for name, value in vars(section).items() if value not in (None, {}, Time())}
+    return {name: value for name, value in vars(section).items() if value not in (None, {})}
 
 
-def _inline_table(section: Column | Time) -> Any:
+def _inline_table(column: Column) -> Any:
     import tomlkit
 
-    table, keys = tomlkit.inline_table(), _stated(section)
+    table, keys = tomlkit.inline_table(), _stated(column)
     reason = keys.pop("reason", None)
     table.update(keys)
     return table.comment(" ".join(reason.split())) if reason else table
@@ -234,38 +236,39 @@ _ANY_CASE = ("decimal", "failed", "machine_group", "mounting", "role")
 
 def _checked(kind: type[Section], table: Any) -> Section:
     """Build a description, or a part of one, from a table of TOML."""
-    keys = _checked_keys(table, [entry.name for entry in fields(kind)])  # type: ignore[arg-type]
-    return kind(**keys)
+    return kind(**_checked_keys(table, vars(kind())))
 
 
-def _checked_keys(table: Any, allowed: Any = None) -> dict[str, Any]:
-    if not isinstance(table, dict):
-        raise InputError(
-            f"expected keys in braces, such as {{ role = ... }}, in place of {table!r}"
-        )
-    if allowed is None:
-        return table
-    if unknown := [name for name in table if name not in allowed]:
+def _checked_keys(table: Any, allowed: Collection[str]) -> dict[str, Any]:
+    if unknown := [name for name in _items(table) if name not in allowed]:
         raise InputError(f"{unknown[0]} is no key here; choose from {', '.join(allowed)}")
-    is_column = "role" in allowed
     return {
-        name: _checked_value(name, value, is_column)
+        # One column may have a unit that rulkit does not know.
+        name: str(value) if name == "unit" and "role" in allowed else _checked_value(name, value)
         for name, value in table.items()
         if value is not None
     }
 
 
-def _checked_value(name: str, value: Any, is_column: bool) -> Any:
+def _items(table: Any) -> dict[str, Any]:
+    if not isinstance(table, dict):
+        raise InputError(
+            f"expected keys in braces in place of {table!r}. A key for the whole file goes above"
+            " [columns]"
+        )
+    return table
+
+
+def _checked_value(name: str, value: Any) -> Any:
     if name == "time":
         return _checked(Time, value)
     if name == "columns":
-        return {heading: _checked(Column, keys) for heading, keys in _checked_keys(value).items()}
+        return {heading: _checked(Column, keys) for heading, keys in _items(value).items()}
     if name == "bearings":
-        return {name: _checked_keys(keys, FACTS) for name, keys in _checked_keys(value).items()}
+        return {bearing: _checked_keys(keys, FACTS) for bearing, keys in _items(value).items()}
     if name in _ANY_CASE:
         value = _SPELLINGS.get(str(value).lower(), str(value).lower())
-    # One column may have a unit that rulkit does not know.
-    is_valid, expected = _TEXT if is_column and name == "unit" else _EXPECTED.get(name, _TEXT)
+    is_valid, expected = _EXPECTED.get(name, _TEXT)
     if not is_valid(value):
         raise InputError(f"{name} = {value!r}: expected {expected}")
     return value

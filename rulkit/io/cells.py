@@ -43,7 +43,7 @@ def decimal_mark(cells: Iterable[str], delimiter: str, where: object) -> str:
         return ","
     raise InputError(
         f"{where}: the comma in {unclear[0]} may mark decimals or thousands",
-        line='decimal = "," (or "." for thousands)',
+        line='decimal = "," # or "." for thousands',
     )
 
 

@@ -61,9 +61,9 @@ class Sheet:
             raise InputError(f"{self.path}: the columns {twice} mean the same; keep one")
         return found[0] if found else None
 
-    def column(self, column: int) -> "pl.Series":
+    def column(self, column: int | str) -> "pl.Series":
         """Return a column's cells as they were read."""
-        return self.frame.to_series(column)
+        return self.frame[column] if isinstance(column, str) else self.frame.to_series(column)
 
     def texts(self, column: int) -> list[str]:
         """Return a column as tidy text. A whole number has no decimals, and NaN is empty."""
@@ -71,12 +71,12 @@ class Sheet:
         texts = {cell: spelt(cell) for cell in set(cells)}
         return [texts.get(cell, "") for cell in cells]
 
-    def numbers(self, column: int) -> np.ndarray:
+    def numbers(self, column: int | str) -> np.ndarray:
         """Return a column as float64, with NaN for whatever is no number."""
         cells = self.column(column)
         return to_numbers(cells, self.decimal if self._sample(column) else ".").to_numpy()
 
-    def is_numeric(self, column: int) -> bool:
+    def is_numeric(self, column: int | str) -> bool:
         """A few numbers are enough: bad cells must be reported, not cost the whole column."""
         cells, sample = self.column(column), self._sample(column)
         if cells.dtype.is_numeric():
@@ -89,7 +89,7 @@ class Sheet:
         cells = (cell for column in range(self.frame.width) for cell in self._sample(column))
         return self.given_decimal or decimal_mark(cells, self.delimiter, self.path)
 
-    def _sample(self, column: int) -> list[str]:
+    def _sample(self, column: int | str) -> list[str]:
         """Return some of a text column's cells, from all over the file."""
         if (cells := self.column(column).drop_nulls()).dtype.to_python() is not str:
             return []

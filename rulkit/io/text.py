@@ -172,7 +172,7 @@ def _commas_are_decimal(
     if re.search(rb"\d,-\d|(?m:^[^-\d\n][^,\n]*,[^,\n]+\n-?\d)", data):  # A sign, or two names.
         return False
     raise InputError(
-        f"{where}: {pairs[0]!r} may be one number or two", line='decimal = "," (or "." for two)'
+        f"{where}: {pairs[0]!r} may be one number or two", line='decimal = "," # or "." for two'
     )
 
 
@@ -241,6 +241,3 @@ def filled_rows(frame: "pl.DataFrame", lines: np.ndarray) -> tuple["pl.DataFrame
     frame = frame.with_columns(pl.col(pl.String).str.strip_chars(' \t\r\n\xa0"').replace("", None))
     filled = frame.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
     return frame.filter(filled), lines[filled.to_numpy()]
-
-
-Layout = TextLayout

@@ -72,7 +72,8 @@ _RESPELLINGS = {
     **{rf"(?:{name}|{_OTHER_MONTHS.get(name, name)})\pL*\.?": name for name in _MONTHS.split("|")},
 }
 """Turn the rarer spellings, in capitals, into those that the pattern knows."""
-TIME_OF_DAY = r"(?i)(1899-12-3\d |1900-01-01 )?\d\d?:\d\d[\d:.,]*( ?[AP]M)?(Z|[-+][\d:]+)?"
+TIME_OF_DAY = r"(?i)(1899-12-3\d |1900-01-01 )?\d\d?:\d\d[\d:.,]*( ?[AP]M)?(Z|[-+][\d:]+)?|0\.\d+"
+"""A workbook may keep a time of day as a share of the day, or on the first day of its calendar."""
 _EXCEL_1970 = 25569
 _FROM_1899, _UNTIL_2100 = -2.3e9, 4.2e9
 
@@ -194,8 +195,6 @@ def with_clock(dates: pl.Series, clocks: pl.Series) -> pl.Series:
     if clocks.dtype.is_float():  # A spreadsheet's share of a day.
         clocks = ((clocks * 86400e3).round() * 1e6).cast(pl.Int64, strict=False)
         clocks = clocks.cast(pl.Time, strict=False)
-    elif clocks.dtype == pl.Duration:
-        clocks = clocks.dt.total_nanoseconds().cast(pl.Time, strict=False)
     days = dates.cast(pl.String).str.replace(r"[ T]0?0:00(:00(\.0+)?)?$", "")
     return days + " " + clocks.cast(pl.String).str.replace(r"^\d{4}-\d\d-\d\d[ T]", "")
 
@@ -250,7 +249,7 @@ def _format_of(
     if match["zone"] and hours is None and not zone:
         raise InputError(
             f"{where}: in {cell}, {match['zone']} may stand for the time of several countries",
-            line='time.zone = "America/Chicago" (or "Asia/Shanghai", or whichever is yours)',
+            line='time.zone = "America/Chicago" # or "Asia/Shanghai", or whichever is yours',
         )
     return layout, hours and 3600 * hours
 
@@ -298,7 +297,7 @@ def _starts_with_day(
     if day_first == (fits_month & ~fits_day).any():
         raise InputError(
             f"{where}: {cells[int(np.argmax(fits_day))]} may start with the day or the month",
-            line="time.day_first = true (or false)",
+            line="time.day_first = true # or false",
         )
     return day_first
 

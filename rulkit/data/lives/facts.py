@@ -3,15 +3,17 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from difflib import get_close_matches
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from rulkit.core.bearing import Limit
 from rulkit.core.names import key, split_unit
-from rulkit.core.units import canonical
+from rulkit.core.units import canonical, factor
+from rulkit.data.checks import check_geometry
 from rulkit.errors import InputError
 from rulkit.io.cells import NUMBER, plain_number
 from rulkit.io.times import Times, parse_times
@@ -123,3 +125,57 @@ def spelt_alike(uses: Mapping[str, int] | Collection[str]) -> dict[str, str]:
     return {
         text: usual.setdefault(text.casefold(), text) for text, _ in Counter(uses).most_common()
     }
+
+
+def _positive(cell: str, where: str, may_be_small: bool = True) -> float:
+    # 1.800 rpm is 1800 rpm to some and 1.8 to others.
+    is_unclear = not may_be_small and re.fullmatch(r"[1-9]\d?[.,]\d{3}", cell)
+    if is_unclear or not 0 < to_number(cell) < math.inf:
+        raise InputError(
+            f"{where} is {cell!r}; write a positive number, without a unit or a thousands mark"
+        )
+    return to_number(cell)
+
+
+def _one_of(choices: tuple[object, object], cell: str, where: str) -> object:
+    for choice in choices:
+        if str(choice) == label(cell.lower().removeprefix("group").strip()):
+            return choice
+    raise InputError(f"{where} is {cell!r}; write {choices[0]} or {choices[1]}")
+
+
+def _geometry(cell: str, where: str) -> tuple[float, ...]:
+    check_geometry(geometry := to_numbers(cell), where)
+    return (*geometry, 0.0)[:4]
+
+
+def _fault_orders(cell: str, where: str) -> tuple[float, ...]:
+    orders = to_numbers(cell)
+    # The cage turns slower than the shaft, and the balls pass the inner race the more often.
+    if len(orders) != 4 or not (0 < orders[2] < 1 < orders[0] <= orders[1] and orders[3] > 0):
+        raise InputError(
+            f"{where} is {cell!r}; write BPFO, BPFI, FTF and BSF, such as 3.58 5.42 0.40 2.36"
+        )
+    return orders
+
+
+def _expected_life_s(cell: str, where: str) -> float:
+    number, unit = re.findall(r"(.*?) ?([a-z]*)$", cell.lower())[0]
+    if not (size := 365.25 * 86400 if unit[:1] == "y" else factor(unit, "s")):
+        raise InputError(f"{where} has no unit; name its column expected_life_h")
+    return _positive(number, where, may_be_small=False) * size
+
+
+READERS: dict[str, Callable[[str, str], Any]] = {
+    "machine": lambda cell, _: cell,
+    "condition": lambda cell, _: label(cell),
+    **dict.fromkeys(["shaft_hz", "interval_s", "expected_life_s"], _positive),
+    **dict.fromkeys(["shaft_rpm", "sample_rate"], partial(_positive, may_be_small=False)),
+    **dict.fromkeys(LIMITS, to_limit),
+    "machine_group": partial(_one_of, (1, 2)),
+    "mounting": partial(_one_of, ("rigid", "flexible")),
+    "geometry": _geometry,
+    "fault_orders": _fault_orders,
+    "expected_life": _expected_life_s,
+}
+"""How each fact is read from its cell. The second argument names the cell in a message."""

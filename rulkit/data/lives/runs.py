@@ -31,6 +31,7 @@ _HEADINGS = {
     "contact_angle": "contact_angle(_deg)?",
     **facts.HEADINGS,
 }
+_GEOMETRY = ("balls", "ball_diameter", "pitch_diameter", "contact_angle")
 _KNOWN = (*_HEADINGS, "failed", "name", "tag", "status")
 
 
@@ -89,6 +90,8 @@ def entries_of(sheet: Sheet, day_first: bool | None, time_format: str | None) ->
         if re.match(r"(?i)#|totals?\b", given) and not folder.exists():
             continue
         cells |= {"folder": given, "condition": conditions.get(cells.get("condition", ""), "")}
+        if not cells.get("geometry"):
+            cells["geometry"] = " ".join(cells.get(name, "") for name in _GEOMETRY).strip()
         bounds = {name: known[cells[name]] for name in facts.BOUNDS if cells.get(name)}
         name, said = cells.get("bearing") or folder.name, (outcome, cells.get("outcome", ""))
         found.append(Entry(name, folder, cells, sheet.place(row), said, bounds))

@@ -52,13 +52,17 @@ class Life:
     """These two are recorded times, like ``time_s``."""
     position: str = ""
     skipped: tuple[Skipped, ...] = ()
+    machine: str = ""
+    """As the files name it. What the user states comes first."""
 
     @property
     def bearing(self) -> Bearing:
         """All that is known of it besides its measurements."""
-        return self.entry.bearing(
-            self.stated, position=self.position, fitted_s=self.fitted_s, removed_s=self.removed_s
-        )
+        known = {
+            name: vars(self)[name] for name in ("position", "machine", "fitted_s", "removed_s")
+        }
+        stated = self.entry.facts(self.stated, self.position or self.entry.name)
+        return Bearing(self.entry.name, **known | stated)
 
     @property
     def life_s(self) -> float | None:
@@ -76,8 +80,6 @@ def lives(
 
     ``entries`` are all those of the folder and one choice of columns. ``place`` names a file.
     """
-    if not isinstance(stated, Description):
-        stated = Description.of_settings(vars(stated))
     if isinstance(ticks, Times):
         line, lost = timeline(ticks, stated.time.zone)
     elif step_s := entries[0].number("interval_s") or stated.interval_s:
@@ -95,7 +97,7 @@ def lives(
         first, second = map(place, line.rows[same : same + 2])
         raise InputError(
             f"{second}: has the same {'time' if line.times else 'number'} as {first}; remove one",
-            line='pattern = "acc_*.csv" (to pick one series of files), or time.zone or time.format',
+            line='pattern = "acc_*.csv" # to pick one series; or state time.zone or time.format',
         )
     return split(entries, line, lost, stated, place)
 
@@ -117,7 +119,7 @@ def split(
     for span, following, first, end in zip(
         spans, [*spans[1:], None], firsts, [*firsts[1:], len(outside)], strict=True
     ):
-        inside = slice(first, min(end, np.searchsorted(line.seconds, span.last, "right")))
+        inside = slice(first, min(end, line.seconds.searchsorted(span.last, "right")))
         outside[inside] = False
         if inside.start < inside.stop:
             found.append(_life(span, following, line[inside], stated))
@@ -189,7 +191,7 @@ def _span(entry: Entry, line: Timeline) -> _Span:
 
 
 def _life(span: _Span, following: _Span | None, line: Timeline, stated: Description) -> Life:
-    """Count the ages from the start or, without one, so that no later row changes an earlier age."""
+    """Count the ages from the start, or else so that no later row changes an earlier age."""
     entry, seconds = span.entry, line.seconds
     if span.start is None:
         age_s = seconds - seconds[0] + (entry.number("interval_s") or stated.interval_s or 1)
@@ -261,7 +263,7 @@ def check_outcomes(entries: Iterable[Entry], failed: str | None, root: object) -
     clues = [f" ({e.place}: {e.outcome[0]} is {e.outcome[1]!r})" for e in unknown if e.outcome[0]]
     raise InputError(
         f"{root}: nothing says whether {some([e.name for e in unknown], 4)} failed"
-        f"{''.join(clues[:1])}. Give each yes or no in a column failed of runs.csv or of the table,"
-        " or set data.failed=all if they ran until they failed, or data.failed=none if they still run",
-        line='failed = "all" (or "none")',
+        f"{''.join(clues[:1])}. Give each yes or no in a column failed of runs.csv or of the"
+        " table, or set data.failed=all if all ran until they failed",
+        line='failed = "all" # or "none"',
     )

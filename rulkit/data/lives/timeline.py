@@ -1,4 +1,4 @@
-"""Putting a folder's files or a tag's rows in time order, without those that a wrong clock dated."""
+"""Putting a folder's files or a tag's rows in time order, without the wrongly dated."""
 
 import time
 from collections.abc import Callable
@@ -42,7 +42,7 @@ class Timeline:
     zero: float | None = None
     """Where a life without a start begins, if that is known."""
 
-    def __getitem__(self, kept: np.ndarray) -> "Timeline":
+    def __getitem__(self, kept: np.ndarray | slice) -> "Timeline":
         return replace(self, rows=self.rows[kept], seconds=self.seconds[kept])
 
 
@@ -96,8 +96,8 @@ def strays(seconds: np.ndarray) -> np.ndarray:
     [True, False, False, False, True]
     """
     kept = _without_future(seconds)
-    if kept[-1] - kept[0] > _YEAR:
-        spells = np.split(kept, np.flatnonzero(np.diff(kept) > _YEAR) + 1)
+    if kept[-1] - kept[0] > _YEAR and len(gaps := np.flatnonzero(np.diff(kept) > _YEAR)):
+        spells = np.split(kept, gaps + 1)
         longest = max(map(len, spells))
         kept = np.concatenate([s for s in spells if not _is_reset(s, longest)] or spells)
         eras = np.split(kept, np.flatnonzero(np.diff(kept) > 10 * _YEAR) + 1)
@@ -113,7 +113,7 @@ def _without_future(seconds: np.ndarray) -> np.ndarray:
     """
     if not 0 < (past := np.searchsorted(seconds, time.time() + _DAY)) < len(seconds):
         return seconds
-    usual_step = np.median(np.diff(np.unique(seconds)))
+    usual_step = np.median(np.diff(np.unique(seconds[max(past - 1000, 0) : past + 1])))
     runs_on = seconds[past] - seconds[past - 1] < 5 * usual_step and seconds[-1] > seconds[past]
     return seconds if runs_on else seconds[:past]
 

@@ -79,9 +79,11 @@ def names_a_place(heading: str) -> bool:
     return bool(re.search(_CLEAR_PLACE, heading))
 
 
-def names_a_part(owner: str) -> bool:
-    """Whether an owner is a kind of machine or a position, and not just any word with a digit."""
-    return bool(re.search(f"(?i:{_KIND})|{POSITION}", owner))
+def split_heading(heading: str, others: Collection[str]) -> tuple[str, str]:
+    """Split a heading like a tag, but only if it names a machine or a part of one."""
+    owner, measure = split_tag(heading, others)
+    is_owned = names_a_place(heading) or re.search(f"(?i:{_KIND})|{POSITION}", owner)
+    return (owner, measure) if is_owned else ("", heading)
 
 
 def machine_in(heading: str, owner: str) -> str:

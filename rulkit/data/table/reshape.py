@@ -46,18 +46,21 @@ def likeness(sheet: Sheet) -> object:
 
 
 def stacked(named: Sequence[tuple[Sheet, str]]) -> Stack:
-    """Stack sheets that are alike, and move each unit that they state into its heading."""
+    """Stack sheets that are alike. Their columns are then found by heading.
+
+    A unit that is stated apart moves into its heading, and an empty column is dropped.
+    """
     sheets, files = zip(*named, strict=True)
-    frame, headings = pl.concat([sheet.frame for sheet in sheets]), []
-    for column, heading in enumerate(sheets[0].header.headings):
-        cells, unit = _without_unit(frame.to_series(column))
-        frame.replace_column(column, cells)
-        unit = unit or sheets[0].header.units[column]
+    header, columns = sheets[0].header, {}
+    for place, raw in enumerate(pl.concat([sheet.frame for sheet in sheets])):
+        cells, unit = _without_unit(raw)
+        heading, unit = header.headings[place] or f"Unnamed: {place}", unit or header.units[place]
         if (units.kind(unit) or unit == "UTC") and unit != split_unit(heading)[1]:
             heading = f"{heading} [{unit}]"
-        headings.append(heading or f"Unnamed: {column}")
+        if cells.null_count() < len(cells):
+            columns[f"{heading}.{place}" if heading in columns else heading] = cells
     lines = np.concatenate([sheet.lines for sheet in sheets])
-    own = vars(sheets[0]) | {"header": Header.of(headings), "frame": frame, "lines": lines}
+    own = vars(sheets[0]) | {"frame": pl.DataFrame(columns), "lines": lines}
     starts = [0, *accumulate(len(sheet.lines) for sheet in sheets)]
     return Stack(**own, sheets=sheets, files=files, starts=starts)
 
@@ -73,7 +76,7 @@ def _without_unit(cells: pl.Series) -> tuple[pl.Series, str]:
     if not all(factors.values()):
         return cells, ""
     factor = unit.replace_strict(factors, default=None, return_dtype=pl.Float64)
-    return (number.cast(float) * factor).alias(cells.name), units.canonical(first[2])
+    return number.cast(float) * factor, units.canonical(first[2])
 
 
 def with_plain_header(sheet: Sheet) -> Sheet:

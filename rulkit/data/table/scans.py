@@ -15,6 +15,8 @@ def scan_ends(time: np.ndarray, series: np.ndarray, has_symptom: np.ndarray) -> 
     array([1, 3, 4])
     """
     members = [np.flatnonzero(series == number) for number in range(len(has_symptom))]
+    if all(np.array_equal(time[own], time[members[0]]) for own in members):  # The usual case.
+        return np.maximum.reduce(members)
     period = _period(time, [own for own, leads in zip(members, has_symptom, strict=True) if leads])
     # Operating data that is logged much faster would cut the scans up.
     is_used, again = np.ones(len(time), bool), np.full(len(time), np.inf)

@@ -10,7 +10,11 @@ from rulkit.core import FeatureTable
 from rulkit.data.checks import check_name, chosen, existing, make_plain
 from rulkit.data.description import Description, stated_for
 from rulkit.data.lives import check_outcomes, warn_if_unsaid
+from rulkit.data.lives.runs import runs_file
+from rulkit.data.table.files import table_files
+from rulkit.data.table.guide import Guide
 from rulkit.errors import InputError
+from rulkit.io.disk import stamp
 
 if TYPE_CHECKING:
     from rulkit.data.table.catalog import Catalog
@@ -75,7 +79,7 @@ class Table:
         entries = []
         for name in self.names():
             with suppress(InputError):  # Opening it will tell.
-                entries.append(self._catalog(name).history(name).entry(name))
+                entries.append(self._catalog(name).life(name).entry)
         check_outcomes(entries, self._catalog().stated.failed, self.root)
 
     def _catalog(self, name: str = "") -> "Catalog":
@@ -84,15 +88,23 @@ class Table:
         To look at every file for every bearing would take quadratic time. So they are not looked
         at while one bearing after another is opened, with less than a second between them.
         """
-        from rulkit.data.table.catalog import Catalog, state_of  # Polars is slow to import.
-
-        catalog, opened, last_use = vars(self).pop("_cached", (None, set(), 0.0))
+        catalog, state, opened, last_use = vars(self).pop("_cached", (None, None, set(), 0.0))
         if not name or name in opened or not catalog or time.monotonic() > last_use + 1:
             root, opened = existing(self.root), set()
-            state = state_of(root, stated_for(self))
-            if not catalog or catalog.state != state:
-                catalog = None  # Frees the old tables before the new ones are read.
-                catalog = Catalog(root, state, self.remembered, self.columns, self.operating)
+            if not (files := table_files(root)):
+                raise InputError(f"{root}: holds no CSV, Excel or Parquet table")
+            runs, stated = runs_file(root if root.is_dir() else root.parent), stated_for(self)
+            if state != (state := (stated, [(p, stamp(p)) for p in (*files, runs) if p])):
+                del catalog  # Frees the old tables before the new ones are read.
+                catalog = self._read(root, files, stated)
         opened.add(name)
-        vars(self)["_cached"] = catalog, opened, time.monotonic()
+        vars(self)["_cached"] = catalog, state, opened, time.monotonic()
         return catalog
+
+    def _read(self, root: Path, files: list[Path], stated: Description) -> "Catalog":
+        from rulkit.data.table.catalog import Catalog  # Polars is slow to import.
+
+        earlier = self.remembered or Description()
+        lists = ([*map(str, names or ())] for names in (self.columns, self.operating))
+        guide = Guide(stated.over(earlier.lasting()), earlier.columns, *lists)
+        return Catalog(root, files, guide, earlier)

@@ -1,0 +1,178 @@
+"""Describing one sheet: the only step of reading a table that guesses."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from rulkit.core import units
+from rulkit.core.names import key, split_unit
+from rulkit.core.roles import Suggestion, suggest_role
+from rulkit.data.description import LABELS, Column
+from rulkit.data.table.columns import (
+    FEATURES,
+    suggest_by_content,
+    unless_a_flag,
+    with_good_codes,
+    with_owners,
+    with_role,
+    with_unit,
+)
+from rulkit.data.table.guide import Guide
+from rulkit.data.table.points import split_heading, split_tag
+from rulkit.data.table.reading import Reading
+from rulkit.data.table.reshape import Stack
+from rulkit.data.table.structure import Structure
+from rulkit.errors import InputError
+from rulkit.io.sheet import spelt
+
+FILE = "{file}"
+"""In the name of a bearing or a machine, this stands for the name of the file or worksheet."""
+_TOTAL = r"(?i)(grand |sub)?(totals?|sum(me)?|gesamt|average|avg|mean|mittelwert|min|max)\b|#\D"
+
+
+class Group(NamedTuple):
+    """Rows that have the same labels. Each label is empty if the sheet has no such column."""
+
+    rows: np.ndarray
+    file: str
+    machine: str
+    bearing: str
+    point: str
+    axis: str
+    tag: str
+    """In a long table, the heading that the rows' value would have in a wide one."""
+    unit: str
+
+
+class Described(NamedTuple):
+    """A sheet with the meaning of each heading (``reading.columns``) and of each tag."""
+
+    reading: Reading
+    tags: dict[str, Column]
+    groups: list[Group]
+    remarks: list[np.ndarray]
+    """The rows that are totals, or have no name."""
+
+
+def describe(sheet: Stack, guide: Guide, in_folder: bool) -> Described:
+    """Find a sheet's shape, then its groups of rows, and then what its columns and tags measure."""
+    columns = Structure(sheet, guide)
+    columns.find_facts()
+    columns.find_times()
+    reading = Reading(sheet, columns)
+    columns.find_labels(reading.seconds)
+    values = columns.having("value")
+    # Without tags, the name of the measuring point is all that is known of a value.
+    by_point = bool(values and columns.having("point") and not columns.having("tag", "bearing"))
+    groups, remarks = [], []
+    for group in _groups(sheet, columns):
+        if columns.having("machine", "bearing", "point", "tag") and _is_remark(group, reading):
+            remarks.append(group.rows)
+        else:
+            groups.append(_tagged(group, values[0], by_point, in_folder) if values else group)
+    _describe_headings(reading, beside_tags=by_point or bool(columns.having("tag")))
+    suggestions = {}
+    for tag, rows in {group.tag: group.rows for group in groups if values}.items():
+        suggestions[tag] = suggest_role(tag)
+        if suggestions[tag].role == "feature":
+            suggestions[tag] = unless_a_flag(suggestions[tag], reading.values(values[0])[rows])
+    return Described(reading, _measures(suggestions, columns, True, by_point), groups, remarks)
+
+
+def _groups(sheet: Stack, columns: Structure) -> Iterator[Group]:
+    """Group the rows by their labels and, if those name no machine, by their files."""
+    headings = [columns.having(role) for role in (*LABELS, "unit")]
+    labels = [_filled_down(sheet.frame[heading]) for own in headings for heading in own]
+    if len(set(sheet.files)) > 1 and not columns.having("machine", "bearing", "point"):
+        sheet_of_row = np.arange(len(sheet.files)).repeat(np.diff(sheet.starts))
+        labels.append(pl.Series(FILE, sheet.files, pl.Categorical).gather(sheet_of_row))
+    for cells, rows in _grouped(pl.DataFrame(labels), len(sheet.lines)):
+        texts = (" ".join([spelt(cells[heading]) for heading in own]).strip() for own in headings)
+        yield Group(rows, cells.get(FILE, sheet.files[0]), *texts)
+
+
+def _grouped(labels: pl.DataFrame, count: int) -> Iterator[tuple[dict[str, str], np.ndarray]]:
+    """Yield each different row of labels, with the rows that have it."""
+    if not labels.width:
+        return iter([({}, np.arange(count))])
+    groups = (
+        labels.with_row_index("{row}").group_by(labels.columns, maintain_order=True).agg("{row}")
+    )
+    rows = groups.drop_in_place("{row}")
+    pieces = np.split(rows.explode().to_numpy().astype(np.intp), rows.list.len().cum_sum()[:-1])
+    return zip(groups.rows(named=True), pieces, strict=True)
+
+
+def _filled_down(cells: pl.Series) -> pl.Series:
+    """A name that stands once, as in merged cells, holds for the rows below it."""
+    if cells.has_nulls() and cells.drop_nulls().is_unique().all():
+        return cells.fill_null(strategy="forward")
+    return cells
+
+
+def _is_remark(group: Group, reading: Reading) -> bool:
+    """Whether rows hold no name, a total, a repeated header, or WinCC's marks of its own stops."""
+    label = group.bearing or group.machine or group.point or group.tag
+    if not label or label.startswith("$RT_"):
+        return True
+    if len(group.rows) > 1 and label not in reading.sheet.header.headings:
+        return False
+    return bool(re.match(_TOTAL, label) or np.isnan(reading.seconds[group.rows]).all())
+
+
+def _tagged(group: Group, value: str, by_point: bool, in_folder: bool) -> Group:
+    """Give a long table's group its whole tag: without its owner's name, and with its unit."""
+    if by_point:
+        group = group._replace(tag=group.point, point="")
+    tag, (name, unit) = group.tag, split_unit(value)
+    if (owner := group.bearing or group.machine) and tag.lower().startswith(owner.lower()):
+        tag = re.sub(rf"^.{{{len(owner)}}}[\W_]+(?=.)", "", tag)
+    elif in_folder and not (owner or tag) and split_tag(group.file)[0]:  # Each tag has a file.
+        tag = group.file
+    tag, unit = tag or name, group.unit or unit
+    if units.kind(unit) and not split_unit(tag)[1]:
+        tag = f"{tag} [{units.canonical(unit)}]"
+    return group._replace(tag=tag)
+
+
+def _describe_headings(reading: Reading, beside_tags: bool) -> None:
+    """Describe the columns that do not give the sheet its shape."""
+    sheet, columns, suggestions = reading.sheet, reading.columns, {}
+    for heading in sheet.frame.columns:
+        if heading not in columns:
+            suggestions[heading] = suggest_by_content(sheet, heading, beside_tags)
+            if suggestions[heading].role == "feature":
+                suggestions[heading] = unless_a_flag(suggestions[heading], sheet.numbers(heading))
+        elif columns[heading].role not in (*LABELS, "time", "age", "value", "unit", "fact"):
+            suggestions[heading] = Suggestion(columns[heading].role, columns[heading].reason)  # type: ignore[arg-type]
+    columns.update(_measures(suggestions, columns, False, False))
+    for heading in columns.having("quality"):
+        columns[heading] = with_good_codes(sheet, heading, columns[heading])
+    names = [heading.lower() for heading in columns.having(*FEATURES)]
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise InputError(f"{sheet.path}: has two columns named {twice[0]}")
+
+
+def _measures(
+    suggestions: Mapping[str, Suggestion], shape: Structure, are_tags: bool, by_point: bool
+) -> dict[str, Column]:
+    """Describe headings or tags, given their likely roles."""
+    guide, has_machine, columns, owners = shape.guide, shape.having("machine"), {}, {}
+    rows_name_bearing = shape.having("bearing", "point") and not by_point
+    for heading, suggested in suggestions.items():
+        if rows_name_bearing:
+            owners[heading] = "", heading
+        elif by_point or (are_tags and not has_machine):
+            owners[heading] = split_tag(heading, suggestions, by_point)
+        else:
+            owners[heading] = split_heading(heading, suggestions)
+        suggestion = suggested
+        if rows_name_bearing and re.fullmatch("temp(eratur[ae]?)?(_[cf])?", key(heading)):
+            suggestion = Suggestion("temperature", "it is the temperature in a bearing's rows")
+        columns[heading] = with_role(heading, owners[heading][1], suggestion, guide)
+    if guide.stated.unit:
+        columns = with_unit(columns, guide.stated.unit)
+    return with_owners(columns, owners, are_tags, "" if are_tags or has_machine else FILE)
