@@ -10,18 +10,20 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rulkit.core import SPEED, STATUSES, Bearing, Channel, FeatureTable, Prediction
+from rulkit.core.bearing import Limit
+from rulkit.core.prediction import ACTIONS
 from rulkit.core.units import G
 from rulkit.data.simulated import GEOMETRY, race_ringing
 from rulkit.evaluation.answering import Screen, answer
 from rulkit.extraction import FeatureSet
 from rulkit.extraction.gauges import gauges
-from rulkit.features import FAULTS
+from rulkit.features import FAULTS, fault_frequencies
 from rulkit.methods import Threshold, inspection
 from rulkit.serving.model import Model
 
 RATE, SAMPLES = 6400, 4096
 PUMP = Bearing("pump", "", False, RATE, 24.7, GEOMETRY, machine_group=2, mounting="rigid")
-OK, WATCH, ALARM, LEARNING = range(4)
+OK, WATCH, ALARM, LEARNING, NO_DATA = range(5)
 
 
 def snapshots(rows, mm_s=0.5, outer=0.0, inner=0.0, hz=24.7, samples=SAMPLES):
@@ -49,21 +51,26 @@ def trended(columns, units=None, bearing=PUMP, **operating):
     values = torch.tensor(list(columns.values()), dtype=torch.float64).T
     age_s = torch.arange(1.0, len(values) + 1).double()
     operating = {name: torch.tensor(column).double() for name, column in operating.items()}
-    return FeatureTable(bearing, age_s, (*columns,), values, units=units or {}, operating=operating)
+    units = units or dict.fromkeys(columns, "mm/s")
+    return FeatureTable(bearing, age_s, (*columns,), values, units=units, operating=operating)
 
 
-def said(table, status=OK):
+def said(table, status=OK, damage=1.0):
     """What a method with a status of its own might say of every row."""
     ones = torch.ones_like(table.age_s)
     statuses = torch.as_tensor(status, device=ones.device).expand(len(table))
     reason = [STATUSES[s] for s in statuses.tolist()]
-    return Prediction(
-        ones, ones, alarm=statuses == ALARM, damage=ones, status=statuses, reason=reason
-    )
+    action = torch.tensor([0, 2, 4, 0, 1], device=ones.device)[statuses]
+    told = {"alarm": statuses == ALARM, "status": statuses, "reason": reason, "action": action}
+    return Prediction(ones, ones, damage=damage * ones, **told)
 
 
-def inspected(table, status=OK):
-    return inspection.step({}, table, said(table, status))[0]
+def inspected(table, status=OK, damage=1.0):
+    return inspection.step({}, table, said(table, status, damage))[0]
+
+
+def actions(prediction):
+    return [ACTIONS[action] for action in prediction.action.tolist()]
 
 
 @pytest.mark.parametrize("part", ["outer", "inner"])
@@ -118,6 +125,7 @@ def test_zones_raise_the_status(unit, factor):
     assert found.zone.tolist() == [0, 1, 2, 3]
     assert found.status.tolist() == [OK, OK, WATCH, ALARM]
     assert found.alarm.tolist() == [False, False, False, True]
+    assert actions(found) == ["none", "none", "inspect", "inspect"]
     assert "mostly at the shaft frequency, is in zone D" in found.reason[-1]
 
 
@@ -128,6 +136,7 @@ def test_unbalance_is_not_bearing_damage(unit, heard):
     table = recorded(snapshots(30, growing), replace(PUMP, machine_group=None), unit)
     found = inspected(table, [OK] * 25 + [heard] * 5)
     assert found.status[-1] == WATCH and not found.alarm[-1] and found.rul_s[-1].isnan()
+    assert actions(found)[-1] == "inspect"
     assert "at the shaft frequency alone" in found.reason[-1] and "alarm" not in found.reason[-1]
     assert (found.fault == -1).all() and (found.status[:11] == OK).all()
 
@@ -150,12 +159,11 @@ def test_a_higher_speed_is_no_unbalance():
     [
         ("rms", "mm/s", 5),
         ("de", "in/s", 127),
-        ("vel_rms_mm_s", "", 5),
-        ("vrms_mms_x", "", 5),
+        ("Outside RMS", "mm/s", 5),
         ("velocity", "", None),
         ("acc_mm_s2", "", None),
         ("rms", "g", None),
-        ("velocity_peak", "mm/s", None),
+        ("velocity_peak", "mm/s pk", None),
         ("de", "mm/s pk", None),
         ("line", "m/s", None),
     ],
@@ -184,6 +192,77 @@ def test_a_velocity_just_past_a_limit_is_not_rounded_onto_it():
 def test_without_a_group_only_the_highest_limit_counts():
     found = inspected(trended({"v_mm_s": [10, 12]}, bearing=Bearing("fan")))
     assert found.status.tolist() == [OK, WATCH] and found.zone.tolist() == [-1, -1]
+
+
+def test_the_role_decides_which_columns_are_velocities():
+    table = trended({"belt": [50.0], "anything": [3.0]})
+    found = inspected(replace(table, roles={"belt": "feature", "anything": "vibration"}))
+    assert found.velocity.tolist() == [3.0]
+
+
+def test_a_small_rise_with_fault_lines_is_an_alarm_until_the_level_is_back():
+    table = recorded(snapshots(24, outer=[1.0] * 6 + [0.0] * 18))
+    found = inspected(table, [OK] * 2 + [WATCH] * 20 + [OK] * 2, damage=1.4)
+    assert found.status.tolist() == [WATCH] * 2 + [ALARM] * 20 + [OK] * 2
+    assert found.alarm.tolist() == (found.status == ALARM).tolist()
+    assert actions(found) == ["inspect"] * 2 + ["plan replacement"] * 20 + ["none"] * 2
+    assert found.fault[21] == FAULTS.index("outer") and "outer race" in found.reason[21]
+    assert (inspected(table, WATCH, damage=1.2).status == WATCH).all()
+    assert (inspected(recorded(snapshots(3)), WATCH, damage=1.4).status == WATCH).all()
+    assert set(actions(inspected(table, ALARM, damage=5.0))) == {"replace now"}
+
+
+def test_old_fault_lines_do_not_hide_a_lost_sensor():
+    found = inspected(recorded(snapshots(3, outer=[1.0, 1.0, 0.0])), [OK, OK, NO_DATA])
+    assert found.status[-1] == NO_DATA and actions(found)[-1] == "check data"
+
+
+def test_a_repair_clears_the_fault_at_once():
+    table = recorded(snapshots(6, outer=[1.0] * 5 + [0.0]))
+    _, state = inspection.step({"theirs": torch.ones(1)}, table[:5], said(table[:5]))
+    assert inspection.step(state, table[5:], said(table[5:]))[0].status == WATCH
+    state = inspection.after_event(state, "repaired")
+    assert inspection.step(state, table[5:], said(table[5:]))[0].status == OK
+    assert list(inspection.after_event(state, "remounted")) == ["theirs"]
+
+
+def test_fault_orders_stand_for_the_geometry():
+    orders = tuple(round(order, 2) for order in fault_frequencies(1, *GEOMETRY))
+    bearing = replace(PUMP, geometry=None, fault_orders=orders)
+    assert inspected(recorded(snapshots(1, inner=1.0), bearing)).fault == FAULTS.index("inner")
+
+
+def test_the_users_limits_apply_to_the_velocity_of_snapshots():
+    limits = {"watch_above": Limit(2, "mm/s"), "alarm_above": Limit(0.2, "in/s")}
+    bearing = replace(PUMP, machine_group=None, **limits)
+    found = inspected(recorded(snapshots(3, [1.0, 3.0, 6.0]), bearing), LEARNING)
+    assert found.status.tolist() == [LEARNING, WATCH, ALARM]
+    assert "above the stated alarm limit of 5.08 mm/s" in found.reason[-1]
+
+
+@pytest.mark.parametrize("rpm", [90, 300, 580, 600, 640])
+def test_a_slow_machine_keeps_its_shaft_line_in_the_velocity(rpm):
+    bearing = replace(PUMP, shaft_hz=rpm / 60)
+    found = inspected(recorded(snapshots(1, 8.0, hz=0.97 * rpm / 60, samples=3 * RATE), bearing))
+    assert found.velocity.item() == pytest.approx(8, rel=0.03) and found.zone == 3
+
+
+@pytest.mark.parametrize(("rpm", "mm_s"), [(480, 5), (1500, 3)])
+def test_the_band_starts_at_2_hz_below_600_rpm(rpm, mm_s):
+    t = torch.arange(4 * RATE) / RATE
+    x = math.sqrt(2) * (4 * (2 * math.pi * 4 * t).sin() + 3 * (2 * math.pi * 80 * t).sin())
+    found = inspected(recorded(x[None, None], unit="mm/s", rpm=[rpm]))
+    assert found.velocity.item() == pytest.approx(mm_s, rel=0.01)
+
+
+def test_a_snapshot_too_short_for_the_slow_band_gets_no_zone():
+    found = inspected(recorded(snapshots(1, 8.0, hz=8.0, samples=int(0.4 * RATE)), rpm=[480]))
+    assert found.velocity.isnan() and found.zone == -1
+
+
+def test_a_long_recording_gives_what_a_short_one_does():
+    found = inspected(recorded(snapshots(1, 4.0, outer=1.0, samples=25 * RATE)))
+    assert found.fault == 0 and found.velocity.item() == pytest.approx(4, rel=0.03)
 
 
 @pytest.fixture(scope="module")
