@@ -15,19 +15,34 @@ from rulkit.features.splines import BLOCK
 from rulkit.tensors import at_least_float32
 
 SIFT_THRESHOLD = 0.1
+"""A candidate is an IMF once a sift removes less than this share of its energy."""
 MAX_SIFTS = 50
 _CPU_BYTES = 256 << 20
 _TEMPORARIES = 32
+"""How many arrays of a signal's size a sift holds at once."""
 
 
 @torch.no_grad()
 def emd(x: Tensor, imfs: int = 9) -> Tensor:
     """Split signals into intrinsic mode functions, ``(..., samples) -> (..., imfs + 1, samples)``.
 
-    The fastest IMF comes first and the residue last, and together they sum to the signal. A sift
-    subtracts the mean m of the cubic splines through the maxima and through the minima from a
-    candidate h, which is an IMF once Σm² < 0.1·Σ(h − m)². When the residue has fewer than four
-    extrema, the remaining IMFs are 0. Float64 is kept, and anything else is computed in float32.
+    The fastest IMF comes first and the residue last, and together they sum to the signal. A
+    signal's result does not depend on its batch. All of these rules are our choice:
+
+    - The signal's mean goes to the residue first. A sift subtracts from a candidate h the mean m of
+      two cubic splines, through its maxima and through its minima.
+    - h − m is an IMF once Σm² < 0.1·Σ(h − m)², as in the ``emd`` package, or after 50 sifts.
+    - When the residue has fewer than four extrema, the remaining IMFs are 0.
+    - Each envelope ends with slope 0, as high as its nearest extremum, or as the end sample if that
+      lies further out. Nothing is extrapolated.
+    - A flat top or bottom is one extremum, at its middle. A step within 4 to 8 rounding units of
+      the signal's RMS counts as flat.
+    - In a dropout or another long stretch without extrema, both envelopes are pinned to the signal
+      by knots 4, 8, 16 ... samples from its edges, so that the IMFs stay near 0 there.
+
+    Float64 is kept, and anything else is computed in float32, where the first envelopes carry a
+    relative error of about 2·10⁻⁴. Use float64 for periods of 10,000 samples or more. Sifting
+    amplifies small differences, so the last few IMFs differ between packages, types and devices.
 
     >>> t = torch.arange(1000.0)
     >>> fast, slow, residue = emd(torch.sin(t / 2) + 3 * torch.sin(t / 20), imfs=2)
@@ -76,7 +91,7 @@ def _batches(signals: Tensor, result: Tensor) -> Iterator[tuple[Tensor, Tensor]]
 
 
 def _modes(x: Tensor, imfs: int) -> Iterator[tuple[Tensor, Tensor, Tensor, Tensor]]:
-    """Yield IMFs of ``(signals, samples)`` as they settle: rows, levels, IMFs, and their units.
+    """Yield IMFs of ``(signals, samples)`` as they finish: rows, levels, IMFs and their scales.
 
     Each signal goes on to its next IMF at once, so none waits for the others' sifts. What is left
     for that is summed from the envelope means. Taken as x − IMF it would keep the rounding noise of
@@ -89,28 +104,32 @@ def _modes(x: Tensor, imfs: int) -> Iterator[tuple[Tensor, Tensor, Tensor, Tenso
     rows = np.arange(len(x))
     levels, sifts = np.zeros_like(rows), np.zeros_like(rows)
     while len(rows):
-        mean, oscillates = envelope_mean(candidate, samples, _on(x, np.flatnonzero(gapped[rows])))
-        counts = oscillates[:, None].to(x.dtype)
-        trend.addcmul_(mean, counts)
-        candidate.addcmul_(mean, counts, value=-1)
-        oscillating, unsettled = np.array(
-            torch.stack([oscillates, _unsettled(mean, candidate)]).tolist()
+        mean, oscillates = envelope_mean(
+            candidate, samples, _to_device(x, np.flatnonzero(gapped[rows]))
         )
-        spent, sifts = ~oscillating & (sifts == 0), sifts + 1
-        settled = np.flatnonzero(~spent & ~(oscillating & unsettled & (sifts < MAX_SIFTS)))
-        if len(settled):
-            places, own, level = _on(x, np.stack([settled, rows[settled], levels[settled]]))
+        weight = oscillates[:, None].to(x.dtype)
+        trend.addcmul_(mean, weight)
+        candidate.addcmul_(mean, weight, value=-1)
+        oscillating, needs_sifting = np.array(
+            torch.stack([oscillates, _needs_sifting(mean, candidate)]).tolist()
+        )
+        exhausted, sifts = ~oscillating & (sifts == 0), sifts + 1
+        finished = np.flatnonzero(~exhausted & ~(oscillating & needs_sifting & (sifts < MAX_SIFTS)))
+        if len(finished):
+            places, signals, level = _to_device(
+                x, np.stack([finished, rows[finished], levels[finished]])
+            )
             imf = candidate.index_select(0, places)[:, BLOCK : BLOCK + samples]
-            yield own, level, imf, scale.index_select(0, own)
+            yield signals, level, imf, scale.index_select(0, signals)
             candidate.index_copy_(0, places, trend.index_select(0, places))
             trend.index_fill_(0, places, 0)
-            levels[settled], sifts[settled] = levels[settled] + 1, 0
-        if len(kept := np.flatnonzero(~spent & (levels < imfs))) < len(rows):
-            rows, levels, sifts, places = rows[kept], levels[kept], sifts[kept], _on(x, kept)
+            levels[finished], sifts[finished] = levels[finished] + 1, 0
+        if len(kept := np.flatnonzero(~exhausted & (levels < imfs))) < len(rows):
+            rows, levels, sifts, places = rows[kept], levels[kept], sifts[kept], _to_device(x, kept)
             candidate, trend = candidate.index_select(0, places), trend.index_select(0, places)
 
 
-def _on(like: Tensor, indices: np.ndarray) -> Tensor:
+def _to_device(like: Tensor, indices: np.ndarray) -> Tensor:
     return torch.from_numpy(indices).to(like.device)
 
 
@@ -130,5 +149,5 @@ def _padded(x: Tensor) -> tuple[Tensor, Tensor]:
     return pad(scaled, (BLOCK, BLOCK - samples % BLOCK)), scale.to(x.dtype)
 
 
-def _unsettled(mean: Tensor, sifted: Tensor) -> Tensor:
+def _needs_sifting(mean: Tensor, sifted: Tensor) -> Tensor:
     return vector_norm(mean, dim=1) >= SIFT_THRESHOLD**0.5 * vector_norm(sifted, dim=1)

@@ -24,15 +24,15 @@ def envelope_mean(x: Tensor, samples: int, gapped: Tensor) -> tuple[Tensor, Tens
     that lies further out. Nothing is extrapolated, so the ends cannot swing. ``gapped`` lists the
     rows whose gaps are to be bridged.
     """
-    turns = _turns(x, samples)
+    extrema = _extrema_mask(x, samples)
     if len(gapped):
         inside = slice(BLOCK, BLOCK + samples)
-        turns[gapped, inside] = _bridged(turns[gapped, inside])
-    at = _indices(turns).int()
+        extrema[gapped, inside] = _bridged(extrema[gapped, inside])
+    at = _indices(extrema).int()
     y = x.view(-1).index_select(0, at).mul_(0.5)
     starts = torch.arange(0, x.numel() + 1, x.shape[1], device=x.device, dtype=at.dtype)
     bounds = torch.searchsorted(at, starts)
-    ends = (bounds.unfold(0, 2, 1) + _inwards(x.device)).flatten(1)
+    ends = (bounds.unfold(0, 2, 1) + _end_offsets(x.device)).flatten(1)
     _, end, nearest, second = y[ends]
     beyond = torch.where(nearest > second, end.minimum(second), end.maximum(second))
     y[ends[:2]] = torch.stack([nearest, beyond])
@@ -44,35 +44,37 @@ def envelope_mean(x: Tensor, samples: int, gapped: Tensor) -> tuple[Tensor, Tens
 
 
 @cache
-def _inwards(device: torch.device) -> Tensor:
-    """From a signal's bounds in the list of knots to its first and last four, the outer first."""
+def _end_offsets(device: torch.device) -> Tensor:
+    """The offsets from a signal's bounds in the list of knots to its first and last four knots."""
     return torch.tensor([[[inward, -1 - inward]] for inward in range(4)], device=device)
 
 
 def has_gap(x: Tensor, samples: int) -> Tensor:
     """Which signals have blocks without extrema, such as a dropout, and others full of them."""
-    turns = _turns(x, samples)[:, BLOCK:].unflatten(1, (-1, BLOCK)).sum(2, dtype=torch.uint8)
-    places = torch.arange(1, turns.shape[1] + 1, device=x.device)
-    longest = (places - (places * (turns > 0)).cummax(1).values).amax(1)
-    return longest * turns.amax(1) >= 12
+    extrema = (
+        _extrema_mask(x, samples)[:, BLOCK:].unflatten(1, (-1, BLOCK)).sum(2, dtype=torch.uint8)
+    )
+    places = torch.arange(1, extrema.shape[1] + 1, device=x.device)
+    longest = (places - (places * (extrema > 0)).cummax(1).values).amax(1)
+    return longest * extrema.amax(1) >= 12
 
 
-def _bridged(turns: Tensor) -> Tensor:
+def _bridged(extrema: Tensor) -> Tensor:
     """Pin both envelopes to the signal within a gap, by pairs of knots 4, 8, 16 ... from its edges.
 
     A spline would carry the steep slope of its last short piece across the gap, and swing far out.
     """
-    places = torch.arange(turns.shape[1], device=turns.device)
-    since = places - (places * turns).cummax(1).values
-    until = (places - (places * turns.flip(1)).cummax(1).values).flip(1)
-    logs = (until[:, 1:] + 1).log() * turns[:, :-1]
-    wide = since + until > GAP * (logs.sum(1) / turns[:, :-1].sum(1)).exp()[:, None]
+    places = torch.arange(extrema.shape[1], device=extrema.device)
+    since = places - (places * extrema).cummax(1).values
+    until = (places - (places * extrema.flip(1)).cummax(1).values).flip(1)
+    logs = (until[:, 1:] + 1).log() * extrema[:, :-1]
+    wide = since + until > GAP * (logs.sum(1) / extrema[:, :-1].sum(1)).exp()[:, None]
     nearest = torch.minimum(since, until)
     pins = wide & (nearest >= 4) & (nearest & (nearest - 1) == 0)
-    return turns ^ pins ^ pins.roll(1, 1)
+    return extrema ^ pins ^ pins.roll(1, 1)
 
 
-def _turns(x: Tensor, samples: int) -> Tensor:
+def _extrema_mask(x: Tensor, samples: int) -> Tensor:
     """Mark each signal's alternating extrema, and two end knots on each side.
 
     A plateau between a rise and a fall is one extremum, at its middle, and any other is none.
@@ -84,17 +86,17 @@ def _turns(x: Tensor, samples: int) -> Tensor:
     step[:, last:] = 1
     # 1, −1, or 0 for a step within the rounding of a signal whose RMS is about 1.
     direction = step.div_(4 * torch.finfo(x.dtype).eps).clamp_(-1, 1).to(torch.int8).view(-1)
-    level = _indices(direction.logical_not())
-    if len(level):
+    flat = _indices(direction.logical_not())
+    if len(flat):
         # Along a plateau, position minus rank is constant.
-        plateau = level - torch.arange(len(level), device=x.device)
+        plateau = flat - torch.arange(len(flat), device=x.device)
         before = plateau + torch.searchsorted(plateau, plateau) - 1
         after = plateau + torch.searchsorted(plateau, plateau, right=True)
-        early = (level - before < after - level) | (after % width == last)
-        direction[level] = direction[torch.where(early & (before % width >= first), before, after)]
-    turns = (direction - direction.roll(1)).bool().view_as(x)
-    turns[:, first - 1 : last + 2].unfold(1, 2, samples).fill_(True)
-    return turns
+        early = (flat - before < after - flat) | (after % width == last)
+        direction[flat] = direction[torch.where(early & (before % width >= first), before, after)]
+    extrema = (direction - direction.roll(1)).bool().view_as(x)
+    extrema[:, first - 1 : last + 2].unfold(1, 2, samples).fill_(True)
+    return extrema
 
 
 def _indices(mask: Tensor) -> Tensor:

@@ -34,6 +34,10 @@ def health_features(
 ) -> Tensor:
     """The paper's table 1, ``(..., samples)`` -> float64 ``(..., 33)``, see ``HEALTH_FEATURES``.
 
+    The paper names the features but gives no formulas, so those are our choice. Fourteen come from
+    :func:`time_features`, nine are :func:`imf_rms`, six are :func:`spectral_features`, and four
+    are :func:`fault_amplitudes`.
+
     ``fault_hz`` comes from :func:`rulkit.features.spectral.fault_frequencies`. Without it, the
     last four features, the amplitudes at those frequencies, are left out.
 
@@ -79,6 +83,7 @@ def run_features(
     Append the largest of the columns named like ``ch0_peak`` and its history index, if there are
     such columns. Then append every column's logarithm, and take the mean of the last ``window``
     rows. Two channels of 33 features become 136. Pass the returned ``past`` with the next rows.
+    The logarithm's floor of 10⁻⁹ and the trailing mean are our choice.
 
     >>> peaks = torch.tensor([[1.0, 2.0], [6.0, 3.0]])
     >>> run_features(peaks, ["ch0_peak", "ch1_peak"], window=2)[0][:, :4].tolist()

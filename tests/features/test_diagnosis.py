@@ -100,6 +100,7 @@ def test_the_envelope_spectrum_peaks_at_the_impacts(device):
         (torch.ones(99), 1000, (0, 1, 1, 1), "positive"),
         (torch.ones(2, 99), 1000, torch.ones(3, 4), "does not fit"),
         (torch.full((99,), math.nan), 1000, HZ, "NaN"),
+        (torch.full((99,), -math.nan), 1000, HZ, "NaN"),
     ],
 )
 def test_bad_arguments_are_named(x, rate, hz, message):

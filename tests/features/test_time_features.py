@@ -186,7 +186,7 @@ def test_shape_features_ignore_the_unit(exponent):
     torch.testing.assert_close(time_features(x * 2.0**exponent, names), time_features(x, names))
 
 
-@pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf])
+@pytest.mark.parametrize("bad", [np.nan, -np.nan, np.inf, -np.inf])
 def test_a_missing_sample_spoils_only_its_row(device, bad):
     x = noise(3, 64).astype(np.float32)
     clean = features(x, device)

@@ -100,21 +100,21 @@ FORMULAS: dict[str, Callable[[Statistics], Tensor]] = {
     "diff_peak": lambda s: s.steps.peak,
     "diff_kurtosis": lambda s: s.steps.d_m4 / s.steps.d_m2**2,
     "mobility": lambda s: s.steps.d_m2.sqrt() / s.central.std,
-    "complexity": lambda s: _ratio(s.bends.bend_m2.sqrt() * s.central.std, s.steps.d_m2),
+    "complexity": lambda s: _ratio(s.triples.bend_m2.sqrt() * s.central.std, s.steps.d_m2),
     # Energy operators
-    "teager_mean": lambda s: s.bends.psi,
-    "teager_kurtosis": lambda s: s.bends.psi_m4 / s.bends.psi_m2**2,
+    "teager_mean": lambda s: s.triples.psi,
+    "teager_kurtosis": lambda s: s.triples.psi_m4 / s.triples.psi_m2**2,
     "energy_operator": lambda s: s.steps.energy_m4 / s.steps.energy_m2**2,
     # Rates
     "zero_crossing_rate": lambda s: s.central.crossings,
-    "slope_change_rate": lambda s: s.bends.turns,
+    "slope_change_rate": lambda s: s.triples.turns,
     "willison_rate": lambda s: s.steps.large,
     "over_1std_rate": lambda s: s.rate_beyond(1),
     "over_3std_rate": lambda s: s.rate_beyond(3),
     # Entropies
     "histogram_entropy": lambda s: _entropy(s.histogram),
     "energy_entropy": lambda s: s.magnitude.entropy,
-    "permutation_entropy": lambda s: _entropy(s.bends.orders),
+    "permutation_entropy": lambda s: _entropy(s.triples.orders),
     # Compressed
     "log_energy": lambda s: s.compressed.energy,
     "asinh_std": lambda s: s.compressed.asinh_std,

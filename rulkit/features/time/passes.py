@@ -18,19 +18,20 @@ from rulkit.tensors import is_recorded
 BLOCKS = 16
 _SERIAL_SUM = 32_768
 """PyTorch shares a longer sum between threads if it is alone in its batch."""
-_TRACE = 1e-30
+_TINY = 1e-30
+"""Added where a root or a logarithm would otherwise meet an exact 0."""
 
 Sums = dict[str, Tensor]
 
 
-class Row(NamedTuple):
+class RowScale(NamedTuple):
     """What the passes need to know of each row in advance, as columns."""
 
     gain: Tensor
-    """1 over the unit that a pass gets x in."""
+    """The power of two by which the row is multiplied before a pass gets it."""
     mean: Tensor
     mean_rest: Tensor
-    """The digits of the mean that a sample has no room for."""
+    """What is lost of the mean when it is rounded to the samples' type."""
     unit: Tensor
     """Turns x back into the signal's own units, as far as its square stays in range."""
     anchor: Tensor
@@ -47,14 +48,13 @@ def total(v: Tensor) -> Tensor:
 
 
 def _below(a: Tensor, b: Any) -> Tensor:
-    """a < b as floats, which a CPU vectorises. As booleans it does not."""
+    """Return a < b as floats. A CPU compares and sums those much faster than booleans."""
     return torch.lt(a, b, out=a.new_empty(a.shape))
 
 
 def _deviations(v: Tensor) -> Tensor:
-    """(v − E v)². The unreduced squared error is the one kernel that does both in one sweep."""
-    mean = total(v).div_(v.shape[1]).expand_as(v)
-    return torch.nn.functional.mse_loss(v, mean, reduction="none")
+    """(v − E v)²"""
+    return (v - total(v) / v.shape[1]).square()
 
 
 def _moments(name: str, v: Tensor) -> Sums:
@@ -63,7 +63,7 @@ def _moments(name: str, v: Tensor) -> Sums:
     return {f"{name}_m2": total(squares), f"{name}_m4": total(squares.square_())}
 
 
-def central(x: Tensor, row: Row) -> Sums:
+def central(x: Tensor, row: RowScale) -> Sums:
     """Σz² in each block, Σz² to Σz⁶, Σ zᵢzᵢ₊ₖ at each lag, the zero crossings and Σ|z|."""
     z = (x - row.mean).sub_(row.mean_rest)
     power, width = z * z, x.shape[1] // BLOCKS
@@ -75,18 +75,18 @@ def central(x: Tensor, row: Row) -> Sums:
     return sums | {"crossings": total((z[:, :-1] * z[:, 1:]).lt_(0)), "size": total(z.abs())}
 
 
-def magnitudes(x: Tensor, row: Row) -> Sums:
-    """Σ|x|, Σ√|x|, Σ|x|³, Σx² and Σ x² ln x², with a trace added to x² so that 0 ln 0 is 0."""
+def magnitudes(x: Tensor, row: RowScale) -> Sums:
+    """Σ|x|, Σ√|x|, Σ|x|³, Σx² and Σ x² ln x², in which 0 ln 0 counts as 0."""
     size = x.abs()
     # The root has no slope at 0, and most recordings hold an exact 0.
-    root = total((size.clamp(min=_TRACE) if is_recorded(x) else size).sqrt())
+    root = total((size.clamp(min=_TINY) if is_recorded(x) else size).sqrt())
     sums = {"size": total(size), "root": root, "cube": total(size**3)}
     del size
-    energy = torch.addcmul(x.new_full((), _TRACE), x, x)
+    energy = torch.addcmul(x.new_full((), _TINY), x, x)
     return sums | {"energy": total(energy), "weighted": total(energy.log().mul_(energy))}
 
 
-def steps(x: Tensor, row: Row, std: Tensor) -> Sums:
+def steps(x: Tensor, row: RowScale, std: Tensor) -> Sums:
     """Σ|d|, max|d|, the count of |d| above x's ``std``, and the moments of d and of diff(x²)."""
     d = x.diff()
     sums = _moments("d", d) | _moments("energy", (x[:, 1:] + x[:, :-1]).mul_(d))
@@ -94,10 +94,10 @@ def steps(x: Tensor, row: Row, std: Tensor) -> Sums:
     large = total(_below(std.expand_as(size), size))
     sums |= {"size": total(size), "peak": size.amax(1, True), "large": large}
     del size
-    return sums | _bends(x, d[:, :-1], d[:, 1:]) | {"orders": _orders(x)}
+    return sums | _second_differences(x, d[:, :-1], d[:, 1:]) | {"orders": _ordinal_patterns(x)}
 
 
-def _bends(x: Tensor, before: Tensor, after: Tensor) -> Sums:
+def _second_differences(x: Tensor, before: Tensor, after: Tensor) -> Sums:
     """Of the steps d₋ and d₊ around a sample: Σd₋d₊, the count of d₋d₊ < 0, the spread of
     d₋ − d₊, and the moments of ψ = d₋d₊ + x(d₋ − d₊).
     """
@@ -107,7 +107,7 @@ def _bends(x: Tensor, before: Tensor, after: Tensor) -> Sums:
     return sums | {"bend_m2": total(_deviations(bend))} | _moments("psi", psi)
 
 
-def _orders(x: Tensor) -> Tensor:
+def _ordinal_patterns(x: Tensor) -> Tensor:
     """How often successive samples a, b, c stand in each of their six orders."""
     fall = _below(x[:, 1:], x[:, :-1])
     first, second = fall[:, :-1], fall[:, 1:]
@@ -120,22 +120,19 @@ def _orders(x: Tensor) -> Tensor:
     return torch.cat([rising, falling, *valleys, *peaks], 1)
 
 
-def compressed(x: Tensor, row: Row, anchored: bool) -> Sums:
+def compressed(x: Tensor, row: RowScale) -> Sums:
     """Σ ln(1 + |x|), Σ ln(1 + x²), and the spreads of atan x and asinh x, in the signal's units.
 
     Under an offset those two are almost constant, so they are measured from the anchor c. With
     h(x) = √(1 + x²), atan x − atan c = atan((x − c)/(1 + xc)), and asinh x − asinh c has the size
-    ln(1 + |x − c|(1 + |x + c|/(h(x) + h(c)))/(|c| + h(c))). Without ``anchored``, c must be 0.
+    ln(1 + |x − c|(1 + |x + c|/(h(x) + h(c)))/(|c| + h(c))).
     """
     x, c = x * row.unit, row.anchor
     sums = {"size": total(x.abs().log1p_()), "energy": total((x * x).log1p_())}
     cosh = torch.addcmul(x.new_ones(()), x, x).sqrt_() + row.anchor_cosh
     sign = x.new_ones(()).copysign(x.detach())
-    if anchored:
-        tangent = (x - c).div_((x * c).add_(1))
-        growth = sign.addcdiv(x + c, cosh).mul_(x - c).div_(c.abs() + row.anchor_cosh)
-    else:
-        tangent, growth = x, sign.addcdiv(x, cosh).mul_(x)
+    tangent = (x - c).div_((x * c).add_(1))
+    growth = sign.addcdiv(x + c, cosh).mul_(x - c).div_(c.abs() + row.anchor_cosh)
     del cosh
     sums["asinh_m2"] = total(_deviations(growth.log1p_().mul_(sign)))
     return sums | {"atan_m2": total(_deviations(tangent.atan()))}

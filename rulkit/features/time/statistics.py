@@ -4,7 +4,6 @@ import math
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from types import SimpleNamespace
-from typing import Any
 
 import numpy as np
 import torch
@@ -12,21 +11,25 @@ from torch import Tensor
 
 from rulkit.devices import batch_size
 from rulkit.features.time import passes
-from rulkit.features.time.passes import Pass, Row, Sums, total
+from rulkit.features.time.passes import Pass, RowScale, Sums, total
 from rulkit.tensors import is_recorded
 
 BINS = 32
 _THREAD_BYTES = 3 << 20
-_ALIVE = 4
+_LIVE_ARRAYS = 4
 """How many arrays of a batch's size a pass works on at once."""
 
 
 def _sort(x: Tensor) -> Tensor:
+    """Sort each row, on a CPU with NumPy, whose sort is ten times as fast.
+
+    Devices differ in where they put NaN. That is harmless, as such a row's features are all NaN.
+    """
     if not x.is_cpu or is_recorded(x):
         return x.sort().values
     ordered = torch.empty_like(x)
 
-    def sort(source: np.ndarray, target: np.ndarray) -> None:  # NumPy's is many times faster.
+    def sort(source: np.ndarray, target: np.ndarray) -> None:
         target[:] = source
         target.sort()
 
@@ -45,10 +48,10 @@ class Statistics:
     def __init__(self, x: Tensor) -> None:
         self.x, self.n = x, x.shape[1]
         self._size = batch_size(
-            x.device, _ALIVE * x.itemsize * self.n, _THREAD_BYTES * torch.get_num_threads()
+            x.device, _LIVE_ARRAYS * x.itemsize * self.n, _THREAD_BYTES * torch.get_num_threads()
         )
-        firsts = [(v.amin(1), v.amax(1), total(v.double())[:, 0]) for v in self._batches(x)]
-        self.low, self.high, summed = (torch.cat(v).double() for v in zip(*firsts, strict=True))
+        extremes = [(v.amin(1), v.amax(1), total(v.double())[:, 0]) for v in self._batches(x)]
+        self.low, self.high, summed = (torch.cat(v).double() for v in zip(*extremes, strict=True))
         self.mean = (summed / self.n).clamp(self.low, self.high)  # Exact for a constant row.
         self.range, self.peak = self.high - self.low, self.high.maximum(-self.low)
 
@@ -59,10 +62,10 @@ class Statistics:
         self._limited_unit = self._unit.clamp(2.0**-40, 2.0**50)
         mean = self.mean / self._unit
         nearest = (self.low.clamp(min=0) + self.high.clamp(max=0)).detach()
-        self._anchor = anchor = nearest / self._unit * self._limited_unit
+        anchor = nearest / self._unit * self._limited_unit
         rest, cosh = mean - mean.to(x.dtype), (1 + anchor**2).sqrt()
-        row = Row(1 / self._unit, mean, rest, self._limited_unit, anchor, cosh)
-        self._rows = [Row(*batch.unbind(1)) for batch in self._columns(torch.stack(row, 1))]
+        row = RowScale(1 / self._unit, mean, rest, self._limited_unit, anchor, cosh)
+        self._rows = [RowScale(*batch.unbind(1)) for batch in self._columns(torch.stack(row, 1))]
 
     def _batches(self, v: Tensor) -> tuple[Tensor, ...]:
         return (v,) if torch.compiler.is_compiling() else v.split(self._size)
@@ -70,10 +73,10 @@ class Statistics:
     def _columns(self, per_row: Tensor) -> tuple[Tensor, ...]:
         return self._batches(per_row.to(self.x.dtype)[..., None])
 
-    def _sums(self, sums: Pass, *per_row: Tensor, **options: Any) -> Sums:
+    def _sums(self, sums: Pass, *per_row: Tensor) -> Sums:
         """Run a pass over every batch."""
         batches = zip(self._batches(self.x), self._rows, *map(self._columns, per_row), strict=True)
-        parts = [sums(x * row.gain, row, *more, **options) for x, row, *more in batches]
+        parts = [sums(x * row.gain, row, *more) for x, row, *more in batches]
         return {k: torch.cat([part[k] for part in parts]).double().squeeze(1) for k in parts[0]}
 
     def _means(self, sums: Sums, count: int, **degrees: int) -> SimpleNamespace:
@@ -84,6 +87,7 @@ class Statistics:
 
     @cached_property
     def central(self) -> SimpleNamespace:
+        """Means over z = x − E x: its moments, lagged products, size and zero crossings."""
         sums = self._sums(passes.central)
         moments = {f"m{order}": order for order in range(2, 7)}
         means = self._means(sums, self.n, size=1, lag2=2, lag3=2, lag5=2, blocks=0, **moments)
@@ -110,7 +114,7 @@ class Statistics:
 
     @cached_property
     def steps(self) -> SimpleNamespace:
-        """Means over d."""
+        """Means over the differences d of successive samples."""
         sums = self._step_sums
         means = self._means(
             sums, self.n - 1, size=1, large=0, d_m2=2, d_m4=4, energy_m2=0, energy_m4=0
@@ -120,8 +124,8 @@ class Statistics:
         return means
 
     @cached_property
-    def bends(self) -> SimpleNamespace:
-        """Means over the samples that have a step on each side."""
+    def triples(self) -> SimpleNamespace:
+        """Means over the inner samples: of second differences, and of the Teager operator ψ."""
         sums = self._step_sums
         means = self._means(sums, self.n - 2, product=2, bend_m2=2, turns=0, psi_m2=0, psi_m4=0)
         # Summing ψ by parts leaves an offset only in the terms of the two ends.
@@ -133,16 +137,9 @@ class Statistics:
 
     @cached_property
     def compressed(self) -> SimpleNamespace:
-        # Asking a GPU whether any row needs its anchor would stall it.
-        anchored = not self.x.is_cpu or is_recorded(self.x) or bool(self._anchor.any())
-        means = self._means(
-            self._sums(passes.compressed, anchored=anchored),
-            self.n,
-            size=0,
-            energy=0,
-            asinh_m2=0,
-            atan_m2=0,
-        )
+        """Means and spreads of the logarithm, asinh and atan of x."""
+        sums = self._sums(passes.compressed)
+        means = self._means(sums, self.n, size=0, energy=0, asinh_m2=0, atan_m2=0)
         # Below the least unit, the compressions are proportional to x or x².
         shrink = (self._unit / self._limited_unit).clamp(max=1)
         return SimpleNamespace(
@@ -158,6 +155,7 @@ class Statistics:
 
     @cached_property
     def percentile(self) -> dict[int, Tensor]:
+        """The percentiles that the features use, interpolated linearly."""
         found = {}
         for percent in (5, 25, 50, 75, 95):
             place, part = divmod(percent * (self.n - 1), 100)
