@@ -67,7 +67,7 @@ def assert_same():
 
     def check(ours, theirs, rows=slice(None), **tolerance):
         for name, values in vars(theirs).items():
-            if isinstance(values, list):
+            if name == "reason" and values is not None:
                 assert getattr(ours, name) == values[rows]
                 continue
             expected = None if values is None else values[..., rows]

@@ -14,7 +14,7 @@ LOG_FLOOR = 1e-9
 
 
 def floored_log(x: Tensor, floor: float = LOG_FLOOR) -> Tensor:
-    """ln(|x| + floor), which is finite for a negative skewness and for an absent IMF.
+    """``ln(|x| + floor)``, which is finite for a negative skewness and for an absent IMF.
 
     >>> floored_log(torch.tensor([0.0, -1.0])).round().tolist()
     [-21.0, 0.0]

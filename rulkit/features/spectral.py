@@ -35,7 +35,7 @@ def amplitude_spectrum(x: Tensor) -> Tensor:
 
 
 def hilbert_envelope(x: Tensor) -> Tensor:
-    """The magnitude of the analytic signal, |x + i·H(x)|, in the shape of ``x``.
+    """The magnitude of the analytic signal, ``|x + i·H(x)|``, in the shape of ``x``.
 
     >>> hilbert_envelope(torch.tensor([3.0, 0.0, -3.0, 0.0])).tolist()
     [3.0, 3.0, 3.0, 3.0]

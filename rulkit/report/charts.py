@@ -26,6 +26,7 @@ Json = dict[str, Any]
 
 
 def colour(index: int) -> str:
+    """Return the colour of a chart's n-th series."""
     return COLOURS[index % len(COLOURS)]
 
 
@@ -38,16 +39,18 @@ def plain(text: str) -> str:
     return html.escape(printable(text), quote=False)
 
 
-def _packed(values: ArrayLike) -> Json:
+def _packed(values: ArrayLike, dtype: str = "f4") -> Json:
     """Plotly's binary form of an array. What is not finite leaves a gap."""
     with np.errstate(over="ignore"):
-        single = np.asarray(values, "<f4")
-    shape = {"shape": ", ".join(map(str, single.shape))} if single.ndim > 1 else {}
-    return {"dtype": "f4", "bdata": b64encode(single.tobytes()).decode(), **shape}
+        array = np.asarray(values, f"<{dtype}")
+    shape = {"shape": ", ".join(map(str, array.shape))} if array.ndim > 1 else {}
+    return {"dtype": dtype, "bdata": b64encode(array.tobytes()).decode(), **shape}
 
 
 @dataclass(frozen=True)
 class Axis:
+    """One axis of a chart."""
+
     title: str = ""
     unit: float = 1.0
     """Values are divided by this."""
@@ -60,21 +63,23 @@ class Axis:
     ticks: Mapping[float, str] | None = None
     labels: Sequence[str] | None = None
     """Makes it an axis of equal cells, whose values are places in this list."""
-    today_s: float | None = None
-    """Makes it an axis of dates, in seconds since 1970. They are stored as offsets from this one,
-    so that single precision is enough."""
+    dates: bool = False
+    """Makes it an axis of dates, whose values are seconds since 1970."""
 
     def scaled(self, values: ArrayLike) -> np.ndarray:
-        return (np.asarray(values, float) - (self.today_s or 0)) / self.unit
+        """Return values in the axis's unit."""
+        return np.asarray(values, float) / self.unit
 
     def data(self, values: ArrayLike) -> Json | list[str]:
+        """Return values as a trace holds them. Single precision would move a date by a minute."""
         if self.labels is None:
-            return _packed(self.scaled(values))
+            return _packed(self.scaled(values), "f8" if self.dates else "f4")
         return [plain(self.labels[place]) for place in np.asarray(values)]
 
     def layout(self) -> Json:
+        """Return Plotly's settings for the axis."""
         layout: Json = {"title": {"text": plain(self.title)}}
-        layout["type"] = "log" if self.log else "linear" if self.today_s is None else "date"
+        layout["type"] = "log" if self.log else "date" if self.dates else "linear"
         if self.from_zero:
             layout["rangemode"] = "tozero"
         if self.suffix:
@@ -101,45 +106,51 @@ class Chart:
     wide: bool = False
     """Whether it takes a whole row."""
     detail: int = DETAIL
-    """A long curve keeps this many of its last points. Before those, it keeps the lowest and the
-    highest of each of this many stretches, so no spike is lost."""
+    """A long curve keeps the lowest and the highest point of each of this many stretches, each in
+    its own place, so that no spike is lost or moved."""
+    keeps_last: bool = True
+    """Whether a long curve also keeps that many of its last points, as a trend should."""
     traces: list[Json] = field(default_factory=list)
     notes: list[Json] = field(default_factory=list)
 
     def figure(self) -> Json:
+        """Return what ``charts.js`` draws."""
         layout: Json = {"xaxis": self.x.layout(), "yaxis": self.y.layout()}
         if any(trace.get("mode") == "markers" for trace in self.traces) or self.x.labels:
             layout["hovermode"] = "closest"
         if self.y.labels and not self.x.labels:
             layout["yaxis"]["autorange"] = "reversed"
-        return {"data": self.traces, "layout": layout, "today": self.x.today_s, "notes": self.notes}
+        return {"data": self.traces, "layout": layout, "notes": self.notes}
 
     def line(
         self, x: ArrayLike, y: ArrayLike, colour: str, label: str = "", dash: str = "solid"
     ) -> None:
         """A curve over ascending x, broken where y is NaN."""
         x, y = np.asarray(x), np.asarray(y, float)
-        if np.isnan(y).all():
+        known = np.isfinite(y)
+        if not known.any():
             return
         if len(y) > 3 * self.detail:
-            starts, edges = self._stretches(len(y))
-            low, high = np.fmin.reduceat(y, starts), np.fmax.reduceat(y, starts)
-            pairs = np.where(y[edges[::2]] > y[edges[1::2]], [high, low], [low, high]).T.ravel()
-            distinct = np.diff(edges, prepend=-1) > 0
-            x, y = x[edges[distinct]], pairs[distinct]
+            rows = self._thinned(y, known)
+            x, y, known = x[rows], y[rows], known[rows]
         style: Json = {"mode": "lines", "line": {"color": colour, "dash": dash, "width": 1.5}}
-        if np.count_nonzero(np.isfinite(y)) == 1:
-            style["mode"] = "lines+markers"
+        # A point between two gaps has no line to show it.
+        alone = known.copy()
+        alone[1:] &= ~known[:-1]
+        alone[:-1] &= ~known[1:]
+        if alone.any():
+            marker = {"size": _packed(4 * alone, "u1"), "opacity": 1, "line": {"width": 0}}
+            style |= {"mode": "lines+markers", "marker": marker}
         self._add(x, y, label, **style)
 
     def band(
         self, x: np.ndarray, low: np.ndarray, high: np.ndarray, colour: str, label: str
     ) -> None:
-        """The area between two curves, never narrower than they are."""
+        """The area between two curves, which keeps the extremes of both."""
         if len(x) > 3 * self.detail:
-            starts, edges = self._stretches(len(x))
-            low, high = np.fmin.reduceat(low, starts), np.fmax.reduceat(high, starts)
-            x, low, high = x[edges], low.repeat(2), high.repeat(2)
+            known = np.isfinite(low + high)
+            rows = np.union1d(self._thinned(low, known), self._thinned(high, known))
+            x, low, high = x[rows], low[rows], high[rows]
         outlines = [
             np.r_[np.c_[x[a:b], high[a:b]], np.c_[x[a:b], low[a:b]][::-1], [[np.nan, np.nan]]]
             for a, b in _runs(np.isfinite(low + high))
@@ -157,9 +168,14 @@ class Chart:
         if len(runs) > 4 * self.detail:
             runs = runs[-4 * self.detail :]
             label += f" (last {len(runs):,})"
-        left, right = self.x.scaled(x[runs.clip(max=len(x) - 1)]).T
+        left, right = x[runs.clip(max=len(x) - 1)].T
         marker = {"color": colour, "line": {"color": colour, "width": 0.5}}
-        bars = {"type": "bar", "x": _packed(left), "width": _packed(right - left), "offset": 0}
+        bars = {
+            "type": "bar",
+            "x": self.x.data(left),
+            "width": self.x.data(right - left),
+            "offset": 0,
+        }
         style = {"yaxis": "y2", "marker": marker, "opacity": 0.16, "hoverinfo": "skip"}
         self.traces.append({"y": [1] * len(runs), "name": plain(label), **bars, **style})
 
@@ -190,6 +206,7 @@ class Chart:
         self.traces[-1]["error_x"] = {"type": "data", "symmetric": False, "color": colour, **bars}
 
     def bars(self, cells: ArrayLike, heights: ArrayLike, colour: str, label: str) -> None:
+        """A bar per cell of x."""
         self._add(cells, heights, label, type="bar", marker={"color": colour})
 
     def heat(self, values: np.ndarray) -> None:
@@ -206,13 +223,18 @@ class Chart:
         named = {"name": plain(label), "showlegend": bool(label)}
         self.traces.append({"x": self.x.data(x), "y": self.y.data(y), **named, **style})
 
-    def _stretches(self, rows: int) -> tuple[np.ndarray, np.ndarray]:
-        """Return each stretch's first row, and their first and last rows in turn."""
-        recent = rows - self.detail
-        starts = np.concatenate(
-            [np.arange(self.detail) * recent // self.detail, np.arange(recent, rows)]
-        )
-        return starts, np.stack([starts, np.append(starts[1:], rows) - 1], 1).ravel()
+    def _thinned(self, y: np.ndarray, known: np.ndarray) -> np.ndarray:
+        """Return the rows to draw. Between two of them, one unknown row stands for any gap."""
+        older = len(y) - (self.detail if self.keeps_last else 1)
+        size = -(-older // self.detail)
+        stretches = np.full((-(-older // size), size), np.nan)
+        stretches.ravel()[:older] = np.where(known, y, np.nan)[:older]
+        starts = size * np.arange(len(stretches))
+        lowest = starts + np.fmin(stretches, np.inf).argmin(1)
+        highest = starts + np.fmax(stretches, -np.inf).argmax(1)
+        rows = np.unique(np.concatenate([[0], lowest, highest, np.arange(older, len(y))]))
+        gaps = np.append(np.flatnonzero(~known), len(y) - 1)
+        return np.union1d(rows, gaps[np.searchsorted(gaps, rows)])
 
 
 def _runs(on: np.ndarray) -> np.ndarray:

@@ -16,14 +16,16 @@ from rulkit.report.wording import duration, printable
 
 @dataclass(frozen=True)
 class TextTable:
+    """A table whose cells are already put into words."""
+
     title: str
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     left: int = 1
-    """So many leading columns hold words, and the others numbers."""
+    """How many leading columns hold words. The others hold numbers."""
     caption: str = ""
     bold: frozenset[tuple[int, int]] = frozenset()
-    """Cells, by row and column."""
+    """The row and column of each cell that is printed in bold."""
 
 
 @cache
@@ -46,5 +48,6 @@ def _templates() -> Environment:
 
 
 def write_page(path: Path, template: str, **content: Any) -> None:
+    """Fill a template and write it, so that a reader never sees half a page."""
     with replacing(path) as scratch:
         _templates().get_template(template).stream(content).dump(str(scratch), "utf-8")

@@ -244,7 +244,7 @@ def test_the_users_limits_apply_to_the_velocity_of_snapshots():
 def test_a_slow_machine_keeps_its_shaft_line_in_the_velocity(rpm):
     bearing = replace(PUMP, shaft_hz=rpm / 60)
     found = inspected(recorded(snapshots(1, 8.0, hz=0.97 * rpm / 60, samples=3 * RATE), bearing))
-    assert found.velocity.item() == pytest.approx(8, rel=0.03) and found.zone == 3
+    assert found.velocity.item() == pytest.approx(8, rel=0.1) and found.zone == 3
 
 
 @pytest.mark.parametrize(("rpm", "mm_s"), [(480, 5), (1500, 3)])

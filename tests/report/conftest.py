@@ -83,21 +83,22 @@ def browser():
 @pytest.fixture
 def open_page(browser):
     """Open a file, offline. An error on the page, or any other request, fails the test."""
-    context = browser.new_context(offline=True, timezone_id="America/Denver")
-    context.set_default_timeout(100_000)
-    faults = []
+    contexts, faults = [], []
 
-    def opened(path):
+    def opened(path, fragment="", **device):
         own = (path.as_uri(), "data:", "blob:")
-        page = context.new_page()
+        contexts.append(browser.new_context(offline=True, timezone_id="America/Denver", **device))
+        page = contexts[-1].new_page()
+        page.set_default_timeout(100_000)
         page.on("pageerror", faults.append)
         page.on("console", lambda line: line.type == "error" and faults.append(line.text))
         page.on("request", lambda asked: asked.url.startswith(own) or faults.append(asked.url))
-        page.goto(path.as_uri())
+        page.goto(path.as_uri() + fragment)
         return page
 
     yield opened
-    context.close()
+    for context in contexts:
+        context.close()
     assert not faults
 
 

@@ -8,7 +8,7 @@ from rulkit.report.charts import DETAIL, Axis, Chart
 
 
 def unpacked(trace, *keys):
-    return [np.frombuffer(b64decode(trace[key]["bdata"]), "<f4") for key in keys]
+    return [np.frombuffer(b64decode(trace[key]["bdata"]), trace[key]["dtype"]) for key in keys]
 
 
 def empty():
@@ -16,11 +16,13 @@ def empty():
 
 
 def test_a_short_curve_keeps_every_point_and_gap_in_the_axes_units():
-    chart = Chart("", Axis(today_s=1.7e9), Axis(unit=2))
+    chart = Chart("", Axis(dates=True), Axis(unit=2))
     chart.line(1.7e9 + np.array([-3, -1, 0]), [4, np.nan, 1], "")
     chart.line([0, 1], [np.nan, np.nan], "", "never answers")
     (trace,) = chart.traces
-    np.testing.assert_allclose(unpacked(trace, "x", "y"), [[-3, -1, 0], [2, np.nan, 0.5]])
+    x, y = unpacked(trace, "x", "y")
+    np.testing.assert_array_equal([x - 1.7e9, y], [[-3, -1, 0], [2, np.nan, 0.5]])
+    assert unpacked(trace["marker"], "size")[0].astype(bool).tolist() == [True, False, True]
 
 
 @given(st.integers(0, 99_999), st.integers(0, 99_999))
@@ -30,10 +32,26 @@ def test_thinning_keeps_single_spikes_in_their_place_and_the_last_rows_whole(up,
     chart = empty()
     chart.line(x, y, "")
     across, values = unpacked(chart.traces[0], "x", "y")
-    assert len(values) <= 3 * DETAIL and (np.diff(across) > 0).all()
+    assert len(values) <= 3 * DETAIL + 1 and (np.diff(across) > 0).all()
     np.testing.assert_allclose([values.min(), values.max()], [-9, 9])
-    assert abs(across[values.argmax()] - up) <= 100_000 / DETAIL
+    assert across[values.argmax()] == up
     np.testing.assert_allclose(values[-DETAIL:], y[-DETAIL:], rtol=1e-6)
+
+
+@given(st.integers(1, 3000), st.sampled_from([0, 0.001, 0.05, 0.9]), st.booleans())
+def test_every_drawn_point_is_its_row_and_no_line_crosses_a_gap(rows, missing, keeps_last):
+    random = np.random.default_rng(rows)
+    x, y = 1.7e9 + random.integers(1, 900, rows).cumsum(), random.random(rows, "f4")
+    y[1:][random.random(rows - 1) < missing] = np.nan
+    chart = Chart("", Axis(dates=True), Axis(), detail=30, keeps_last=keeps_last)
+    chart.line(x, y, "")
+    across, values = unpacked(chart.traces[0], "x", "y")
+    drawn = np.searchsorted(x, across)
+    np.testing.assert_array_equal([across, values], [x[drawn], y[drawn]])
+    joined = np.isfinite(values[1:] + values[:-1])
+    assert not np.diff(np.isnan(y).cumsum()[drawn])[joined].any()
+    assert len(drawn) <= 5 * 30 + 2 and drawn[-1] == rows - 1
+    assert (np.nanmin(values), np.nanmax(values)) == (np.nanmin(y), np.nanmax(y))
 
 
 def test_a_thinned_band_is_as_wide_as_its_widest_row():

@@ -180,11 +180,12 @@ class _Severity:
 
     @classmethod
     def of(cls, rows: FeatureTable, prediction: Prediction) -> "_Severity":
-        bearing, limits = rows.bearing, ()
+        bearing = rows.bearing
+        limits: Sequence[float] = ()
         if bearing.machine_group and bearing.mounting:
             limits = zone_limits(bearing.machine_group, bearing.mounting)
-        if rows.signal is None and prediction.alarm_limit is not None:
-            return cls(limits, np.inf, np.inf)  # The method has held the columns to the user's.
+        if prediction.alarm_limit is not None:
+            return cls(limits, np.inf, np.inf)  # A method that has limits applies the user's too.
         return cls(limits, _in_mm_s(bearing.watch_above), _in_mm_s(bearing.alarm_above))
 
     @property

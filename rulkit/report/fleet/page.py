@@ -1,45 +1,57 @@
-"""The page that ``predict`` writes: what to do this week, and then each bearing's evidence."""
+"""The page that ``predict`` writes: what to do, and then each bearing's evidence."""
 
 from pathlib import Path
 from typing import Any
 
 from rulkit.report.charts import DETAIL
-from rulkit.report.fleet import history, words
+from rulkit.report.fleet import words
+from rulkit.report.fleet.spectra import snapshot_charts
+from rulkit.report.fleet.trends import trend_charts
 from rulkit.report.page import write_page
 from rulkit.serving.fleet import BearingSummary, Fleet
 
-MOST_OPEN = 20
-"""Bearings whose charts show without a click, and so get printed."""
-DETAIL_IN_ALL = 12_000
-LEAST_DETAIL = 30
-"""The other bearings share that much detail, but get at least this. It keeps a large page light."""
+MAX_OPEN = 20
+"""How many bearings that need action show their charts without a click, and so get printed."""
+TOTAL_DETAIL, MIN_DETAIL = 12_000, 30
+"""The other bearings share this much detail, which keeps a large page light."""
+MAX_SNAPSHOTS = 100
+"""Further down the list, only a bearing that needs action has its newest snapshot read."""
 
 
 def write_fleet_page(path: Path, fleet: Fleet) -> None:
     """Write one self-contained page."""
-    standings, today = fleet.bearings, fleet.as_of.date()
+    bearings = _grouped(fleet.bearings)
     write_page(
         path,
         "fleet.html",
         fleet=fleet,
+        bearings=bearings,
         words=words,
-        today=today,
+        today=fleet.as_of.date(),
         caveats=words.caveats(fleet),
-        estimated=any(standing.rul_s is not None for standing in standings),
-        diagnosed=any(standing.fault for standing in standings),
-        dated=any(standing.last_seen for standing in standings),
-        zoned=fleet.zoned,
-        sections=(_section(fleet, place, standing) for place, standing in enumerate(standings)),
+        sections=(_section(fleet, place, summary) for place, summary in enumerate(bearings)),
     )
 
 
-def _section(fleet: Fleet, place: int, standing: BearingSummary) -> dict[str, Any]:
-    urgent = place < MOST_OPEN and bool(words.action(standing, fleet.as_of.date()))
-    share = max(LEAST_DETAIL, DETAIL_IN_ALL // len(fleet.bearings))
-    detail = DETAIL if urgent else min(DETAIL, share)
-    return {
-        "standing": standing,
-        "open": urgent or len(fleet.bearings) <= 3,
-        "charts": history.charts(fleet, standing, detail) if standing.lives else [],
-        "notes": [],
-    }
+def _grouped(bearings: list[BearingSummary]) -> list[BearingSummary]:
+    """Keep the most urgent first, but put each machine's bearings together.
+
+    Those that need no action come after all that do, so that they push no alarm down the page.
+    """
+    groups: dict[object, list[BearingSummary]] = {}
+    for place, summary in enumerate(bearings):
+        groups.setdefault((summary.machine or place, summary.action == "none"), []).append(summary)
+    return [summary for group in groups.values() for summary in group]
+
+
+def _section(fleet: Fleet, place: int, summary: BearingSummary) -> dict[str, Any]:
+    needs_action = summary.action != "none"
+    is_open = (needs_action and place < MAX_OPEN) or len(fleet.bearings) <= 3
+    shared_detail = min(max(TOTAL_DETAIL // len(fleet.bearings), MIN_DETAIL), DETAIL)
+    detail = DETAIL if is_open else shared_detail
+    has_snapshot = needs_action or place < MAX_SNAPSHOTS
+    charts = snapshot_charts(summary, 4 * detail) if has_snapshot else []
+    # One snapshot is no trend.
+    if sum(life.row_count for life in summary.lives) > (1 if charts else 0):
+        charts = [*trend_charts(fleet, summary, detail), *charts]
+    return {"summary": summary, "open": is_open, "charts": charts, "has_snapshot": has_snapshot}

@@ -1,5 +1,7 @@
 // Draws each figure of charts.py when it comes into view, or is about to be printed.
 (() => {
+  // On a touch screen a swipe must scroll the page, and the buttons, always shown, need room.
+  const TOUCH = matchMedia("(pointer: coarse)").matches;
   const AXIS = {
     automargin: true, gridcolor: "#e9edf1", zeroline: false, showline: true, linecolor: "#c3cad3",
     title: { standoff: 6 },
@@ -7,7 +9,8 @@
   const TEMPLATE = {
     layout: {
       font: { family: getComputedStyle(document.body).fontFamily, size: 11, color: "#5b6675" },
-      margin: { l: 48, r: 10, t: 8, b: 24 },
+      margin: { l: 48, r: 10, t: TOUCH ? 26 : 8, b: 24 },
+      dragmode: TOUCH ? false : "zoom",
       paper_bgcolor: "#fff0",
       plot_bgcolor: "#fff0",
       showlegend: true,
@@ -28,12 +31,12 @@
   };
 
   const unpacked = ({ bdata }) =>
-    Array.from(new Float32Array(Uint8Array.from(atob(bdata), (c) => c.charCodeAt(0)).buffer));
+    Array.from(new Float64Array(Uint8Array.from(atob(bdata), (c) => c.charCodeAt(0)).buffer));
 
   // As text, a date is shown as it is, whichever time zone the browser is in.
-  function putDates({ data, layout, notes, today }) {
-    const date = (offset) =>
-      Number.isFinite(offset) ? new Date(1000 * Math.round(today + offset)).toISOString() : null;
+  function putDates({ data, layout, notes }) {
+    const date = (seconds) =>
+      Number.isFinite(seconds) ? new Date(Math.round(1000 * seconds)).toISOString() : null;
     for (const trace of data) {
       trace.x = unpacked(trace.x).map(date);
       if (trace.width) trace.width = unpacked(trace.width).map((seconds) => 1000 * seconds);
@@ -49,7 +52,8 @@
   });
   const words = ({ x, colour, text, row }) => ({
     x, text, y: 1, yref: "paper", yanchor: "top", yshift: -14 * row, showarrow: false,
-    font: { color: colour }, bgcolor: "#fffc",
+    // A date's text stands before its line, because events are often at the chart's right edge.
+    xanchor: typeof x === "string" ? "right" : "center", font: { color: colour }, bgcolor: "#fffc",
   });
 
   // With a viewBox, a drawn chart scales to the width of the paper.
@@ -63,7 +67,7 @@
     if (plot.data) return;
     watcher.unobserve(plot);
     const figure = JSON.parse(plot.nextElementSibling.textContent);
-    if (figure.today !== null) putDates(figure);
+    if (figure.layout.xaxis.type === "date") putDates(figure);
     const layout = {
       ...figure.layout, template: TEMPLATE, yaxis2: { ...SHADING },
       shapes: figure.notes.map(rule), annotations: figure.notes.filter((n) => n.text).map(words),

@@ -2,10 +2,11 @@
 (() => {
   const table = document.getElementById("fleet");
   const search = document.querySelector(".filters input");
+  const notice = document.getElementById("filtered");
   const buttons = [...document.querySelectorAll(".filters button")];
   const bearings = [...table.tBodies[0].rows].map((row) => {
     const link = row.querySelector("a");
-    const section = document.querySelector(link.hash);
+    const section = document.getElementById(link.hash.slice(1));
     link.addEventListener("click", () => (section.open = true));
     return { row, section, text: row.textContent.toLowerCase() };
   });
@@ -17,6 +18,27 @@
       const chosen = !statuses.length || statuses.includes(row.dataset.status);
       row.hidden = section.hidden = !(chosen && text.includes(wanted));
     }
+    // A printed page has no search box, so it must say in words what it leaves out.
+    const shown = bearings.filter(({ row }) => !row.hidden).length;
+    const terms = [];
+    if (statuses.length) terms.push(`whose status is ${statuses.join(" or ")}`);
+    if (wanted) terms.push(`that match “${search.value.trim()}”`);
+    notice.textContent =
+      `Filtered: ${shown} of ${bearings.length} bearings are shown, those ${terms.join(" and ")}.`;
+    notice.hidden = !terms.length;
+  }
+
+  // A link to a bearing opens it, even if a filter has hidden it.
+  function followLink() {
+    const { section } = bearings.find((b) => `#${b.section.id}` === location.hash) ?? {};
+    if (!section) return;
+    if (section.hidden) {
+      search.value = "";
+      for (const button of buttons) button.ariaPressed = "false";
+      filter();
+    }
+    section.open = true;
+    section.scrollIntoView();
   }
 
   const { compare } = new Intl.Collator(undefined, { numeric: true });
@@ -37,6 +59,10 @@
   }
 
   search.addEventListener("input", filter);
+  addEventListener("hashchange", followLink);
+  // Going back in the browser restores the search box, but not the rows that it hid.
+  addEventListener("pageshow", filter);
+  followLink();
   for (const button of buttons) {
     button.addEventListener("click", () => {
       button.ariaPressed = String(button.ariaPressed !== "true");
