@@ -1,4 +1,4 @@
-"""Opening every bearing of a table, beside scripts that are told its layout and check nothing."""
+"""Opening every bearing of a described table, beside scripts that are told its layout."""
 
 import tempfile
 from collections.abc import Iterator
@@ -12,6 +12,7 @@ import torch
 
 from benchmarks.harness import Case, Peer
 from rulkit.data import Table
+from rulkit.data.description import description_path
 
 FEATURES = ["crest", "kurtosis", "peak", "rms"]
 Rows = dict[str, tuple[np.ndarray, np.ndarray]]
@@ -31,7 +32,6 @@ def _wide(bearings: int, rows: int) -> pl.DataFrame:
 
 
 def _ours(path: Path) -> Rows:
-    path.touch()  # Or it would not be parsed again.
     source = Table(str(path), failed="none")
     tables: list[Any] = [source.open(name) for name in source.names()]
     return {t.bearing.name: (t.time_s.numpy(), t.values.numpy()) for t in tables}
@@ -39,7 +39,9 @@ def _ours(path: Path) -> Rows:
 
 def _polars(path: Path) -> Rows:
     files = path / "*.csv" if path.is_dir() else path
-    frame = pl.scan_csv(files, schema_overrides={"timestamp": pl.Datetime}).collect()
+    # A stated format is several times quicker than the CSV reader's own parser of dates.
+    times = pl.col("timestamp").str.to_datetime("%Y-%m-%d %H:%M:%S", cache=False)
+    frame = pl.scan_csv(files).with_columns(times).collect()
     if "tag" in frame:
         frame = frame.pivot("tag", index=["bearing", "timestamp"], values="value")
     parts = frame.sort("timestamp").partition_by("bearing", as_dict=True)
@@ -50,7 +52,7 @@ def _polars(path: Path) -> Rows:
 
 
 def _pandas(path: Path) -> Rows:
-    files = sorted(path.iterdir()) if path.is_dir() else [path]
+    files = sorted(path.glob("*.csv")) if path.is_dir() else [path]
     frame = pd.concat([pd.read_csv(file, engine="pyarrow") for file in files])
     if "tag" in frame:
         frame = frame.pivot(index=["bearing", "timestamp"], columns="tag", values="value")
@@ -81,6 +83,7 @@ def cases(device: torch.device) -> Iterator[Case]:
                     part.write_csv(path / f"{name}.csv")
             else:
                 frame.write_csv(path)
+            description_path(path).write_text(Table(str(path)).describe().to_toml(), "utf-8")
             yield Case(
                 f"Open a table, {form}",
                 f"{len(frame):,} rows, {bearings:,} bearings",

@@ -12,7 +12,7 @@ from rulkit.core import units
 from rulkit.core.roles import ROLES
 from rulkit.data.checks import is_positive
 from rulkit.errors import InputError
-from rulkit.io.disk import read_bytes
+from rulkit.io.disk import naming
 from rulkit.io.text import to_utf8
 
 FILE_NAME = "rulkit.toml"
@@ -163,8 +163,10 @@ def stated_for(source: Any) -> Description:
         places = (description_path(root), *([] if root.is_dir() else [root.with_name(FILE_NAME)]))
         given = next(filter(Path.is_file, places), None)
     if isinstance(given, str | Path):
-        text = to_utf8(read_bytes(Path(given).expanduser(), limit=1 << 26)).decode()
-        given = Description.from_toml(text, given)
+        with naming(given):
+            given = Description.from_toml(
+                to_utf8(Path(given).expanduser().read_bytes()).decode(), given
+            )
     return Description.of_settings(vars(source)).over(given)
 
 
@@ -231,7 +233,7 @@ _EXPECTED: dict[str, tuple[Callable[[Any], object], str]] = {
 }
 """A test of each key's value, and what it expects in words. Any other key takes text."""
 _SPELLINGS = {"point": ".", "comma": ",", "true": "all", "false": "none", "1": 1, "2": 2}
-_ANY_CASE = ("decimal", "failed", "machine_group", "mounting", "role")
+_ANY_CASE = ("decimal", "failed", "machine_group", "mounting")
 
 
 def _checked(kind: type[Section], table: Any) -> Section:

@@ -19,6 +19,10 @@ class Unreachable(InputError):
     """The operating system refused. Unlike damage to a file, that may pass."""
 
 
+class NoRows(InputError):
+    """A file is empty, or has only a header."""
+
+
 @contextmanager
 def naming(path: Path | str) -> Iterator[None]:
     """Report the operating system's refusal as bad input."""
@@ -33,7 +37,7 @@ def read_bytes(path: Path | str, limit: int) -> bytes:
         if (size := file.seek(0, os.SEEK_END)) > limit:
             raise InputError(f"{path}: has {size >> 20} MB, over the limit of {limit >> 20} MB")
         if not size:
-            raise InputError(f"{path}: is empty")
+            raise NoRows(f"{path}: is empty")
         file.seek(0)
         data = file.read(size)
         return data if len(data) == size else data + file.readall()

@@ -13,7 +13,7 @@ import numpy as np
 from rulkit.core.names import key, tidy
 from rulkit.errors import InputError
 from rulkit.io.cells import NUMBER, decimal_mark, plain_number, to_numbers
-from rulkit.io.disk import read_bytes
+from rulkit.io.disk import NoRows, read_bytes
 from rulkit.io.header import Header, find_header, is_comment, usual_kinds
 from rulkit.io.text import TextLayout, filled_rows, find_layout, read_cells, to_utf8
 
@@ -160,7 +160,7 @@ def _text(data: bytes, layout: TextLayout, path: Path, is_measured: Callable[[st
     if damaged:
         frame, lines = frame.filter(~bad), lines[~bad]
     if not len(frame):
-        raise InputError(damaged[0][1] if damaged else f"{path}: has a header but no rows")
+        raise InputError(damaged[0][1]) if damaged else NoRows(f"{path}: has a header but no rows")
     marks = layout.delimiter, layout.decimal
     return Sheet(path, header, frame, lines, *marks, "", layout.comments, tuple(damaged))
 
@@ -173,7 +173,7 @@ def _parquet(data: bytes, path: Path) -> Sheet:
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         raise InputError(f"{path}: is cut short, or not a Parquet file: {error}") from None
     if frame.is_empty():
-        raise InputError(f"{path}: has a header but no rows")
+        raise NoRows(f"{path}: has a header but no rows")
     header = Header.of(frame.columns)
     frame.columns = [str(i) for i in range(frame.width)]
     frame = frame.with_columns(pl.col(pl.Categorical, pl.Enum).cast(pl.String))
@@ -195,14 +195,14 @@ def _workbook(data: bytes, path: Path, known: Collection[str], line: int | None)
         cause = str(error).splitlines()[0]
         raise InputError(f"{path}: is cut short, or not a workbook: {cause}") from None
     if not sheets:
-        raise errors[0] if errors else InputError(f"{path}: is empty")
+        raise errors[0] if errors else NoRows(f"{path}: is empty")
     return sheets
 
 
 def _worksheet(book: Any, tab: str, path: Path, known: Collection[str], line: int | None) -> Sheet:
     text = book.load_sheet(tab, header_row=None, skip_rows=0, dtypes="string").to_polars()
     if text.is_empty():
-        raise InputError(f"{path}: is empty")
+        raise NoRows(f"{path}: is empty")
     last, lines = filled_rows(text, np.arange(len(text)))
     last_rows = last.tail(48).fill_null("").rows()[::-1]
     kinds = usual_kinds(last_rows)[1]
@@ -211,7 +211,7 @@ def _worksheet(book: Any, tab: str, path: Path, known: Collection[str], line: in
     remarks = list(takewhile(lambda row: is_comment(row, kinds), last_rows))
     count = int(lines[: len(lines) - len(remarks)].max(initial=-1)) + 1 - header.height
     if count < 1:
-        raise InputError(f"{path}: has a header but no rows")
+        raise NoRows(f"{path}: has a header but no rows")
     # Read again without the header, so that each column keeps its type and all its digits.
     options = {"skip_rows": header.height, "n_rows": count, "schema_sample_rows": None}
     frame = book.load_sheet(tab, header_row=None, **options).to_polars()

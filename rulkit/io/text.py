@@ -13,6 +13,7 @@ import numpy as np
 from charset_normalizer import from_bytes
 
 from rulkit.errors import InputError
+from rulkit.io.disk import NoRows
 from rulkit.io.header import Header, find_header, is_comment, known_count, usual_kinds
 
 if TYPE_CHECKING:
@@ -120,7 +121,7 @@ def find_layout(
     if b"\0" in data[:200]:
         raise InputError(f"{where}: is binary or damaged, not text")
     if not (last := list(islice(_last_lines(data), 4 * _SAMPLED_LINES))):
-        raise InputError(f"{where}: is empty")
+        raise NoRows(f"{where}: is empty")
     sample = [line for _, line in last[:_SAMPLED_LINES]]
     if sum(bool(re.search(r"\d.?$", line)) for line in sample) < _SAMPLED_LINES // 2:
         sample = [line for _, line in last]  # The comments may be many.
@@ -138,7 +139,7 @@ def find_layout(
     last = [(end, line) for end, line in last if end > start]
     comments = list(takewhile(lambda pair: is_comment(split(pair[1], delimiter), kinds), last))
     if not (last := last[len(comments) :][:_SAMPLED_LINES]):
-        raise InputError(f"{where}: has a header but no rows")
+        raise NoRows(f"{where}: has a header but no rows")
     last_rows = tuple(split(line, delimiter) for _, line in last)
     remarks = tuple(line for _, line in reversed(comments))
     return TextLayout(delimiter, decimal, kinds, header, start, last[0][0], last_rows, remarks)

@@ -344,3 +344,18 @@ def test_a_mangled_table_is_read_or_refused(tmp_path):
         for run in runs:
             assert (run.age_s.diff(prepend=torch.zeros(1)) > 0).all()
             assert not run.values.isinf().any()
+
+
+def test_a_column_under_one_is_no_time_of_day(tmp_path):
+    run = table(tmp_path, "date,x\n2025-03-01,0.25\n2025-03-02,0.5\n").open("fan")
+    same(run.age_s, [1, 1 + 24 * HOUR])
+    same(run.values[:, 0], [0.25, 0.5])
+
+
+def test_an_event_marks_who_failed_and_is_no_feature(tmp_path):
+    text = "bearing,age_h,event,rms\na,1,0,1.0\na,2,1,4.0\nb,1,0,1.1\nb,2,0,1.0\n"
+    runs = [table(tmp_path, text).open(name) for name in "ab"]
+    assert [(run.bearing.failed, run.names) for run in runs] == [
+        (True, ("rms",)),
+        (False, ("rms",)),
+    ]
