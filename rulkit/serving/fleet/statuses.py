@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from rulkit.core import SPEED, STATUSES, FeatureTable, Prediction
-from rulkit.core.prediction import ACTIONS
+from rulkit.core.prediction import ACTIONS, Reasons
 from rulkit.evaluation.results import Outcome
 from rulkit.serving.fleet.readings import as_array
 from rulkit.serving.fleet.schedule import DAY_S
@@ -54,7 +54,7 @@ def with_statuses(outcome: Outcome, earlier_values: np.ndarray) -> Outcome:
         prediction,
         status=torch.from_numpy(status),
         action=torch.from_numpy(action),
-        reason=list(map(reason, range(len(status)))),
+        reason=Reasons(len(status), reason),
     )
     return replace(outcome, prediction=completed)
 
