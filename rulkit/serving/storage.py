@@ -6,9 +6,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import safetensors.numpy
 import torch
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import load, save
+from safetensors.torch import save
 from torch import Tensor
 
 from rulkit.core.registry import Registry, Trusted, is_ours, our_class
@@ -60,13 +61,18 @@ def foreign_kinds(value: Any) -> list[Any]:
 def dumps(value: Any) -> bytes:
     """Return a value as bytes for :func:`loads` of the same release, without a checksum."""
     text, packer = _parts(value)
-    return text.encode() + b"\0" + save(packer.tensors)
+    try:  # For small tensors, the NumPy interface is several times as fast as PyTorch's.
+        arrays = {name: tensor.numpy() for name, tensor in packer.tensors.items()}
+    except TypeError as error:
+        raise CannotSave(str(error)) from None
+    return text.encode() + b"\0" + safetensors.numpy.save(arrays)
 
 
 def loads(data: bytes, device: torch.device, trusted: Trusted = ()) -> Any:
     """Rebuild what :func:`dumps` returned. Users' classes are built only if ``trusted``."""
     text, _, numbers = data.partition(b"\0")
-    tree, tensors = json.loads(text), load(numbers)
+    tree, arrays = json.loads(text), safetensors.numpy.load(numbers)
+    tensors = {name: torch.from_numpy(array) for name, array in arrays.items()}
     kinds = Registry(trusted).require(set(names_in(tree)), "a stored state")
     return Unpacker(tensors, kinds, device).unpack(tree)
 
