@@ -7,7 +7,6 @@ from rulkit.serving.fleet import BearingSummary, Fleet
 
 MOST_ROWS = 40
 """Beyond these, bearings that need nothing are only counted."""
-MOST_NAMED = 8
 
 
 def print_fleet(fleet: Fleet) -> None:
@@ -32,18 +31,13 @@ def print_fleet(fleet: Fleet) -> None:
     by_reason: dict[str, list[str]] = {}
     for summary in shown:
         by_reason.setdefault(_reason(summary), []).append(summary.bearing)
-    lists = {
-        "Snapshots passed over": [
-            f"{s.skipped:,} of {s.bearing}" for s in fleet.bearings if s.skipped
-        ],
-        "Columns used": [f"{name} ({role})" for name, role in fleet.judged_columns.items()],
-        "Columns not used": [f"{name} ({why})" for name, why in fleet.ignored_columns.items()],
-    }
+    losses = [f"{s.skipped:,} of {s.bearing}" for s in fleet.bearings if s.skipped]
     lines = [
         *(f"{listing(names, MOST_ROWS)}: {reason}" for reason, names in by_reason.items()),
         ", ".join(f"{count} {status}" for status, count in words.counts(fleet).items() if count),
         words.changes(fleet),
-        *(f"{title}: {listing(items, MOST_NAMED)}" for title, items in lists.items() if items),
+        f"Snapshots passed over: {listing(losses, 10)}" if losses else "",
+        *words.columns(fleet),
         *words.caveats(fleet),
     ]
     print(*(printable(line) for line in lines if line), sep="\n")

@@ -5,7 +5,7 @@ the model through the new rows (``judging``, ``history``), and sums up each bear
 """
 
 from rulkit.serving.fleet.events import Event
-from rulkit.serving.fleet.history import History, StatusChange
+from rulkit.serving.fleet.history import History
 from rulkit.serving.fleet.store import open_store
 from rulkit.serving.fleet.summary import URGENCY, BearingSummary
 from rulkit.serving.fleet.survey import Fleet, survey
@@ -16,7 +16,6 @@ __all__ = [
     "Event",
     "Fleet",
     "History",
-    "StatusChange",
     "open_store",
     "survey",
 ]

@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -24,17 +24,6 @@ _CODES = {"status": STATUSES, "action": ACTIONS, "fault": FAULTS, "zone": ZONES}
 _INDICES = (*_CODES, "state", "indicator")
 
 
-class StatusChange(NamedTuple):
-    """A row in which the status, the action, the fault or the zone changed."""
-
-    time_s: float | None
-    age_s: float
-    status: str
-    action: str
-    fault: str | None
-    zone: str | None
-
-
 @dataclass
 class History:
     """One life, as far as it has been judged.
@@ -45,8 +34,8 @@ class History:
     position: Position = field(repr=False)
     life: Life
     columns: Columns = field(default_factory=dict, repr=False)
-    change_rows: np.ndarray = field(default_factory=lambda: np.empty((0, 6)), repr=False)
-    """The key, the age and the four codes of every :class:`StatusChange`."""
+    changes: np.ndarray = field(default_factory=lambda: np.empty((0, 5)), repr=False)
+    """The key, status, action, fault and zone of each row in which one of those four changed."""
     hours: np.ndarray = field(default_factory=lambda: np.empty((0, 2)), repr=False)
     """See :func:`schedule.hourly_log`."""
     reason: str = ""
@@ -83,20 +72,15 @@ class History:
             found[name] = torch.from_numpy(values.T)
         return Prediction(**found)
 
-    @cached_property
-    def changes(self) -> list[StatusChange]:
-        """The latest hundred, oldest first. A life's first row counts as one."""
-        changes, dated = [], self.position.clock != "none"
-        for key, age_s, *codes in self.change_rows[-100:].tolist():
-            pairs = zip(codes, _CODES.values(), strict=True)
-            words: list[Any] = [names[int(code)] if code >= 0 else None for code, names in pairs]
-            changes.append(StatusChange(key if dated else None, age_s, *words))
-        return changes
+    def newest(self, name: str) -> Any:
+        """Return the newest row's ``status``, ``action``, ``fault`` or ``zone`` in words, or None."""
+        code = int(self.changes[-1, 1 + list(_CODES).index(name)])
+        return _CODES[name][code] if code >= 0 else None
 
     @property
     def since_key(self) -> float:
         """The key of the row from which the present status has held."""
-        keys, _, statuses = self.change_rows.T[:3]
+        keys, statuses = self.changes.T[:2]
         return float(keys[np.diff(statuses, prepend=-1) != 0][-1])
 
     def time_of(self, key: float) -> datetime | None:
@@ -105,8 +89,8 @@ class History:
 
     def has_worsened_since(self, time_s: float) -> bool:
         """Whether a later row has a more urgent action, a higher zone or another fault."""
-        then = max(np.searchsorted(self.change_rows[:, 0], time_s, "right") - 1, 0)
-        actions, faults, zones = self.change_rows[then:, 3:].T
+        then = max(np.searchsorted(self.changes[:, 0], time_s, "right") - 1, 0)
+        actions, faults, zones = self.changes[then:, 2:].T
         other_fault = (faults >= 0) & (faults != faults[0])
         return bool(((actions > actions[0]) | (zones > zones[0]) | other_fault).any())
 
@@ -120,8 +104,8 @@ class History:
                 new[f"prediction/{name}"] = as_array(values).T
         unknown = np.full(len(keys), -1)
         codes = [new.get(f"prediction/{name}", unknown) for name in _CODES]
-        rows = np.concatenate([self.change_rows, np.stack([keys, new["age_s"], *codes], 1)])
-        self.change_rows = rows[np.diff(rows[:, 2:], axis=0, prepend=np.nan).any(1)]
+        rows = np.concatenate([self.changes, np.stack([keys, *codes], 1)])
+        self.changes = rows[np.diff(rows[:, 1:], axis=0, prepend=np.nan).any(1)]
         running = new.get("prediction/running", np.ones(len(keys), bool))
         self.hours = schedule.hourly_log(self.hours, new["age_s"], running)
         self.columns = readings.joined([self.columns, new]) if self.columns else new
@@ -133,12 +117,12 @@ class History:
     def to_bytes(self) -> bytes:
         text = np.frombuffer(json.dumps([self.reason, self.age_offset_s]).encode(), np.uint8)
         return packed(
-            self.columns | {"changes": self.change_rows, "hours": self.hours, "text": text}
+            self.columns | {"changes": self.changes, "hours": self.hours, "text": text}
         )
 
     def restore(self, data: bytes) -> None:
         self.columns = load(data)
-        self.change_rows, self.hours = self.columns.pop("changes"), self.columns.pop("hours")
+        self.changes, self.hours = self.columns.pop("changes"), self.columns.pop("hours")
         self.reason, self.age_offset_s = json.loads(self.columns.pop("text").tobytes())
 
 

@@ -83,7 +83,7 @@ class Judge:
         position, keys = history.position, rows["key"]
         for event in work:
             if state and history.last_key <= event.time_s < keys[0]:
-                state = {k: v for k, v in state.items() if not k.startswith(inspection.PREFIX)}
+                state = inspection.after_event(state, event.event)
                 state = self.model.method.after_event(state, event.event)
         since_start_s = keys - history.life.start
         if position.stated_ages and not history.columns:

@@ -170,9 +170,9 @@ class BearingSummary:
             self.chance_before_stop = schedule.failure_chance(running_s, *quantiles)
 
     def _read_newest_row(self, history: History) -> None:
-        self.current, prediction, newest = history, history.prediction, history.changes[-1]
-        self.status, self.action = newest.status, newest.action
-        self.fault, self.zone = newest.fault, newest.zone
+        self.current, prediction = history, history.prediction
+        self.status, self.action = history.newest("status"), history.newest("action")
+        self.fault, self.zone = history.newest("fault"), history.newest("zone")
         self.last_seen, self.since = (
             history.time_of(history.last_key),
             history.time_of(history.since_key),

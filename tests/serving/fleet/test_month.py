@@ -261,7 +261,7 @@ def test_the_rows_cover_the_stored_history(plant, read_csv):
 def test_the_users_limits_and_columns(plant, capsys):
     plant.levels = {"pump": [3] * 5}
     assert plant.job(5, "--alarm-above", "0.1in/s") == NEW_ALARM
-    assert "Columns used: rms" in capsys.readouterr().out
+    assert "Judged as vibration: rms" in capsys.readouterr().out
     assert "with a unit" in plant.again("--watch-above", "high")
 
 

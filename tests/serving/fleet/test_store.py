@@ -67,7 +67,7 @@ def judged(store, *tables, root=None, **options):
 def answer(summary):
     row = summary.record() | {"change": None, "previous_status": None}
     rounded = {name: f"{v:.8g}" if isinstance(v, float) else v for name, v in row.items()}
-    return rounded, summary.current.changes, summary.current.row_count
+    return rounded, summary.current.changes.tolist(), summary.current.row_count
 
 
 @pytest.fixture
