@@ -11,7 +11,7 @@ from rulkit.core.names import tidy
 from rulkit.data.description import Time
 from rulkit.data.lives.runs import runs_file
 from rulkit.errors import InputError
-from rulkit.io.header import NoTable
+from rulkit.io.disk import NoRows
 from rulkit.io.sheet import read_sheet
 from rulkit.io.times import parse_times
 from rulkit.serving.fleet.positions import Position
@@ -52,7 +52,7 @@ def read_events(root: Path, spelling: Time, now: datetime) -> tuple[list[Event],
     path = next((path for path in found if path.name.lower() in _FILE_NAMES and path != root), None)
     try:
         sheet = path and read_sheet(path, tuple(_HEADINGS))
-    except NoTable:  # Nothing has been entered yet.
+    except NoRows:  # Nothing has been entered yet.
         sheet = None
     if not sheet:
         return [], []

@@ -271,3 +271,10 @@ def test_a_moved_plant_keeps_its_memory(plant, tmp_path_factory):
     moved = type(plant)(tmp_path_factory.mktemp("moved"), plant.run, plant.levels)
     shutil.copy(plant.store, moved.store)
     assert moved.job(60, window=10) == 0 and moved["pump"]["status"] == "alarm"
+
+
+@pytest.mark.parametrize("text", ["", "time,bearing,event,note\n"])
+def test_a_file_of_events_may_still_be_empty(plant, text):
+    plant.levels = {"pump": HEALTHY}
+    (plant.folder / "events.csv").write_text(text)
+    assert plant.job(30) == 0
