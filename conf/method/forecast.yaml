@@ -1,3 +1,5 @@
 _target_: rulkit.methods.Forecast
-window: 3 # snapshots in the shortest trailing median
-alarm_at: 1.55 # the least multiple of healthy that raises the alarm
+window: 3 # readings in the running median
+watch_at: 1.25 # the least multiple of the baseline that asks for a watch
+alarm_at: 2.4 # the least multiple that raises the alarm
+replace_at: 4.0 # the multiple at which the action is `replace now`

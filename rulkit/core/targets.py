@@ -13,6 +13,7 @@ from typing import Self
 from torch import Tensor
 
 from rulkit.core.prediction import rul_from_fraction
+from rulkit.core.stages import find_stages
 from rulkit.core.table import FeatureTable
 from rulkit.errors import InputError
 
@@ -74,8 +75,6 @@ class Target:
         return (1 - output.clamp(0, 1)) * self.typical_span_s
 
     def _span_s(self, table: FeatureTable) -> float:
-        from rulkit.evaluation.stages import find_stages
-
         if self.name == "capped" and self.cap_s:
             return self.cap_s
         onset_s = find_stages(table).onset_s

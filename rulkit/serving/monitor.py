@@ -19,6 +19,7 @@ from rulkit.evaluation.gaps import no_answer
 from rulkit.evaluation.results import Outcome
 from rulkit.serving import storage
 from rulkit.serving.intake import Intake, RowStamp
+from rulkit.serving.migrations.states import upgraded_state
 from rulkit.serving.predictor import Predictor
 
 LONGEST_GAP_S = 25 * 365.25 * 86400
@@ -148,9 +149,12 @@ class Monitor:
     @classmethod
     def restored(cls, model: Predictor, path: Path) -> Self:
         content = storage.read(path, "monitor", model.device, model.trusted)
+        old_format = content.pop("old_format", None)
         monitor = cls(**content | {"model": model})
         if content["model"] != monitor._identity:
             raise InputError(f"{path}: this state belongs to another model")
+        if old_format:
+            monitor.state = upgraded_state(monitor, old_format)
         return monitor
 
 

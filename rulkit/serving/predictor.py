@@ -16,7 +16,8 @@ from rulkit.evaluation.answering import Screen, answer
 from rulkit.evaluation.results import Outcome
 from rulkit.evaluation.screening import TrainingRange
 from rulkit.extraction import Features, extract
-from rulkit.serving import format1, storage
+from rulkit.serving import storage
+from rulkit.serving.migrations import format1
 from rulkit.serving.packing import NOT_SAVED
 
 log = logging.getLogger(__name__)

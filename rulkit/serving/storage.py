@@ -15,10 +15,8 @@ from torch import Tensor
 from rulkit.core.registry import Registry, Trusted, is_ours, our_class
 from rulkit.errors import InputError
 from rulkit.files import replacing
-from rulkit.serving import format1
+from rulkit.serving.migrations import FORMAT_VERSION, upgrade
 from rulkit.serving.packing import CannotSave, Packer, Unpacker, names_in
-
-FORMAT_VERSION = 2
 
 
 def _bytes(tensor: Tensor) -> bytes:
@@ -93,9 +91,7 @@ def read(path: Path, kind: str, device: torch.device, trusted: Trusted = ()) -> 
     path = path.expanduser()
     about, tensors = _checked(path, kind)
     tree = json.loads(about["content"])
-    if about["format_version"] == "1":
-        numbers = b"".join(sorted(map(_bytes, tensors.values())))
-        tree = format1.upgraded(tree, tensors, kind, hashlib.sha256(numbers).hexdigest())
+    upgrade(tree, tensors, kind, int(about["format_version"]))
     kinds = Registry(trusted).require(set(names_in(tree)), path)
     # A constructor may draw random weights, which must not move the user's random stream.
     with torch.device("cpu"), torch.random.fork_rng(devices=[]):
@@ -113,7 +109,7 @@ def _checked(path: Path, kind: str) -> tuple[dict[str, str], dict[str, Tensor]]:
         raise InputError(f"{path}: damaged, or not a rulkit {kind} file ({error})") from None
     if about.get("rulkit") != kind:
         raise InputError(f"{path}: not a rulkit {kind} file")
-    if (version := about.get("format_version")) not in ("1", str(FORMAT_VERSION)):
+    if (version := about.get("format_version")) not in map(str, range(1, FORMAT_VERSION + 1)):
         raise InputError(
             f"{path}: has format version {version}, and this rulkit reads up to "
             f"{FORMAT_VERSION}; upgrade"

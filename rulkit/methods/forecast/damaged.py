@@ -2,15 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor
 
 from rulkit.core import FeatureTable
 from rulkit.methods.folds import thinned
-from rulkit.methods.forecast.alarm import Course
-from rulkit.methods.forecast.tracking import Track
+from rulkit.methods.forecast.state import Finding
 
 MOMENTS = 100
 """The rows of each life that a fit looks at."""
@@ -18,6 +17,31 @@ COVERED = (0.04, 0.985)
 """The quantiles of the training errors that bound the interval. New bearings miss more often."""
 PRIOR_LIVES = 4
 """The bounds that a fit starts from count as this many lives."""
+FLAT_SHARES = (0.15, 0.5, 1.0)
+"""The bounds and the median are at least these shares of the time that the level has been flat."""
+
+
+class Course(NamedTuple):
+    """The fields of the detector's verdicts from which the time left is forecast."""
+
+    finding: Tensor
+    running: Tensor
+    running_s: Tensor
+    highest_rise: Tensor
+    risen: Tensor
+    since_s: Tensor
+    rise_rows: Tensor
+    peak: Tensor
+    growth: Tensor
+    flat_s: Tensor
+
+    @classmethod
+    def of(cls, verdicts: Any, device: torch.device) -> Self:
+        return cls(*(torch.from_numpy(verdicts[name].copy()).to(device) for name in cls._fields))
+
+    def end_s(self, table: FeatureTable) -> float:
+        """The running time at the end of the whole life that was followed."""
+        return float(self.running_s[-1]) + table.end_s - float(table.age_s[-1])
 
 
 class Ending(NamedTuple):
@@ -29,19 +53,17 @@ class Ending(NamedTuple):
     failed: bool
 
     @classmethod
-    def of(cls, table: FeatureTable, track: Track) -> Self | None:
+    def of(cls, table: FeatureTable, course: Course) -> Self | None:
         """None if the life ends with no alarm."""
-        course, left_s = track.course, track.end_s(table) - track.running_s
-        if not course.alarm[-1]:
+        if course.finding[-1] != Finding.ALARM:
             return None
-        rising = course.risen & track.running & (course.since_s > 0)
+        left_s = course.end_s(table) - course.running_s
         # An earlier rise has its own origin, and says nothing of this one.
-        within = (course.rows.diff(append=course.rows[-1:]) >= 0).flip(0).cumprod(0).flip(0)
-        at = (rising * within).nonzero()[:, 0]
+        at = (course.risen.flip(0).cumprod(0).flip(0) * course.running).nonzero()[:, 0]
         at = at[thinned(len(at), MOMENTS, at.device)]
         since_s = course.since_s[at]
         # The failure came, on average, half a row after the last one.
-        truth = (left_s[at] / since_s + 0.5 / course.rows[at]).log()
+        truth = (left_s[at] / since_s + 0.5 / course.rise_rows[at]).log()
         return cls(_terms(course)[at].cpu(), truth.cpu(), table.bearing.failed) if len(at) else None
 
 
@@ -58,9 +80,10 @@ class DamageLaw:
 
     def quantiles(self, course: Course) -> Tensor:
         """``(3, rows)``: the lower bound, the median and the upper bound."""
-        centre = _terms(course) @ course.level.new_tensor(self.weights)
+        centre = _terms(course) @ course.peak.new_tensor(self.weights)
         offsets = centre.new_tensor([self.bounds[0], 0, self.bounds[1]])
-        return course.since_s * (centre + offsets[:, None]).exp()
+        left_s = course.since_s * (centre + offsets[:, None]).exp()
+        return left_s.maximum(centre.new_tensor(FLAT_SHARES)[:, None] * course.flat_s)
 
     def refined(self, endings: Sequence[Ending], trust: float = 1.0) -> Self:
         """Move towards these lives, each of which counts as one observation.
@@ -93,5 +116,5 @@ class DamageLaw:
 def _terms(course: Course) -> Tensor:
     """Each is centred, and held to the range that rigs have shown."""
     peak, growth = course.peak.clamp(0, 3.5), course.growth.clamp(0, 1.5)
-    rows = course.rows.clamp(1, 300).log()
+    rows = course.rise_rows.clamp(1, 300).log()
     return torch.stack([torch.ones_like(peak), peak - 1.5, growth - 0.5, rows - 3], 1)

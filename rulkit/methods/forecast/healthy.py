@@ -14,8 +14,8 @@ from rulkit.features.baseline import baseline
 from rulkit.methods.clock import LEVELS
 from rulkit.methods.folds import FOLDS, inner_folds
 from rulkit.methods.forecast.calibration import HeldOut, interval_tail, more_likely
+from rulkit.methods.forecast.damaged import Course
 from rulkit.methods.forecast.life_prior import life_priors
-from rulkit.methods.forecast.tracking import Track
 from rulkit.models.evidence import SoftScaler
 from rulkit.models.lognormal import expected_fraction
 from rulkit.models.posterior import (
@@ -137,18 +137,20 @@ def _moments(life: Life, count: int) -> FeatureTable:
     return table[torch.bucketize(age[0].lerp(age[-1], shares), (age[:-1] + age[1:]) / 2)]
 
 
-def usual_levels(state: State, rows: FeatureTable, logged: dict[str, bool], track: Track) -> Tensor:
+def usual_levels(
+    state: State, rows: FeatureTable, logged: dict[str, bool], course: Course
+) -> Tensor:
     """The age-weighted mean so far of each of these columns, or of its logarithm."""
     places = {name: place for place, name in enumerate(rows.names)}
     padded = torch.nn.functional.pad(rows.values, (0, 1), value=torch.nan)
     x = padded[:, [places.get(name, -1) for name in logged]]
     x = x.log().where(x.new_tensor(list(logged.values())) > 0, x)
-    x = x.where(x.isfinite() & track.running[:, None], torch.nan)
+    x = x.where(x.isfinite() & course.running[:, None], torch.nan)
     usual, state["sums"] = baseline(x, rows.age_s, state.get("sums"))
     # The mean of equal values is off by rounding, which scaling would blow up into a trend.
     usual = x.where(torch.isclose(x, usual, rtol=1e-11, atol=0), usual)
     if HIGHEST_RISE in logged:
-        usual[:, list(logged).index(HIGHEST_RISE)] = track.lone.nan_to_num(0, 0, 0).amax(1)
+        usual[:, list(logged).index(HIGHEST_RISE)] = course.highest_rise
     return usual
 
 

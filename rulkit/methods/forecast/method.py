@@ -1,28 +1,29 @@
 """An alarm, and the time left with an interval. docs/forecast.md gives the reasons."""
 
+import copy
 import json
 import math
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, fields
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from rulkit.core import FeatureTable, Method, Prediction, State, clone
-from rulkit.devices import batch_size
-from rulkit.errors import InputError
+from rulkit.core import STATUSES, FeatureTable, Method, Prediction, State
+from rulkit.core.prediction import ACTIONS, Reasons
 from rulkit.methods.clock import LEVELS
-from rulkit.methods.forecast.alarm import BACK
-from rulkit.methods.forecast.damaged import DamageLaw, Ending
+from rulkit.methods.forecast.damaged import Course, DamageLaw, Ending
 from rulkit.methods.forecast.healthy import HIGHEST_RISE, HealthyStage, Life, usual_levels
+from rulkit.methods.forecast.inputs import Track, follow
 from rulkit.methods.forecast.learned_columns import logged_columns, signed_columns
-from rulkit.methods.forecast.reasons import explain
-from rulkit.methods.forecast.resuming import resumed
-from rulkit.methods.forecast.tracking import Track, Tracker
+from rulkit.methods.forecast.reasons import reason
+from rulkit.methods.forecast.settings import DetectorSettings
+from rulkit.methods.forecast.state import DetectorState, Finding
 from rulkit.models.lognormal import expected_fraction, remaining_quantiles
-from rulkit.models.posterior import BINS
 
 BUILTIN_FILE = Path(__file__).with_name("builtin.json")
 """The constants that benchmarks/forecast.py fits to the public rigs."""
@@ -30,22 +31,33 @@ BUILTIN = json.loads(BUILTIN_FILE.read_text("utf-8"))
 BUILTIN_LAW = DamageLaw(tuple(BUILTIN["weights"]), tuple(BUILTIN["bounds"]))
 EXPECTED_SIGMA = 0.8
 """The scatter of ln life around the life that an owner expects."""
-Tracks = dict[tuple[int, Tracker], Track]
+BATCH_ROWS = 32768
+"""The rows whose time left is forecast at once, which bounds the memory."""
+_MEANINGS = {
+    Finding.OK: ("ok", "none"),
+    Finding.LEARNING: ("learning", "none"),
+    Finding.LOST_COLUMN: ("watch", "check data"),
+    Finding.POSSIBLE_START: ("watch", "inspect"),
+    Finding.RAISED: ("watch", "inspect"),
+    Finding.ALARM: ("alarm", "plan replacement"),
+}
+_STATUS = np.array([STATUSES.index(status) for status, _ in _MEANINGS.values()])
+_ACTION = np.array([ACTIONS.index(action) for _, action in _MEANINGS.values()])
 
 
 @dataclass
-class Forecast(Method):
+class Forecast(DetectorSettings, Method):
     """Judges a bearing against its own past, in whatever columns its table has.
 
     ``fit([])`` gives the builtin model. Lives that ended in failure refine it, and give healthy
-    bearings a time left too.
+    bearings a time left too. :class:`DetectorSettings` lists the keyword arguments.
 
     >>> from rulkit.core import Bearing
     >>> hour = torch.arange(1.0, 101).double()
     >>> rms = 2 + 0.1 * hour.sin() + 0.3 * (hour - 80).relu()
     >>> table = FeatureTable(Bearing("pump"), 3600 * hour, ("rms",), rms[:, None])
     >>> Forecast().fit([]).predict(table).reason[-1]
-    'Vibration is 3.8 times healthy, most of all in rms.'
+    'rms is 7.6, 3.8 times its baseline of 2.'
     """
 
     name: ClassVar[str] = "forecast"
@@ -54,10 +66,6 @@ class Forecast(Method):
     takes_missing: ClassVar[bool] = True
     self_referenced: ClassVar[bool] = True
 
-    window: int = 3
-    """Snapshots in the shortest trailing median. With 3, one odd snapshot raises no alarm."""
-    alarm_at: float = BUILTIN["alarm_at"]
-    """The least multiple of healthy that raises the alarm. A restless machine needs more."""
     prior: DamageLaw = field(default=BUILTIN_LAW, repr=False)
     """The law that ``fit`` starts from."""
 
@@ -69,116 +77,107 @@ class Forecast(Method):
     signed: tuple[str, ...] = field(init=False, default=())
     """The columns that tell of failure by falling, or by a small rise."""
 
-    def __post_init__(self) -> None:
-        if not isinstance(self.window, int) or self.window < 1:
-            raise InputError(f"method.window={self.window}: expected 1 or more snapshots")
-        if not 1.2 <= self.alarm_at < math.inf:
-            raise InputError(f"method.alarm_at={self.alarm_at}: expected 1.2 times healthy or more")
-
     @property
     def alarm_level(self) -> float:
         return self.alarm_at
 
-    @property
-    def tracker(self) -> Tracker:
-        return Tracker(self.window, self.alarm_at, self.signed)
+    def with_alarm_at(self, multiple: float) -> Self:
+        """Return the same fit with another ``alarm_at``."""
+        other = copy.copy(self)
+        other.alarm_at = multiple
+        other.__post_init__()
+        return other
 
-    def fit(self, tables: Sequence[FeatureTable]) -> Self:
-        return self._fit(tables, {})
-
-    def fit_each(self, sets: Sequence[Sequence[FeatureTable]]) -> Iterable[Self]:
-        """A run's track depends on no other run, so the sets share it."""
-        tracks: Tracks = {}
-        return (clone(self)._fit(tables, tracks) for tables in sets)
+    def course(self, table: FeatureTable) -> Course:
+        """Follow a whole run with the detector alone."""
+        track, _ = follow(self, DetectorState.new(), table, self.signed)
+        return Course.of(track.verdicts, table.age_s.device)
 
     @torch.no_grad()
-    def _fit(self, tables: Sequence[FeatureTable], tracks: Tracks) -> Self:
+    def fit(self, tables: Sequence[FeatureTable]) -> Self:
         tables = [table for table in tables if len(table)]
         failed = [table for table in tables if table.bearing.failed]
         self.signed = signed_columns(failed)
         self.logged = logged_columns(tables) | {HIGHEST_RISE: False} if failed else {}
         endings, lives = [], []
         for table in tables:
-            if (key := (id(table), self.tracker)) not in tracks:
-                tracks[key] = self.tracker({}, _checked(table))
-            track = tracks[key]
-            endings.append(Ending.of(table, track))
+            course = self.course(table)
+            endings.append(Ending.of(table, course))
             if failed:
-                levels, end_s = usual_levels({}, table, self.logged, track), track.end_s(table)
-                run = FeatureTable(table.bearing, track.running_s, (), levels, life_s=end_s)
-                lives.append(Life(run, track.running & ~track.course.risen))
+                levels, end_s = usual_levels({}, table, self.logged, course), course.end_s(table)
+                run = FeatureTable(table.bearing, course.running_s, (), levels, life_s=end_s)
+                lives.append(Life(run, course.running & ~course.risen))
         self.law = self.prior.refined([ending for ending in endings if ending])
         self.healthy = HealthyStage.fit(lives) if failed else None
         return self
 
     def step(self, state: State, rows: FeatureTable) -> tuple[Prediction, State]:
-        rows = _checked(rows)
-        if not len(rows):  # The fields of one row, cut to none.
-            blank = rows.values.new_full((1, len(rows.names)), torch.nan)
-            one = FeatureTable(rows.bearing, blank.new_ones(1), rows.names, blank)
-            parts = vars(self._step({}, one)).items()
-            empty: dict[str, Any] = {k: v[..., :0] for k, v in parts if isinstance(v, Tensor)}
-            return Prediction(**empty, reason=[]), state
-        state = resumed(state, rows, self.logged, self.tracker)
-        size = batch_size(rows.age_s.device, 256 * (len(rows.names) + BINS // 4), 64 << 20)
-        if len(rows) <= size:
-            return self._step(state, rows), state
-        batches = [self._step(state, rows[at : at + size]) for at in range(0, len(rows), size)]
-        whole = {f.name: _joined([getattr(b, f.name) for b in batches]) for f in fields(Prediction)}
-        return Prediction(**whole), state
+        track, detector = follow(self, DetectorState.of(state), rows, self.signed)
+        state, verdicts = state | detector.as_dict(), track.verdicts
+        estimates = rows.age_s.new_full((4, len(rows)), math.nan)
+        if self.healthy or rows.bearing.expected_life_s or verdicts["risen"].any():
+            for start in range(0, len(rows), BATCH_ROWS):
+                batch = slice(start, start + BATCH_ROWS)
+                course = Course.of(verdicts[batch], estimates.device)
+                estimates[:, batch] = self._time_left(state, rows[batch], course)
+        fraction, low, median, high = estimates.unbind()
+        graded = self._graded(track).items()
+        tensors: dict[str, Any] = {k: torch.from_numpy(v).to(estimates.device) for k, v in graded}
+        reasons = Reasons(len(rows), partial(reason, track, rows))
+        return Prediction(fraction, median, low, high, reason=reasons, **tensors), state
 
-    def _step(self, state: State, rows: FeatureTable) -> Prediction:
-        track = self.tracker(state, rows)
-        course, running_s = track.course, track.running_s
-        healthy = self._while_healthy(state, rows, track)
-        status, reason = explain(track, rows, timed=healthy is not None)
+    def after_event(self, state: State, event: str) -> State:
+        detector = DetectorState.of(state)
+        changes = {"repaired": detector.repaired, "remounted": detector.remounted}
+        return state | changes[event]().as_dict() if event in changes else state
 
-        left = self.law.quantiles(course)
+    def _graded(self, track: Track) -> dict[str, Any]:
+        """The detector's part of a prediction, with the user's own limits worked in."""
+        verdicts, limits = track.verdicts, track.limits
+        finding = verdicts["finding"]
+        for stated, measurement in track.stated:
+            above = measurement.values > measurement.limit
+            finding[above] = finding[above].clip(stated)
+            if (place := measurement.place) >= 0:
+                limit = limits[2 if stated == Finding.ALARM else 1, place]
+                np.fmin(limit, measurement.limit, out=limit)
+        status, action, alarm = _STATUS[finding], _ACTION[finding], finding == Finding.ALARM.value
+        far_along = (verdicts["peak"] >= math.log(self.replace_at)) & (verdicts["calm_rows"] == 0)
+        action[alarm & verdicts["risen"] & far_along] = ACTIONS.index("replace now")
+        unreadable = verdicts["problem"] > 0
+        status[unreadable & ~alarm] = STATUSES.index("no data")
+        action[unreadable] = ACTIONS.index("check data")
+        return {name: verdicts[name].copy() for name in ("running", "indicator", "damage")} | {
+            "status": status,
+            "action": action,
+            "alarm": alarm,
+            "baseline": limits[0],
+            "watch_limit": limits[1],
+            "alarm_limit": limits[2],
+        }
+
+    def _time_left(self, state: State, rows: FeatureTable, course: Course) -> Tensor:
+        """``(4, rows)``: the life fraction, and the bounds around the median time left."""
+        running_s, left_s = course.running_s, self.law.quantiles(course)
         # The mean of age/(age + time left), from three of its quantiles (Pearson and Tukey).
-        fraction = left.new_tensor([0.185, 0.63, 0.185]) @ (running_s / (running_s + left))
-        answers = torch.cat([fraction[None], left])
+        fraction = left_s.new_tensor([0.185, 0.63, 0.185]) @ (running_s / (running_s + left_s))
+        damaged = torch.cat([fraction[None], left_s])
+        healthy = self._while_healthy(state, rows, course)
         if healthy is None:
-            answers = answers.where(course.risen, torch.nan)
-        else:
-            # A rise that is no alarm yet may pass, and leave the bearing its healthy life.
-            answers[0] = answers[0].where(course.alarm, answers[0].lerp(healthy[0], 0.5))
-            answers[3] = answers[3].where(course.alarm, answers[3].maximum(healthy[3]))
-            # The further it is from the line, the more of that life it gets.
-            short = (math.log(self.alarm_at) - course.level.maximum(course.latest)) / BACK
-            doubt = short.clamp(0, 1) * ~course.alarm
-            answers[1:3] = answers[1:3] ** (1 - doubt) * healthy[1:3] ** doubt
-            unseen = track.silent[:, 1:3].any(1)
-            answers = answers.where(course.risen, healthy.masked_fill(unseen, torch.nan))
-        fraction, low, median, high = answers
-        return Prediction(
-            *(fraction, median, low, high),
-            alarm=course.alarm,
-            running=track.running,
-            damage=course.level.exp().where(track.judged > 0, torch.nan),
-            baseline=track.baseline.T,
-            status=status,
-            reason=reason,
-        )
+            return damaged.where(course.risen, math.nan)
+        # A rise that is no alarm yet may pass, and leave the bearing its healthy life.
+        may_pass = course.finding != Finding.ALARM
+        damaged[0] = damaged[0].lerp(healthy[0], 2 / 3).where(may_pass, damaged[0])
+        damaged[3] = damaged[3].maximum(healthy[3] * may_pass)
+        return damaged.where(course.risen, healthy)
 
-    def _while_healthy(self, state: State, rows: FeatureTable, track: Track) -> Tensor | None:
-        """``(4, rows)`` as from :meth:`HealthyStage.forecast`, if anything is known of its life."""
+    def _while_healthy(self, state: State, rows: FeatureTable, course: Course) -> Tensor | None:
+        """As from :meth:`HealthyStage.forecast`, if anything is known of the bearing's life."""
         if expected_s := rows.bearing.expected_life_s:
             life = math.log(expected_s), EXPECTED_SIGMA
-            left = remaining_quantiles(track.running_s, *life, rows.age_s.new_tensor(LEVELS))
-            return torch.cat([expected_fraction(track.running_s, *life)[None], left])
+            left = remaining_quantiles(course.running_s, *life, rows.age_s.new_tensor(LEVELS))
+            return torch.cat([expected_fraction(course.running_s, *life)[None], left])
         if self.healthy is None:
             return None
-        levels = usual_levels(state, rows, self.logged, track)
-        return self.healthy.forecast(rows.bearing.condition, track.running_s, levels)
-
-
-def _checked(table: FeatureTable) -> FeatureTable:
-    if not table.names:
-        raise InputError(f"{table.bearing.name} has no feature columns to forecast from")
-    return table
-
-
-def _joined(parts: list[Any]) -> Any:
-    if isinstance(parts[0], list):
-        return [item for part in parts for item in part]
-    return None if parts[0] is None else torch.cat(parts, -1)
+        levels = usual_levels(state, rows, self.logged, course)
+        return self.healthy.forecast(rows.bearing.condition, course.running_s, levels)

@@ -1,128 +1,109 @@
-"""From a table's cells to fresh readings, and from its operating data to regressors."""
+"""From a row's cells to each indicator's rise above its baseline.
+
+The functions here are compiled into the detector's loop.
+"""
 
 import math
-from collections.abc import Collection
-from typing import NamedTuple
+from typing import Any
 
-import torch
-from torch import Tensor
+from numba.extending import register_jitable
 
-from rulkit.core import FeatureTable, State
-from rulkit.features.scans import held
-from rulkit.methods.forecast.columns import PER_DECIBEL, Kind, in_decibels, kind, motion_of
+from rulkit.methods.forecast.baseline import insert_sorted, step_size
+from rulkit.methods.forecast.settings import DetectorSettings
+from rulkit.methods.forecast.state import Column, Kind, Problem, Silence
 
 FINE = 0.01
 """A column that resolves this share of its value seldom repeats itself, unless it is a copy."""
-WAVES = ((3.0, 0.3), (7.0, 0.2), (15.0, 0.1))
-"""The frequency and prior size of the ripples on ln level against ln speed or load."""
-TERMS = 1 + 2 * len(WAVES)
-"""Regressors per operating variable."""
-_OPERATING = "operating "
 
 
-class Readings(NamedTuple):
-    """What each row has to tell."""
-
-    values: Tensor
-    """``(rows, columns)``; NaN for a missing cell, and for a copy of the one above it."""
-    resolution: Tensor
-    """``(rows, columns)``: the least change so far."""
-    repeated: Tensor
-    """Whether no cell has changed."""
-    interval_s: Tensor
-    """Since the row before; zero for the first."""
-    point: Tensor
-    """``(rows, terms)``: a one, and then the regressors of the operating point."""
-    speed: Tensor
-    """NaN where it is not known."""
-
-    def rows(self, start: int, stop: int) -> "Readings":
-        return Readings(*(part[start:stop] for part in self))
-
-
-def kinds(rows: FeatureTable, signed: Collection[str]) -> list[Kind]:
-    """Each column's kind. The last two kinds give the level only if there is nothing else."""
-    found = [kind(name, rows.units.get(name, "")) for name in rows.names]
-    if min(found, default=0) == Kind.IGNORED:
-        return [Kind.UNKNOWN] * len(found)
-    if min(found, default=0) == Kind.TEMPERATURE:
-        return [Kind.SIGNED if k is Kind.TEMPERATURE else k for k in found]
-    pairs = zip(rows.names, found, strict=True)
-    return [
-        Kind.SIGNED if n in signed and Kind.VIBRATION < k < Kind.SIGNED else k for n, k in pairs
-    ]
+@register_jitable
+def read(settings: DetectorSettings, columns: Any, cells: Any) -> int:
+    """Take in a row's cells, and return the problem if they tell nothing new."""
+    present = changed = copied = moving = zero = False
+    for place, column in enumerate(columns):
+        cell = cells[place]
+        column.fresh = column.kind != Kind.UNUSED and math.isfinite(cell)
+        if column.fresh and column.kind == Kind.OPERATING:
+            column.reading = math.asinh(cell)  # Like the logarithm, but for any sign and zero.
+        elif column.fresh:
+            _read_indicator(settings, column, cell)
+            present |= column.fresh
+            if cell != column.cell:
+                column.finest_change = min(column.finest_change, abs(cell - column.cell))
+                column.cell, changed = cell, True
+            if column.kind == Kind.AMPLITUDE:
+                moving, zero = moving or column.fresh, zero or cell == 0
+                copied |= column.finest_change < FINE * cell
+    if zero and not moving:
+        return Problem.ZERO
+    if not present:
+        return Problem.BLANK
+    return Problem.REPEATED if copied and not changed else Problem.NONE
 
 
-def fresh_readings(like: Tensor, columns: int) -> State:
-    return {
-        "read_s": like.new_full((), torch.nan),
-        "cells": like.new_full((columns,), torch.nan),
-        "resolution": like.new_full((columns,), torch.inf),
-    }
+@register_jitable
+def _read_indicator(settings: DetectorSettings, column: Column, cell: float) -> None:
+    if cell < 0 and column.may_be_signed and column.learned_rows < settings.learning_rows:
+        column.kind, column.linear_step, column.may_be_signed = Kind.SIGNED, 1.0, False
+        for place, sample in enumerate(column.samples):
+            column.samples[place] = math.exp(sample)
+    if column.linear_step:
+        column.reading = cell
+    elif cell > 0:
+        column.reading = math.log(cell)
+    else:
+        column.fresh = False
 
 
-def read(state: State, rows: FeatureTable) -> Readings:
-    """Prepare the next rows, and note them in ``state``."""
-    x = rows.values
-    if any(decibels := _decibels(rows)):
-        x = torch.where(x.new_tensor(decibels).bool(), (PER_DECIBEL * x).exp(), x)
-    # In the features of a raw snapshot a zero is a dead sensor. In an export it may be a stop.
-    x = x.where(x.isfinite() & (x != 0) if rows.signal else x.isfinite(), torch.nan)
-    cells = held(x, state["cells"])
-    change = (x - cells[:-1]).abs()
-    resolution = change.where(change > 0, torch.inf).cummin(0).values.minimum(state["resolution"])
-    state["cells"], state["resolution"] = cells[-1], resolution[-1]
-    same = change == 0
-    # No two real snapshots agree in a feature, however few have been seen.
-    copy = same if rows.signal else same & (resolution < FINE * x.abs())
-    repeated = same.any(1) & ~(change > 0).any(1)
-    copy |= (repeated & copy.any(1))[:, None]
-    interval_s = rows.age_s.diff(prepend=state["read_s"][None]).nan_to_num()
-    state["read_s"] = rows.age_s[-1]
-    values = x.masked_fill(copy, torch.nan)
-    return Readings(values, resolution, repeated, interval_s, *_operating(state, rows))
+@register_jitable
+def compare(settings: DetectorSettings, columns: Any) -> float:
+    """Set each indicator's ``expected`` and ``latest``.
 
-
-def as_written(x: Tensor, rows: FeatureTable) -> Tensor:
-    """Turn amplitudes back into decibels, in the columns that came as such."""
-    if any(decibels := _decibels(rows)):
-        return torch.where(x.new_tensor(decibels).bool(), x.log() / PER_DECIBEL, x)
-    return x
-
-
-def _decibels(rows: FeatureTable) -> list[bool]:
-    return [in_decibels(name, rows.units.get(name, "")) for name in rows.names]
-
-
-def operating_names(state: State, rows: FeatureTable) -> list[str]:
-    """The operating variables so far, in the order of their regressors."""
-    known = [key for key in state if key.startswith(_OPERATING)]
-    known.sort(key=lambda key: int(state[key][0]))
-    return list(dict.fromkeys([*(key.removeprefix(_OPERATING) for key in known), *rows.operating]))
-
-
-def _operating(state: State, rows: FeatureTable) -> tuple[Tensor, Tensor]:
-    """Regressors whose weights have a standard normal prior, and the speed.
-
-    They are zero at a variable's first value, so one that is added later changes nothing before it.
+    Return how far the operating point lies beyond the range that has been seen.
     """
-    unknown = torch.full_like(rows.age_s, torch.nan)
-    terms, filled = [torch.ones_like(unknown)], {}
-    for place, name in enumerate(operating_names(state, rows)):
-        _, origin, last = state.get(_OPERATING + name, unknown[0].expand(3))
-        x = held(rows.operating.get(name, unknown).nan_to_num(*[torch.nan] * 3), last)[1:]
-        nonzero = x.abs() > 0
-        origin = origin.where(origin.abs() > 0, x[nonzero.byte().argmax()])
-        state[_OPERATING + name] = torch.stack([x.new_tensor(place), origin, x[-1]])
-        # The logarithm of the ratio to the origin, in a form that takes zero and either sign.
-        u = ((10 * x / origin).where(nonzero, x).asinh() - math.asinh(10)).nan_to_num()
-        terms.append(u)
-        for frequency, size in WAVES:
-            terms += [size * (frequency * u).sin(), size * ((frequency * u).cos() - 1)]
-        filled[name] = x.abs()
-    speed = unknown
-    for name in motion_of(tuple(filled)):
-        speed = speed.where(~speed.isnan(), filled[name])
-    if "running" in filled:
-        speed = speed.masked_fill(filled["running"] == 0, 0)
-    return torch.stack(terms, 1), speed
+    for column in columns:
+        column.expected = column.baseline
+    beyond = 0.0
+    for number, variable in enumerate(columns[::-1]):
+        if variable.kind != Kind.OPERATING:
+            break
+        if not math.isnan(variable.reading + variable.baseline):
+            nearest = min(max(variable.reading, variable.lowest), variable.highest)
+            beyond = max(beyond, abs(variable.reading - nearest))
+            for column in columns:
+                column.expected += column.slopes[number] * (nearest - variable.baseline)
+    for column in columns:
+        column.latest = math.nan
+        if column.fresh and column.kind < Kind.OPERATING:
+            rise = (column.reading - column.expected) / step_size(column)
+            column.latest = abs(rise) if column.kind == Kind.SIGNED else rise
+    return beyond
+
+
+@register_jitable
+def overall_rise(columns: Any, buffer: Any) -> tuple[float, float, float]:
+    """The lower median, upper median and highest of the amplitudes' latest rises, or NaN."""
+    count, buffer[0] = 0, math.nan
+    for column in columns:
+        if column.kind == Kind.AMPLITUDE:
+            count = insert_sorted(buffer, count, column.latest)
+    last = max(count - 1, 0)
+    return buffer[last // 2], buffer[count // 2], buffer[last]
+
+
+@register_jitable
+def value_at(column: Column, rise: float) -> float:
+    """The cell that would have this rise."""
+    if column.linear_step:
+        return column.expected + rise * column.linear_step
+    return math.exp(column.expected + rise)
+
+
+@register_jitable
+def is_overdue(silence: Silence, silent: bool, patience: int) -> bool:
+    """Count a row, and say whether a silence has lasted half as long again as the last one."""
+    if silent:
+        silence.silent_rows += 1
+    elif silence.silent_rows:
+        silence.last_silence, silence.silent_rows = silence.silent_rows, 0
+    return silence.silent_rows > max(patience, 1.5 * silence.last_silence)

@@ -1,6 +1,6 @@
-"""Turning what release 0.1 saved into today's tree. See ``packing`` for the nodes."""
+"""From format 1, that of release 0.1, to format 2."""
 
-from collections.abc import Callable
+import hashlib
 from dataclasses import replace
 from typing import Any
 
@@ -52,26 +52,10 @@ def _health_states(node: Node, tensors: Tensors) -> None:
     node["settings"]["beyond"] = "bias"
 
 
-MIGRATIONS: dict[str, Callable[[Node, Tensors], None]] = {
-    "HealthStates": _health_states,
-    "Model": _model,
-    "Forecast": _forecast,
-}
-"""By saved class. Each changes its node in place, after the nodes within it have been changed."""
+def identity(tensors: Tensors) -> str:
+    """The digest by which that release's monitor states know their model."""
+    numbers = [tensor.numpy().tobytes() for tensor in tensors.values()]
+    return hashlib.sha256(b"".join(sorted(numbers))).hexdigest()
 
 
-def upgraded(tree: Node, tensors: Tensors, kind: str, identity: str) -> Node:
-    """``identity`` is the digest by which that release's monitor states know their model."""
-    _walk(tree, tensors)
-    if kind == "model":
-        tree["settings"]["identity"] = identity
-    return tree
-
-
-def _walk(node: Any, tensors: Tensors) -> None:
-    if isinstance(node, list | dict):
-        for child in node.values() if isinstance(node, dict) else node:
-            _walk(child, tensors)
-    match node:
-        case {"class": str(name), "settings": _} if name in MIGRATIONS:
-            MIGRATIONS[name](node, tensors)
+CHANGES = {"HealthStates": _health_states, "Model": _model, "Forecast": _forecast}
