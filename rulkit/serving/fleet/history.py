@@ -116,9 +116,7 @@ class History:
 
     def to_bytes(self) -> bytes:
         text = np.frombuffer(json.dumps([self.reason, self.age_offset_s]).encode(), np.uint8)
-        return packed(
-            self.columns | {"changes": self.changes, "hours": self.hours, "text": text}
-        )
+        return packed(self.columns | {"changes": self.changes, "hours": self.hours, "text": text})
 
     def restore(self, data: bytes) -> None:
         self.columns = load(data)
@@ -133,7 +131,7 @@ def _telling_rows(columns: Columns, most: int) -> np.ndarray:
     sides of the longest gaps and of the latest stops and changes of status.
     """
     rows, share = columns["row"], most // 10
-    level = np.nan_to_num(columns.get("prediction/damage", columns["values"][:, 0]))
+    level = np.nan_to_num(columns.get("prediction/damage", columns["prediction/life_fraction"]))
     stretch = rows * (2 * share) // (rows[-1] + 1)
     by_level = np.lexsort([level, stretch])
     ends = np.flatnonzero(np.diff(stretch, append=-1))

@@ -43,6 +43,11 @@ class Judge:
     ) -> list[History]:
         """Judge each life up to ``until_s``. The last is that of the bearing that is now fitted."""
         lives = _lives(position, events, now_s, until_s)
+        if lives and next(self.store.blocks(position.number, until_s), None):
+            # What came later was not known then.
+            lives[-1] = Life(lives[-1].start, replace(lives[-1].bearing, failed=False))
+            earlier = [loss for loss in position.skipped if (loss.age_s or 0) <= until_s]
+            position = replace(position, skipped=earlier)
         ends = [*(life.start for life in lives[1:]), until_s]
         work = [event for event in events if event.event in ("repaired", "remounted")]
         return [
@@ -94,7 +99,7 @@ class Judge:
         )
         table = readings.table_of(rows, position.form, history.life.bearing, position.zoned)
         outcome, state = self.model.step(state, table.to(self.model.device))
-        outcome = with_statuses(outcome, history.columns.get("values", rows["values"][:0]))
+        outcome = with_statuses(outcome, history.columns)
         history.extend(keys, outcome, self.chart_rows)
         if self.on_rows:
             self.on_rows(outcome)

@@ -7,9 +7,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from rulkit.core import Bearing, FeatureTable, Run, Skipped, units
+from rulkit.core import Bearing, FeatureTable, Run, Skipped
 from rulkit.core.bearing import Limit
-from rulkit.core.names import feature_name
 from rulkit.errors import InputError
 from rulkit.serving.fleet import readings
 from rulkit.serving.fleet.readings import Form, as_array
@@ -73,11 +72,7 @@ class Position:
     def updated(self, deliveries: list[Delivery], store: Store) -> Self:
         """Store an export's new rows, and return the position as it is with that export."""
         first, newest = deliveries[0], deliveries[-1]
-        if clock_of(first.run) != self.clock:
-            raise InputError(
-                f"{self.name}: the clock of its stored rows is {self.clock}, but that of the export"
-                f" is {clock_of(first.run)}; read it as before, or start another store"
-            )
+        self._require_same("clock", self.clock, clock_of(first.run))
         position = replace(self)
         if self.clock == "none" and first.new.all():
             # Without times, only the rows tell a new bearing from the one that had its name.
@@ -108,43 +103,28 @@ class Position:
         places = np.searchsorted(as_array(delivery.run.age_s), as_array(table.age_s))
         rows = readings.columns_of(table)
         rows |= {"key": delivery.keys[places], "fingerprint": delivery.fingerprints[places]}
-        form = self._joined_form(table)
-        rows = readings.with_names(rows, list(table.names), form["names"])
-        if self.form and self.form != form:
-            self._convert_stored_rows(form, rows, store)
+        self.form = self._joined_form(readings.form_of(table))
         store.add(self.number, rows)
-        self.form = form
 
-    def _joined_form(self, table: FeatureTable) -> Form:
-        """Keep a table's columns that this export lacks, unless it left them out on purpose."""
-        form = readings.form_of(table)
-        if self.form and table.signal is None:
-            ignored = {*table.ignored, *map(feature_name, table.ignored)}
+    def _joined_form(self, form: Form) -> Form:
+        """Go on using a table's columns that this export lacks, unless more are left out now."""
+        if not self.form:
+            return form
+        self._require_same("number of channels", len(self.form["channels"]), len(form["channels"]))
+        for name, unit in form["units"].items():
+            self._require_same(f"unit of {name}", self.form["units"].get(name) or unit, unit)
+        if not form["channels"] and set(form["ignored"]) <= set(self.form["ignored"]):
             for kind, other in ("names", "operating"), ("operating", "names"):
-                kept = [n for n in self.form[kind] if n not in ignored and n not in form[other]]
+                kept = [name for name in self.form[kind] if name not in form[other]]
                 form[kind] = list(dict.fromkeys([*kept, *form[kind]]))
-            for kind in ("units", "roles"):
-                form[kind] = self.form[kind] | form[kind]
-        return form
+        return form | {kind: self.form[kind] | form[kind] for kind in ("units", "roles")}
 
-    def _convert_stored_rows(self, form: Form, new: readings.Columns, store: Store) -> None:
-        """Give the stored rows the export's columns and units."""
-        if len(form["channels"]) != len(self.form["channels"]):
+    def _require_same(self, what: str, stored: object, exported: object) -> None:
+        if stored != exported:
             raise InputError(
-                f"{self.name}: has {len(form['channels'])} channels, but its stored rows have"
-                f" {len(self.form['channels'])}; read it as before, or start another store"
+                f"{self.name}: the {what} is {exported}, but {stored} in the store; read the data"
+                " as before, or start another store"
             )
-        stored = readings.joined(list(store.blocks(self.number, -math.inf)))
-        stored = readings.with_names(stored, self.form["names"], form["names"])
-        _, in_stored, in_new = np.intersect1d(stored["key"], new["key"], return_indices=True)
-        for place, name in enumerate(form["names"]):
-            column = stored["values"][:, place]
-            factor = units.factor(self.form["units"].get(name, ""), form["units"].get(name, ""))
-            # The same numbers under another unit mean that the unit was wrong, and is now right.
-            if factor and not (column[in_stored] == new["values"][in_new, place]).any():
-                column *= factor
-        store.forget(self.number)
-        store.add(self.number, stored)
 
 
 def clock_of(run: Run | FeatureTable) -> str:

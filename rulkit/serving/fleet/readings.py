@@ -47,7 +47,10 @@ def as_array(values: torch.Tensor | np.ndarray) -> np.ndarray:
 
 def columns_of(table: FeatureTable) -> Columns:
     """Return a table's tensors as arrays. :func:`table_of` is the reverse."""
-    tensors = {"age_s": table.age_s, "time_s": table.time_s, "values": table.values}
+    tensors: dict[str, Any] = {"age_s": table.age_s, "time_s": table.time_s}
+    tensors |= {
+        f"values/{name}": v for name, v in zip(table.names, as_array(table.values).T, strict=True)
+    }
     tensors |= {f"signal/{name}": gauge for name, gauge in (table.signal or {}).items()}
     tensors |= {f"operating/{name}": column for name, column in table.operating.items()}
     return {name: as_array(tensor) for name, tensor in tensors.items() if tensor is not None}
@@ -59,29 +62,37 @@ def form_of(table: FeatureTable) -> Form:
         "operating": list(table.operating),
         "units": dict(table.units),
         "roles": dict(table.roles),
-        "channels": [[channel.name, channel.unit] for channel in table.channels],
+        "channels": [
+            [c.name, c.unit] for c in table.channels or [Channel()] * len(table.channel_labels)
+        ],
         "any_length": table.any_length,
+        "ignored": list(table.ignored),
     }
 
 
 def table_of(columns: Columns, form: Form, bearing: Bearing, zoned: bool) -> FeatureTable:
-    tensors = {name: torch.from_numpy(array) for name, array in columns.items()}
-    operating = section(tensors, "operating/")
-    missing = torch.full_like(tensors["age_s"], torch.nan)
+    """Return the columns that the form names as a table, with NaN for any that these rows lack."""
+    missing = np.full(len(columns["key"]), np.nan)
+    values = np.stack([columns.get(f"values/{name}", missing) for name in form["names"]], 1)
+    operating = {name: columns.get(f"operating/{name}", missing) for name in form["operating"]}
     return FeatureTable(
         bearing,
-        tensors["age_s"],
+        torch.from_numpy(columns["age_s"]),
         tuple(form["names"]),
-        tensors["values"],
-        signal=section(tensors, "signal/") or None,
+        torch.from_numpy(values),
+        signal=_tensors(section(columns, "signal/")) or None,
         channels=tuple(Channel(*channel) for channel in form["channels"]),
         units=form["units"],
-        operating={name: operating.get(name, missing) for name in form["operating"]},
-        time_s=tensors.get("time_s"),
+        operating=_tensors(operating),
+        time_s=torch.from_numpy(columns["time_s"]) if "time_s" in columns else None,
         zoned=zoned,
         any_length=form["any_length"],
         roles=form["roles"],
     )
+
+
+def _tensors(arrays: Columns) -> dict[str, torch.Tensor]:
+    return {name: torch.from_numpy(array) for name, array in arrays.items()}
 
 
 def section(arrays: dict[str, Any], prefix: str) -> dict[str, Any]:
@@ -115,20 +126,9 @@ def merged(stored: Columns, new: Columns) -> Columns:
     array([5., 7., 8.])
     """
     both = joined([new, stored])
-    if new["key"][0] > stored["key"][-1]:
-        return taken(both, np.argsort(both["key"]))
     result = taken(both, np.unique(both["key"], return_index=True)[1])
     places = np.searchsorted(result["key"], stored["key"])
     for name, earlier in stored.items():
         cells = result[name][places]
         result[name][places] = np.where(np.isnan(cells), earlier, cells)
     return result
-
-
-def with_names(columns: Columns, names: Sequence[str], wanted: Sequence[str]) -> Columns:
-    """Arrange the values by the wanted names, with NaN for those that they lack."""
-    if names == wanted:
-        return columns
-    padded = np.pad(columns["values"], [(0, 0), (0, 1)], constant_values=np.nan)
-    places = {name: place for place, name in enumerate(names)}
-    return columns | {"values": padded[:, [places.get(name, -1) for name in wanted]]}

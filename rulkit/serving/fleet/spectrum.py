@@ -88,4 +88,6 @@ def _clearest_envelope(
     ratio, found = true_speed(x[channel, None], power, noise, stated_hz / hz[None, 1:2])
     shaft_hz = stated_hz * float(ratio)
     impacts = dict(zip(FAULTS, (shaft_hz * orders * IMPACTS_PER_CYCLE).tolist(), strict=True))
-    return channel, Envelope(hz.numpy(), amplitudes[channel].numpy(), shaft_hz, bool(found), impacts)
+    return channel, Envelope(
+        hz.numpy(), amplitudes[channel].numpy(), shaft_hz, bool(found), impacts
+    )

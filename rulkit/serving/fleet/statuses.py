@@ -8,7 +8,7 @@ import torch
 from rulkit.core import SPEED, STATUSES, FeatureTable, Prediction
 from rulkit.core.prediction import ACTIONS, Reasons
 from rulkit.evaluation.results import Outcome
-from rulkit.serving.fleet.readings import as_array
+from rulkit.serving.fleet.readings import Columns, as_array
 from rulkit.serving.fleet.schedule import DAY_S
 
 LATE_IN_LIFE = 0.8
@@ -20,8 +20,8 @@ _ACTION_BY_STATUS = np.array([ACTIONS.index(USUAL_ACTION.get(s, "none")) for s i
 _WATCH, _ALARM = STATUSES.index("watch"), STATUSES.index("alarm")
 
 
-def with_statuses(outcome: Outcome, earlier_values: np.ndarray) -> Outcome:
-    """Fill in what the method leaves open. ``earlier_values`` are those of the rows just before.
+def with_statuses(outcome: Outcome, earlier: Columns) -> Outcome:
+    """Fill in what the method leaves open. ``earlier`` ends with the rows just before these.
 
     An alarm without an action of its own means ``replace now`` once less than a day may be left.
     """
@@ -32,7 +32,7 @@ def with_statuses(outcome: Outcome, earlier_values: np.ndarray) -> Outcome:
     )
     if min(status.min(), action.min()) >= 0 and prediction.state is None and prediction.reason:
         return outcome
-    holds, statuses, texts = zip(*_rules(outcome, earlier_values), strict=True)
+    holds, statuses, texts = zip(*_rules(outcome, earlier), strict=True)
     rule = np.stack(holds).argmax(0)
     derived = np.array([STATUSES.index(name) for name in statuses])[rule]
     # The inspection's watch must not hide a health state of failure.
@@ -63,7 +63,7 @@ def _or_minus_one(values: torch.Tensor | None, outcome: Outcome) -> np.ndarray:
     return np.full(len(outcome.table), -1) if values is None else as_array(values).astype(int)
 
 
-def _rules(outcome: Outcome, earlier_values: np.ndarray) -> list[tuple[np.ndarray, str, str]]:
+def _rules(outcome: Outcome, earlier: Columns) -> list[tuple[np.ndarray, str, str]]:
     """Return the rows in which each rule holds, its status and its reason. The first one counts."""
     table, prediction = outcome.table, outcome.prediction
     alarm, state = (
@@ -83,7 +83,7 @@ def _rules(outcome: Outcome, earlier_values: np.ndarray) -> list[tuple[np.ndarra
         ((state > 0) & (state == len(outcome.fit.state_names) - 1), "alarm", in_state),
         (running & np.isnan(values).all(1), "no data", "The newest row has no values"),
         (running & ~has_signal, "no data", "No sensor gives a signal"),
-        (running & _is_stuck(values, earlier_values), "no data", "The logger repeats one snapshot"),
+        (running & _is_stuck(table, earlier), "no data", "The logger repeats one snapshot"),
         (has_note & np.isnan(fraction), "watch", "The model gives no estimate"),
         (state > 0, "watch", in_state),
         (state == 0, "ok", in_state),
@@ -94,11 +94,12 @@ def _rules(outcome: Outcome, earlier_values: np.ndarray) -> list[tuple[np.ndarra
     ]
 
 
-def _is_stuck(values: np.ndarray, earlier_values: np.ndarray) -> np.ndarray:
-    rows = np.concatenate([earlier_values[1 - REPEATS :], values])
+def _is_stuck(table: FeatureTable, earlier: Columns) -> np.ndarray:
+    before = [earlier.get(f"values/{name}", [])[1 - REPEATS :] for name in table.names]
+    rows = np.concatenate([np.stack(before, 1), as_array(table.values)])
     repeats = np.isclose(rows[1:], rows[:-1], 0, 0, equal_nan=True).all(1)
     in_a_row = np.convolve(np.append(0, repeats), np.ones(REPEATS - 1))[: len(rows)]
-    return in_a_row[-len(values) :] == REPEATS - 1
+    return in_a_row[-len(table) :] == REPEATS - 1
 
 
 def missing_checks(table: FeatureTable, prediction: Prediction) -> str:

@@ -86,7 +86,7 @@ class Store:
         self.database.execute(
             "DELETE FROM checkpoints WHERE position = ? AND last >= ?", values[:2]
         )
-        size = max(SMALL_BLOCK_ROWS, LARGEST_BLOCK_CELLS // (rows["values"].shape[1] + 8))
+        size = max(SMALL_BLOCK_ROWS, LARGEST_BLOCK_CELLS // len(rows))
         for start in range(0, len(rows["key"]), size):
             block = taken(rows, slice(start, start + size))
             keys, fingerprints = block["key"], block["fingerprint"]

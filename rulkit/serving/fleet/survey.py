@@ -178,11 +178,11 @@ def _events(
 ) -> dict[str, list[Event]]:
     """Remember how the source was read, and read the events that lie beside its data."""
     description, events = Description(), list[Event]()
-    if hasattr(source, "describe"):
+    if hasattr(source, "remembered"):
         with suppress(InputError):  # The bearings that it concerns have reported it.
             description = source.describe()
-        if store.path and description != Description():
-            store.save_document("description", description.to_toml())
+        if store.path:
+            store.save_document("description", description.over(source.remembered).to_toml())
     if root := getattr(source, "root", None):
         events, fleet.event_faults = read_events(
             Path(root).expanduser(), description.time, fleet.as_of

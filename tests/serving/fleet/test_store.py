@@ -160,12 +160,13 @@ def test_a_column_that_comes_and_goes_stays_in_the_history(tmp_path):
     assert answer(pump) == answer(*judged(None, table(range(90), values)))
 
 
-@pytest.mark.parametrize(("factor", "first"), [(1 / 25.4, 2 / 25.4), (1, 2)])
-def test_a_changed_unit_converts_old_rows_and_a_corrected_one_does_not(tmp_path, factor, first):
-    values = 2 + 0.01 * np.arange(60)
-    judged(tmp_path / "fleet.db", table(range(40), values[:40]))
-    (pump,) = judged(tmp_path / "fleet.db", table(range(30, 60), factor * values[30:], unit="in/s"))
-    assert float(pump.current.table.values[0]) == pytest.approx(first)
+def test_a_column_that_is_left_out_is_not_judged_and_not_lost(tmp_path):
+    store, values = tmp_path / "fleet.db", levels(90)
+    values[:, 0] = levels(270)[:90, 0]
+    assert judged(store, table(range(88), values[:88]))[0].status == "alarm"
+    narrow = replace(table([88], values[88, :1]), ignored={"Peak of the pump": "it is not listed"})
+    assert judged(store, narrow)[0].status == "ok"
+    assert judged(store, table([89], values[89]))[0].status == "alarm"
 
 
 def test_the_repeated_hour_of_a_wall_clock_loses_no_row(tmp_path):
@@ -197,11 +198,14 @@ def test_without_times_other_rows_from_the_start_are_another_bearing(tmp_path):
     ] == [90, 30]
 
 
-def test_an_export_on_another_clock_is_refused_and_the_alarm_stays(tmp_path):
+@pytest.mark.parametrize(
+    ("change", "message"), [({"zoned": True}, "clock is UTC"), ({"units": {"rms": "in/s"}}, "in/s")]
+)
+def test_another_clock_or_unit_is_refused_and_the_alarm_stays(tmp_path, change, message):
     pump = table(range(90), levels(90))
     judged(tmp_path / "fleet.db", pump)
-    (found,) = judged(tmp_path / "fleet.db", replace(pump, zoned=True))
-    assert (found.status, found.action) == ("alarm", "check data") and "UTC" in found.reason
+    (found,) = judged(tmp_path / "fleet.db", replace(pump, **change))
+    assert (found.status, found.action) == ("alarm", "check data") and message in found.reason
 
 
 def test_only_new_and_changed_snapshots_are_read(tmp_path, steps):

@@ -121,6 +121,10 @@ def test_an_earlier_date_shows_what_was_known_then():
     table, later = trend("pump", [1] * 32 + [9] * 8), trend("later", [1] * 3)
     found = summaries(table, later, as_of=NOW - timedelta(days=2))
     assert [(s.status, s.last_seen) for s in found.values()] == [("ok", NOW - timedelta(days=2))]
+    failed = replace(table, bearing=Bearing("pump"), skipped=(Skipped("9.csv", 1, 9.9 * DAY),))
+    assert (
+        summaries(failed, as_of=NOW - timedelta(days=2))["pump"].record() == found["pump"].record()
+    )
     with pytest.raises(InputError, match="nothing was recorded"):
         summaries(later, as_of=NOW - timedelta(days=2))
 
