@@ -109,8 +109,10 @@ class FitFolder:
 
     def _digest(self, value: Method | FeatureTable) -> str:
         if id(value) not in self._digests:
-            digest = (
-                table_digest(value) if isinstance(value, FeatureTable) else storage.digest(value)
-            )
+            if isinstance(value, FeatureTable):
+                digest = table_digest(value)
+            else:  # It may hold classes that no _target_ names, as from hydra.utils.get_class.
+                code = sorted(map(_loaded_code, storage.foreign_kinds(value)))
+                digest = storage.digest(value) + "".join(code)
             self._digests[id(value)] = value, digest  # Held, so that no other value gets its id.
         return self._digests[id(value)][1]
