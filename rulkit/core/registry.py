@@ -10,7 +10,6 @@ from typing import Any
 import torch
 from torch import nn
 
-from rulkit.core.digests import code_digest  # noqa: F401
 from rulkit.core.saved_classes import SAVED_CLASSES
 from rulkit.errors import InputError
 
@@ -42,12 +41,6 @@ def our_class(name: str) -> type | None:
         if name in names:
             return pkgutil.resolve_name(f"{module}:{name}")
     return None
-
-
-def our_classes() -> dict[str, Any]:
-    """The listed classes whose modules are imported."""
-    loaded = {module: names for module, names in SAVED_CLASSES.items() if module in sys.modules}
-    return {name: our_class(name) for names in loaded.values() for name in names}
 
 
 def _safe_to_build(name: str) -> Any:

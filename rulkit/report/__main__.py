@@ -62,7 +62,7 @@ def _report(options: argparse.Namespace) -> None:
     summary.print()
     if len(summary.shown) > 1 and any(job.is_partial for job in jobs):
         print(
-            "A method that leaves snapshots unanswered has a table of its own. "
+            "Jobs that answer different snapshots have different tables. "
             "+experiment=leaderboard scores all on the same snapshots."
         )
     written = f"Wrote summary.html, and summary and comparisons as .csv, .md and .tex, in {output}"

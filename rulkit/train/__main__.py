@@ -1,5 +1,6 @@
 """The command line. PyTorch loads only once a job starts, so that ``--help`` is quick."""
 
+import gc
 import logging
 import os
 import sys
@@ -38,6 +39,19 @@ def _in_sweep(folder: Path) -> Iterator[None]:
             raise
 
 
+def _import_libraries() -> None:
+    """Keep the garbage collector off the libraries' objects, which live as long as the process.
+
+    Searching them again and again, during the imports and at exit, takes half a second.
+    """
+    gc.disable()
+    try:
+        import rulkit.train.experiment  # noqa: F401
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def job(config: DictConfig) -> float | None:
     """Run one job, and return the validation error, which a sweeper such as Optuna minimises."""
     run = HydraConfig.get()
@@ -46,6 +60,8 @@ def job(config: DictConfig) -> float | None:
     if sweeper == "basic" or not in_sweep:
         sweeper = None
     with _in_sweep(folder) if in_sweep else one_message(), share_of_cores(run) as threads:
+        if "torch" not in sys.modules:
+            _import_libraries()
         import torch
 
         from rulkit.train.experiment import train

@@ -126,10 +126,19 @@ def test_scores_on_other_snapshots_never_share_a_table(job, report, tmp_path):
     rows = "model,bearing,rmse,answered\n{0},a,{1},{2}\nclock,a,0.5,{2}\n"
     for name, rmse, answered in ("gru", 0.3, 1), ("tcn", 0.2, 1), ("shy", 0.1, 0.4):
         job(name, metrics=rows.format(name, rmse, answered), kind=name)
-    assert "has a table of its own" in report()[1]
+    assert "have different tables" in report()[1]
     whole, part = (tmp_path / "summary.md").read_text().split("| Method |")[1:]
     assert "GRU" in whole and "**0.200**" in whole and whole.count("| Clock |") == 1
     assert "shy" in part and "TCN" not in part and wording.PARTIAL in part
+
+
+def test_settings_that_skip_the_same_snapshots_are_chosen_among(job, report):
+    rows = "model,bearing,rmse,answered,validation_error\nelm,a,{},0.9,{}\nclock,a,0.5,0.9,\n"
+    job("lucky", metrics=rows.format(0.1, 0.4), k=1)
+    job("sound", metrics=rows.format(0.3, 0.2), k=2)
+    found, printed = report()
+    assert [r["mean"] for r in found if r["measure"] == "rmse"] == ["0.1", "0.3", "0.3"]
+    assert "0.300*" in printed and "0.100*" not in printed
 
 
 def test_groups_are_named_by_what_differs(job, report):

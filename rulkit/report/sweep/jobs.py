@@ -60,7 +60,7 @@ class Job:
         self.task = digest(
             [lives, self.protocol, record.get("folds"), record.get("cost"), scored_rows]
         )
-        """Identifies the bearings, snapshots, protocol and costs, whatever the features."""
+        """Identifies the bearings, scored snapshots, protocol and costs, whatever the features."""
 
     @property
     def seed(self) -> str:

@@ -17,18 +17,17 @@ OUTSIDE_MARK = "‡"
 
 
 def results_of(groups: Sequence[Group], models: Sequence[str] | None = None) -> list[Results]:
-    """One table per task. Scores on a method's own choice of snapshots get a table of their own."""
+    """One table per task, so that all its rows were scored on the same snapshots."""
     by_task: dict[str, list[Group]] = {}
     for group in groups:
         job = group.jobs[0]
-        alone = group.label if any(job.is_partial for job in group.jobs) else None
-        key = digest([job.task, _task_settings(job), job.record.get("remark") or "", alone])
+        tasks = sorted({job.task for job in group.jobs})  # Each seed may answer other snapshots.
+        key = digest([tasks, _task_settings(job), job.record.get("remark") or ""])
         by_task.setdefault(key, []).append(group)
-    tasks = list(by_task.values())
-    titles = [_title(own[0].jobs[0]) for own in tasks]
-    differences = labels([_task_settings(own[0].jobs[0]) for own in tasks])
+    titles = [_title(own[0].jobs[0]) for own in by_task.values()]
+    differences = labels([_task_settings(own[0].jobs[0]) for own in by_task.values()])
     tables = []
-    for own, title, difference in zip(tasks, titles, differences, strict=True):
+    for own, title, difference in zip(by_task.values(), titles, differences, strict=True):
         if difference or titles.count(title) > 1:
             title += f" ({difference or own[0].label})"
         jobs = [job for group in own for job in group.jobs]
