@@ -21,7 +21,7 @@ from rulkit.evaluation.results import Evaluation, Outcome
 from rulkit.evaluation.stages import Stages
 from rulkit.files import replacing
 from rulkit.methods import Clock
-from rulkit.report.sweep.jobs import OUTSIDE, Job, digest, read_job
+from rulkit.report.sweep.jobs import OUTSIDE, digest, read_job
 from rulkit.report.sweep.page import write_summary_page
 from rulkit.report.sweep.summary import Summary
 from rulkit.report.wording import listing
@@ -33,16 +33,14 @@ TRUTH = "truth.rulkit"
 
 def keep_truth(folder: Path, result: Evaluation) -> None:
     """Write what ``add_outside`` needs into a job's folder."""
-    fair = result.outcomes if result.protocol != "paper" else result.of(next(iter(result.seconds)))
     kept = []
-    for clock, first in zip(result.of("clock"), fair, strict=False):
+    for clock in result.of("clock"):
         age_s = clock.table.age_s
         bearing = Bearing(clock.table.bearing.name, failed=clock.table.bearing.failed)
-        table = FeatureTable(
-            bearing, age_s, (), age_s.new_empty(len(age_s), 0), life_s=clock.life_s
-        )
+        no_features = age_s.new_empty(len(age_s), 0)
+        table = FeatureTable(bearing, age_s, (), no_features, life_s=clock.life_s)
         stages = clock.stages and clock.stages.plain()
-        kept.append((table, clock.prediction, stages, first.prediction.rul_s.isfinite()))
+        kept.append((table, replace(clock.prediction, reason=None), stages, clock.scored_rows))
     storage.write(folder / TRUTH, "truth", kept)
 
 
@@ -54,12 +52,17 @@ def add_outside(
     decimal: str | None = None,
 ) -> Summary:
     """Score a table file, keep its scores in the run's folder, and write the run's tables again."""
-    job = _finished(run)
+    if not (run / TRUTH).is_file():
+        raise InputError(
+            f"{run}: has no {TRUTH} to score against. Name the folder of one finished job, or run "
+            "the job again if an earlier release wrote it"
+        )
+    job = read_job(run)
     outside = Outside(file, name, decimal)
     check_name(name := outside.name)
     if name in job.scores and name not in job.outside:
         raise InputError(f"{run} has a {name} of its own; give another --name")
-    clocks, scored = _truth(run, job, has_alarm="alarm" in outside.values)
+    clocks, scored = _truth(run, has_alarm="alarm" in outside.values)
     tables = [clock.table for clock in clocks]
     predictions, skipped = zip(*outside.predictions(tables), strict=True)
     if not allow_missing:
@@ -86,29 +89,17 @@ def add_outside(
     return summary
 
 
-def _finished(run: Path) -> Job:
-    if not (run / TRUTH).is_file():
-        raise InputError(
-            f"{run}: has no {TRUTH} to score against. Name the folder of one finished job, or run "
-            "the job again if an earlier release wrote it"
-        )
-    return read_job(run)
-
-
-def _truth(run: Path, job: Job, has_alarm: bool) -> tuple[list[Outcome], list[Tensor]]:
+def _truth(run: Path, has_alarm: bool) -> tuple[list[Outcome], list[Tensor]]:
     """The clock's outcomes, and the rows of each on which outside predictions are scored."""
     clocks, scored = [], []
-    for table, prediction, plain, answered in storage.read(
-        run / TRUTH, "truth", torch.device("cpu")
-    ):
+    for table, prediction, plain, rows in storage.read(run / TRUTH, "truth", torch.device("cpu")):
         stages = Stages.of_plain(plain, table.age_s)
         clocks.append(Outcome("clock", Clock(), table, prediction, [], table.life_s, stages=stages))
         if table.life_s is None:  # Of a bearing that still runs, only the alarm is scored.
-            scored.append(torch.full_like(answered, has_alarm))
-        elif job.protocol == "challenge":
-            scored.append(table.age_s == table.age_s[-1])
-        else:
-            scored.append(answered | (not job.is_partial))
+            rows = torch.full((len(table),), has_alarm)
+        elif not table.bearing.failed:  # The challenge knows the life of a truncated run.
+            rows = table.age_s == table.age_s[-1]
+        scored.append(table.age_s > 0 if rows is None else rows)
     return clocks, scored
 
 

@@ -2,7 +2,7 @@
 
 from rulkit.report import tables
 from rulkit.report.results import Results
-from rulkit.report.terminal import print_table
+from rulkit.report.terminal import Cell, print_table
 from rulkit.report.wording import printable
 
 MOST_COLUMNS = 5
@@ -22,7 +22,7 @@ def print_means(results: Results) -> None:
     print(printable(table.title))
     for first in range(1, len(table.header), MOST_COLUMNS):
         columns = range(len(table.header))[first : first + MOST_COLUMNS]
-        rows = [
+        rows: list[list[Cell]] = [
             [cells[0], *(cell(row, column) for column in columns)]
             for row, cells in enumerate(table.rows)
             if any(cells[column] for column in columns)

@@ -113,6 +113,7 @@ PROTOCOLS = {
     "k_fold": "Grouped {folds}-fold: each bearing is predicted by a fit to the other folds.",
     "cross_dataset": "Across data sets: fitted on one, and tested on the other.",
     "cross_condition": "Cross-condition: each condition is predicted by a fit to the others.",
+    "transfer": "Transfer: fitted on a source, and tested on a target.",
     "challenge": "The PHM 2012 challenge: fitted on the learning set, tested on truncated runs.",
     "paper": "The paper's optimistic protocol, with the fair leave-one-out figures beside it.",
 }

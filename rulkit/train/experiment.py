@@ -62,7 +62,7 @@ def train(
         for label, fit in result.final.items()
     }
     tuned = None if is_leaderboard else next(iter(result.seconds), None)
-    record["validation_error"] = result.validation_error(tuned) if tuned else None
+    record["validation_error"] = error = result.validation_error(tuned) if tuned else None
     summary, faults = outputs.write(folder, result, models, record, faults)
     if not is_leaderboard:  # A leaderboard keeps its fits, for the day that a method joins it.
         fits.clear()
@@ -71,7 +71,7 @@ def train(
     print(printable(f"Results are in {folder}"))
     if faults:
         raise InputError(f"the results are written, but {'; '.join(faults)}")
-    return record["validation_error"]
+    return error
 
 
 def _print_bearings(result: Evaluation, results: Results) -> None:

@@ -44,7 +44,8 @@ def dependencies(settings: Any) -> dict[str, str]:
         if name and name.partition(".")[0] not in LIBRARIES:
             found[name] = _loaded_code(kind := imported(name))
             parameters = inspect.signature(kind).parameters
-            settings = {key: parameter.default for key, parameter in parameters.items()} | settings
+            defaults = {key: parameter.default for key, parameter in parameters.items()}
+            settings = {**defaults, **settings}
         settings = [value for key, value in settings.items() if key not in NO_INPUTS]
     if isinstance(settings, list | tuple):
         for item in settings:

@@ -66,7 +66,7 @@ def test_the_page_of_a_job_agrees_with_its_files(train, tiny_job, read_page, rea
         assert page.legend(figure)[-1] == f"chosen: C = {C}, Width L = {row['hidden']}"
         assert f"fold for {row['bearing']};" in page.text
     for title in "over the grid", "by feature count", "RReliefF weights":
-        assert len(page.figures(title)) == 6 + 3  # The folds, two conditions and their pool.
+        assert len(page.figures(title)) == 6
     assert wording.SIMULATED in page.text and "optimistic" not in page.text
 
 
@@ -191,7 +191,7 @@ def test_users_text_stays_text(fleet, elm, page_of, markup, open_page, tmp_path)
     assert markup in weights.locator(".xtick text").all_text_contents()
 
 
-def test_a_leaderboard_draws_its_best_models_interval(train, tiny_job, read_page):
+def test_a_leaderboard_draws_its_best_models_interval(train, tiny_job, read_page, open_page):
     run = train("+experiment=leaderboard", "only=[pooled_clock,threshold,forecast]", *tiny_job[:3])
     page = read_page(run / "report.html")
     means = page.table("RMSE")[-1]
@@ -199,7 +199,10 @@ def test_a_leaderboard_draws_its_best_models_interval(train, tiny_job, read_page
     assert best == "forecast"
     figure = page.figures("RUL, test on")[0]
     assert f"90% interval of {best}" in page.legend(figure)
-    assert figure.get("class") == "wide"  # Or the legend would hide the curves.
+    shown = open_page(run / "report.html").locator("figure", has_text="RUL, test on").first
+    shown.scroll_into_view_if_needed()
+    area, legend = (shown.locator(part).bounding_box() for part in (".nsewdrag", ".legend"))
+    assert area["height"] > 4 * legend["height"] and area["y"] + area["height"] <= legend["y"]
 
 
 def test_the_true_time_left_is_drawn_as_it_is_scored(fleet):

@@ -89,7 +89,6 @@ def test_the_difference_is_paired_by_bearing(job, report, tmp_path, read_page):
     page = read_page(tmp_path / "summary.html")
     (gap,) = page.table("RMSE: each method minus ELM")
     assert (gap["Method"], gap["95% interval"]) == ("Clock", "+0.112 to +0.138")
-    assert page.legend(page.figures("RMSE minus ELM")[0]) == ["significant"]
 
 
 def board(**models):

@@ -102,14 +102,6 @@ def vibration(outcome: Outcome) -> Chart:
     return chart
 
 
-def most_moved(values: np.ndarray) -> np.ndarray:
-    """Order columns by how far the last rows lie from the first half, in its own spread."""
-    known = np.ma.masked_invalid(values)
-    early = known[: max(1, len(known) // 2)]
-    moved, spread = np.abs(known[-3:].mean(0) - early.mean(0)), early.std(0)
-    return np.argsort(-np.arctan2(moved.filled(0), spread.filled(1)), kind="stable")
-
-
 def state_timeline(outcome: Outcome, title: str, thresholds_s: Tensor | None = None) -> list[Chart]:
     """The predicted states, if the method has any, and where hindsight puts their starts."""
     if outcome.prediction.state is None:

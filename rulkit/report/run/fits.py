@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rulkit.core import Method, Search
+from rulkit.core import Search
 from rulkit.evaluation import OPTIMISTIC
-from rulkit.evaluation.results import Evaluation
+from rulkit.evaluation.results import Evaluation, Outcome
 from rulkit.report.charts import AMBER, PALE, RED, Axis, Chart, colour
 from rulkit.report.run.curves import array
 from rulkit.report.wording import PARAMETERS, listing, parameter
@@ -28,32 +28,19 @@ class SearchCharts(NamedTuple):
     counts: Chart
 
 
-def _fits(result: Evaluation) -> Iterator[tuple[Method, str, str]]:
-    """Each fold's fit and each saved one, with its model and a title that says what it is for."""
-    folds: dict[int, list[Any]] = {}
+def searches(result: Evaluation) -> Iterator[SearchCharts]:
+    """Every fold's search."""
+    folds: dict[int, list[Outcome]] = {}
     for outcome in result.outcomes:
         folds.setdefault(id(outcome.fit), []).append(outcome)
-    for outcomes in folds.values():
-        first, tested = outcomes[0], listing([o.table.bearing.name for o in outcomes])
-        yield first.fit, first.model, f"fold for {tested}; trained on {listing(first.trained_on)}"
-    for model, method in result.final.items():
-        for condition, fit in method.parts.items():
-            if id(fit) not in folds:
-                yield (
-                    fit,
-                    model,
-                    f"saved fit for condition {condition}" if condition else "saved fit",
-                )
-
-
-def searches(result: Evaluation) -> Iterator[SearchCharts]:
-    """Every fold's search, then those of the saved models."""
-    for fit, model, role in _fits(result):
-        if search := fit.findings.get("search"):
+    for first, *others in folds.values():
+        if search := first.fit.findings.get("search"):
+            model, tested = first.model, [o.table.bearing.name for o in (first, *others)]
+            title = f"{model}, fold for {listing(tested)}; trained on {listing(first.trained_on)}"
             error = "Test RMSE" if model.endswith(OPTIMISTIC) else "Validation RMSE"
             grid = _grid(search, f"{model}: {error} over the grid")
             counts = _counts(search, f"{model}: {error} by feature count", error)
-            yield SearchCharts(f"{model}, {role}", _weights(search), grid, counts)
+            yield SearchCharts(title, _weights(search), grid, counts)
 
 
 def _weights(search: Search) -> Chart:
@@ -94,9 +81,9 @@ def _counts(search: Search, title: str, error: str) -> Chart:
 def labellings(result: Evaluation) -> Labellings:
     """Each training run is labelled alone, so one fold's picture of it serves for all."""
     found = {
-        one.bearing: (one, fit.state_names)
-        for fit, _, _ in _fits(result)
-        for one in fit.findings.get("labellings", ())
+        one.bearing: (one, outcome.fit.state_names)
+        for outcome in result.outcomes
+        for one in outcome.fit.findings.get("labellings", ())
     }
     return dict(sorted(found.items()))
 

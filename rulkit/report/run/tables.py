@@ -65,7 +65,7 @@ def choices(title: str, records: Sequence[Mapping[str, Any]]) -> TextTable:
     """The rows of ``parameters.csv`` or ``cases.csv``, with the columns of words first."""
     words = {key: "" for row in records for key, value in row.items() if isinstance(value, str)}
     rows = (
-        {HEADINGS.get(key, key): parameter(key, value) for key, value in (words | row).items()}
+        {HEADINGS.get(key, key): parameter(key, value) for key, value in {**words, **row}.items()}
         for row in records
     )
     return _table(title, rows, len(words))

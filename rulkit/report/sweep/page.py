@@ -2,15 +2,11 @@
 
 from pathlib import Path
 
-import numpy as np
-
-from rulkit.evaluation import GEOMETRIC
 from rulkit.report import tables
-from rulkit.report.charts import GREY, INK, RED, Axis, Chart
 from rulkit.report.page import TextTable, write_page
-from rulkit.report.results import Ranking, Results
+from rulkit.report.results import Results
 from rulkit.report.sweep.summary import Summary
-from rulkit.report.wording import MEASURES, SCORES
+from rulkit.report.wording import SCORES
 
 
 def write_summary_page(path: Path, summary: Summary) -> None:
@@ -35,25 +31,8 @@ def write_summary_page(path: Path, summary: Summary) -> None:
 def section(results: Results) -> dict[str, object]:
     """One table of results for a page: all its means, and the differences from the best."""
     others = [name for name in SCORES if name not in results.measures and results.has(name)]
-    rankings = map(results.ranking, results.measures)
     return {
         "means": tables.means(results, results.measures),
         "others": others and tables.means(results, others),
         "differences": tables.differences(results, results.measures[0]),
-        "charts": [_differences(ranking) for ranking in rankings if ranking.best],
     }
-
-
-def _differences(ranking: Ranking) -> Chart:
-    best = ranking.best[0]
-    pairs = ranking.against(best)
-    scale = ", in logs," if ranking.measure in GEOMETRIC else ""
-    title = f"{MEASURES[ranking.measure]}{scale} minus {best}"
-    caption = "Bars are 95% intervals that hold for all pairs of methods together."
-    chart = Chart(title, Axis(), Axis(labels=[pair.first for pair in pairs]), caption)
-    chart.rule(0, INK)
-    ends = np.array([[pair.joint_low, pair.mean, pair.joint_high] for pair in pairs])
-    for significant, shade, label in (True, RED, "significant"), (False, GREY, "not significant"):
-        if cells := [cell for cell, pair in enumerate(pairs) if pair.clear == significant]:
-            chart.intervals(cells, ends[cells], shade, label)
-    return chart

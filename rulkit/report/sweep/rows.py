@@ -14,6 +14,8 @@ from rulkit.report.sweep.jobs import Job, digest
 BASELINES = ("clock", "fixed_age", "run_to_failure")
 """Every job has these rows, and they come last."""
 OUTSIDE_MARK = "‡"
+TASK_KEYS = ("data.", "test_data.", "protocol.", "cost.", "cap_s")
+SAME_TASK_KEYS = (".root", ".columns", ".operating", ".folds", "protocol.name", "protocol._target_")
 
 
 def results_of(groups: Sequence[Group], models: Sequence[str] | None = None) -> list[Results]:
@@ -59,20 +61,15 @@ def short_name(model: str) -> str:
 
 
 def _task_settings(job: Job) -> dict[str, object]:
-    """The settings that make the task, and not the method.
+    """The settings that make the task, beyond those that ``job.task`` covers.
 
     The same lives may be read from another place or for other columns, and ``protocol=auto`` is
     the same as the protocol that it picks.
     """
-    ignored = ["data.root", "data.columns", "data.operating"]
-    if job.protocol in wording.PROTOCOLS:
-        ignored += ["protocol.name", "protocol._target_", "protocol.folds"]
     return {
         key: value
         for key, value in job.settings.items()
-        if key.startswith(("data.", "test_data.", "protocol.", "cost.", "cap_s"))
-        and key not in ignored
-        and value is not None
+        if key.startswith(TASK_KEYS) and not key.endswith(SAME_TASK_KEYS) and value is not None
     }
 
 
