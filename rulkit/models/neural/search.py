@@ -22,13 +22,10 @@ from rulkit.files import replacing
 from rulkit.models.grid import Fold
 from rulkit.models.neural.trainer import quiet_trainer
 from rulkit.models.neural.widths import PaddedShape, Weights, Widths, padded_shape
-from rulkit.parallel import core_each
 
 CHECKPOINT_INTERVAL_S = 5.0
 UNITS_AT_ONCE = 1 << 14
 """Hidden units in one run of the Trainer, summed over its groups. This bounds a checkpoint."""
-ONE_CORE_ACTIVATIONS = 1 << 19
-"""Up to this size, one core for each fold is faster than all cores for one fold after another."""
 _DTYPES = {"32-true": torch.float32, "64-true": torch.float64}
 _REFUSED = {
     "max_epochs": "the MLP trains for its own `epochs`",
@@ -76,17 +73,10 @@ class FoldGroup(nn.Module):
         """The validation sets that have not run out of patience."""
         size = len(self.sets), len(recipe.widths), len(recipe.epochs)
         self.register_buffer("scores", self.networks.bias.new_zeros(size))
-        # The number of cores changes the rounding, so other folds have no say in it. A fit
-        # without validation always trains alone.
-        small = shape.rows * sum(recipe.widths) <= ONE_CORE_ACTIVATIONS
-        self.takes_one_core = small and bool(self.sets)
 
     @property
     def stopped(self) -> bool:
         return bool(self.sets) and not self.watched
-
-    def backpropagate(self) -> Tensor:
-        return self.networks.backpropagate(self.rows)
 
     @torch.no_grad()
     def validate(self, column: int) -> None:
@@ -132,13 +122,10 @@ class WidthSearch(LightningModule):
         return self.optimizer
 
     def training_step(self, _: int) -> None:
-        small = [group for group in self.running if group.takes_one_core]
-        large = [group for group in self.running if not group.takes_one_core]
-        errors = core_each(FoldGroup.backpropagate, small, self.running[0].scores)
-        errors += [group.backpropagate() for group in large]
+        errors = [group.networks.backpropagate(group.rows) for group in self.running]
         self.optimizers().step()  # type: ignore[union-attr]
         if self.logger:  # Logging costs as much as a small fold's epoch.
-            pairs = zip([*small, *large], errors, strict=True)
+            pairs = zip(self.running, errors, strict=True)
             squares = [group.rows.mean_square(own)[: len(group.folds)] for group, own in pairs]
             with errors[0].device:  # Lightning makes its running totals on the default device.
                 self.log("train_rmse", torch.cat(squares).mean().sqrt(), batch_size=1)
