@@ -27,6 +27,9 @@ _UNEVEN_PERCENT = 3
 """Timed loggers stop a little early or late."""
 _LARGEST = float(np.finfo(np.float32).max)
 
+Arrays = np.ndarray | list[np.ndarray]
+"""A file's channels, and then its operating data."""
+
 
 class Settings(NamedTuple):
     """How to read a bearing's files."""
@@ -102,7 +105,7 @@ class File:
         """Return the channels, and then the operating data."""
         return [self.recording.signals[place].values for place in self.places + self.operating]
 
-    def readings(self, arrays: list[np.ndarray], told: Stated) -> dict[str, operating.Reading]:
+    def readings(self, arrays: Arrays, told: Stated) -> dict[str, operating.Reading]:
         """Return the operating data of a file like this. Of two with one name, the first counts."""
         found = []
         for place, values in zip(self.operating, arrays[len(self.places) :], strict=True):

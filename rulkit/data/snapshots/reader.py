@@ -14,13 +14,13 @@ import torch
 from rulkit.core import Channel, Reader, Snapshot, units
 from rulkit.core.channels import matching
 from rulkit.core.run import OtherLength
-from rulkit.data.snapshots.file import File, Settings, spelling_of
+from rulkit.data.snapshots.file import Arrays, File, Settings, spelling_of
 from rulkit.errors import InputError
 from rulkit.io.formats import open_recording
 from rulkit.io.recording import Recording, Spelling
 from rulkit.io.stated import Stated
 
-_GROUP_SAMPLES = 1 << 19
+_GROUP_SAMPLES = 1 << 18
 """This many in one call to the parser hide the cost of the call. More gain nothing."""
 _SHORTEST_RECORD = 256
 """Analysers record no fewer samples, so a file with fewer than that is cut short."""
@@ -50,7 +50,8 @@ class SnapshotReader(Reader):
         count, seen, errors = len(self.files), list[File](), []
         spread = (0, count // 2, count - 1, *(2**power for power in range(count.bit_length())))
         for name in dict.fromkeys(self.files[index % count] for index in spread):
-            if seen and seen[0].recording.line_end and self._together([name], seen[0])[0]:
+            is_whole = seen and seen[0].recording.line_end
+            if is_whole and (self.settings.shape or self._together([name], seen[0])[0]):
                 return seen[0]
             try:
                 file = self._examined(name)
@@ -121,7 +122,7 @@ class SnapshotReader(Reader):
             return error.with_traceback(None)
         arrays = file.arrays()
         arrays[: len(file.places)] = [
-            _times(arrays[i], f) for i, f in zip(order, factors, strict=True)
+            arrays[i] if f == 1 else arrays[i] * np.float64(f) for i, f in zip(order, factors, strict=True)
         ]
         if not (snapshot := self._snapshot(file, usual, arrays, file.recording.stated)):
             return InputError(f"{file.path}: its scaled samples exceed single precision")
@@ -134,20 +135,17 @@ class SnapshotReader(Reader):
         return OtherLength(f"{message}; only the forecaster can use it", snapshot)
 
     def _snapshot(
-        self, file: File, usual: File, arrays: list[np.ndarray], told: Stated
+        self, file: File, usual: File, arrays: Arrays, told: Stated
     ) -> Snapshot | None:
         """Make a snapshot of the channels and operating data, unless a sample is not finite."""
         scale, operating = self.settings.description.scale or 1, {}
         with np.errstate(over="ignore"):
-            samples = np.array([_times(x, scale) for x in arrays[: len(usual.places)]], np.float32)
+            channels = arrays[: len(usual.places)]
+            samples = np.asarray(channels if scale == 1 else np.multiply(channels, scale, dtype=float), np.float32)
         for name, reading in file.readings(arrays, told).items():
             unit = usual.operating_data.get(name, reading).unit
             operating[name] = float(reading.value) * (units.factor(reading.unit, unit) or 1)
         return Snapshot(samples, operating) if np.isfinite(samples).all() else None
-
-
-def _times(values: np.ndarray, factor: float) -> np.ndarray:
-    return values if factor == 1 else values * np.float64(factor)
 
 
 def _fullness(file: File) -> tuple[bool, ...]:

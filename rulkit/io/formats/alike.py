@@ -17,7 +17,7 @@ from rulkit.io.text import read_cells, split, to_utf8
 
 _NUMBER = rb"\d[\d.,]*"
 
-Parsed = tuple[list[np.ndarray], Stated]
+Parsed = tuple[np.ndarray, Stated]
 """A file's wanted columns, with NaN for bad cells, and what it states."""
 
 
@@ -50,8 +50,8 @@ class AlikeFiles:
                 told[path] = own = self._stated(top.groups())
                 if (own.rate, own.unit) == (known.rate, known.unit):
                     bodies[path] = memoryview(data)[top.end() : len(data) - len(self.ending)]
-        found = dict(zip(bodies, self._parsed([*bodies.values()]), strict=False))
-        found = {path: columns for path, columns in found.items() if columns}
+        parsed = zip(bodies, self._parsed([*bodies.values()]), strict=True)
+        found = {path: columns for path, columns in parsed if columns is not None}
         if self.clock and found:
             spans = self._spans([bodies[path] for path in found], self.clock.place)
             for path, span in zip(list(found), spans, strict=True):
@@ -67,7 +67,7 @@ class AlikeFiles:
     def _cells(self, line: bytes) -> list[str]:
         return split(line.decode().rstrip("\r\n"), self.layout.delimiter, len(self.layout.kinds))
 
-    def _parsed(self, bodies: list[memoryview]) -> list[list[np.ndarray]]:
+    def _parsed(self, bodies: list[memoryview]) -> list[np.ndarray | None]:
         """Join the files with a row of NaN. If one has a bad cell of its own, halve the group."""
         if not bodies:
             return []
@@ -78,9 +78,9 @@ class AlikeFiles:
             seams = np.flatnonzero(np.isnan(columns[0])).tolist()
             if len(seams) == len(bodies) - 1:
                 spans = pairwise([-1, *seams, len(columns[0])])
-                return [[column[start + 1 : end] for column in columns] for start, end in spans]
+                return [columns[:, start + 1 : end] for start, end in spans]
         half = len(bodies) // 2
-        return self._parsed(bodies[:half]) + self._parsed(bodies[half:]) if half else [[]]
+        return self._parsed(bodies[:half]) + self._parsed(bodies[half:]) if half else [None]
 
     def _spans(self, bodies: Iterable[memoryview], clock: int) -> np.ndarray:
         """Return the time from each file's first row to its last, without parsing those between."""
@@ -97,7 +97,5 @@ class AlikeFiles:
 def _text(path: Path | str) -> bytes:
     """A file that cannot be read gives nothing here, and its error when it is opened alone."""
     with suppress(InputError):
-        data = read_bytes(path, MAX_SNAPSHOT_BYTES)
-        is_plain = data.isascii() and b"\n" in data and b"\0" not in data[:4]
-        return data if is_plain else to_utf8(data)  # Decoding would take longer than parsing.
+        return to_utf8(read_bytes(path, MAX_SNAPSHOT_BYTES))
     return b""

@@ -112,10 +112,10 @@ def numbers_of_line(line: bytes, layout: TextLayout, where: object, skip: int = 
 
 def parse(
     body: bytes, layout: TextLayout, columns: Sequence[int], where: object, single: bool = False
-) -> list[np.ndarray]:
+) -> np.ndarray:
     """Parse rows straight into numbers or, if anything is out of the ordinary, by way of text.
 
-    A bad cell is NaN, and so is all of a row that has too many.
+    The result is ``(columns, rows)``. A bad cell is NaN, and so is all of a row that has too many.
     """
     import polars as pl
 
@@ -137,20 +137,21 @@ def parse(
                 columns=sorted(columns),
                 quote_char='"' if b'"' in body else None,
             )
-            values = [frame[f"column_{column + 1}"] for column in columns]
+            frame = frame[[f"column_{column + 1}" for column in columns]]
             # It overlooks extra cells unless it reads every column. Nulls may be empty rows.
             is_even = len(columns) == width or _count(body, delimiter) == len(frame) * (width - 1)
-            if is_even and not values[0].has_nulls():
-                return [cells.to_numpy() for cells in values]
+            if is_even and not frame.to_series().has_nulls():
+                return frame.to_numpy(writable=True).T
     frame = read_cells(body, layout, 0, where)[0]
     overlong = frame.to_series(-1).is_not_null().to_numpy()
     numbers = (to_numbers(frame.to_series(column), layout.decimal or ".") for column in columns)
-    return [np.where(overlong, np.nan, cells.to_numpy()) for cells in numbers]
+    return np.where(overlong, np.nan, [cells.to_numpy() for cells in numbers])
 
 
 def _count(data: bytes, byte: str) -> int:
-    """This is several times quicker than ``bytes.count``."""
-    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(byte)))
+    """Several times quicker than ``bytes.count``, in pieces that stay in the cache."""
+    pieces = np.array_split(np.frombuffer(data, np.uint8), 1 + (len(data) >> 17))
+    return sum(int(np.count_nonzero(piece == ord(byte))) for piece in pieces)
 
 
 def seconds(cells: "pl.Series") -> np.ndarray:
