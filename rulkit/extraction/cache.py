@@ -2,17 +2,15 @@
 
 import json
 import logging
-import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from functools import cache
 from itertools import compress, count, repeat
 from pathlib import Path
 
 import numpy as np
-from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save
+from safetensors import SafetensorError
+from safetensors.numpy import load, save
 
 from rulkit.extraction.code_digest import digest
 from rulkit.files import locked, replacing
@@ -66,39 +64,22 @@ class Rows:
         if self.path is None:
             return
         columns = self.parts[0] if self.parts else {}
-        about = json.dumps([self.code, self.names, list(columns), self.broken])
-        text = "\0".join([about, *self.stamps]).encode(errors="surrogatepass")
-        arrays = columns | {"text": np.frombuffer(text, np.uint8)}
+        about = json.dumps([self.code, self.names, list(columns), self.broken, self.stamps])
         try:
             with replacing(self.path) as scratch:
-                scratch.write_bytes(save(arrays, {"checksum": _checksum(arrays)}))
+                scratch.write_bytes(
+                    save(columns | {"about": np.frombuffer(about.encode(), np.uint8)})
+                )
         except OSError as error:
-            _warn_once(self.path.parent, error.strerror)
+            log.warning("%s: the cache cannot be written: %s", self.path.parent, error.strerror)
             self.path = None
-
-
-@cache
-def _warn_once(folder: Path, cause: str) -> None:
-    log.warning("%s: the cache cannot be written (%s), so files are read again", folder, cause)
-
-
-def _checksum(arrays: Columns) -> str:
-    return str(
-        [(name, array.shape, zlib.crc32(array.data)) for name, array in sorted(arrays.items())]
-    )
 
 
 def _load(path: Path, code: str) -> Rows:
     """An absent, damaged or outdated file is an empty one."""
-    try:
-        with safe_open(path, "np") as file:
-            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-            is_whole = (file.metadata() or {}).get("checksum") == _checksum(arrays)
-    except (OSError, SafetensorError):
-        is_whole = False
-    if is_whole:
-        about, *stamps = arrays["text"].tobytes().decode(errors="surrogatepass").split("\0")
-        made_by, names, order, broken = json.loads(about)
+    with suppress(OSError, SafetensorError, KeyError, ValueError):
+        arrays = load(path.read_bytes())
+        made_by, names, order, broken, stamps = json.loads(arrays["about"].tobytes())
         if made_by == code:
             parts = [{name: arrays[name] for name in order}] if stamps else []
             return Rows(path, code, tuple(names), stamps, parts, broken)

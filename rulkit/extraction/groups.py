@@ -39,21 +39,6 @@ def _copied_trends(tables: Sequence[FeatureTable]) -> Iterator[tuple[int, int]]:
             yield first, second
 
 
-def _shared_recordings(
-    runs: Sequence[Run | FeatureTable], tables: Sequence[FeatureTable]
-) -> Iterator[tuple[int, int]]:
-    """Pairs of runs that have a file in common, or most of whose snapshots are copies."""
-    first_with: dict[object, int] = {}
-    marks = [_marks(table) for table in tables]
-    for index, (run, own) in enumerate(zip(runs, marks, strict=True)):
-        for other, count in Counter(first_with.setdefault(mark, index) for mark in own).items():
-            if 2 * count > min(len(own), len(marks[other])):
-                yield index, other
-        if isinstance(run, Run) and run.folder:
-            for other in {first_with.setdefault((run.folder, s), index) for s in run.stamps}:
-                yield index, other
-
-
 def _shared_snapshots(tables: Sequence[FeatureTable]) -> Iterator[tuple[int, int]]:
     """Pairs of tables that share over half the snapshots of the shorter one."""
     first_owner: dict[bytes, int] = {}
@@ -79,17 +64,11 @@ def connected(count: int, pairs: Iterable[tuple[int, int]]) -> list[int]:
     >>> connected(4, [(3, 2), (2, 0)])
     [0, 1, 0, 0]
     """
-    parent = list(range(count))
-
-    def root(index: int) -> int:
-        while parent[index] != index:
-            index = parent[index]
-        return index
-
-    for pair in pairs:
-        low, high = sorted(map(root, pair))
-        parent[high] = low
-    return list(map(root, range(count)))
+    lowest = np.arange(count)
+    for first, second in pairs:
+        low, high = sorted(lowest[[first, second]])
+        lowest[lowest == high] = low
+    return lowest.tolist()
 
 
 def grouped(runs: Sequence[Run | FeatureTable], tables: list[FeatureTable]) -> list[FeatureTable]:

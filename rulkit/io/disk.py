@@ -4,7 +4,7 @@ import io
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import filterfalse
 from pathlib import Path
 
@@ -96,24 +96,19 @@ def natural(name: str) -> list[str | int]:
     return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"(\d+)", name.lower()))]
 
 
-def listing(folder: Path) -> list[str]:
-    """Return the sorted names of a folder's files, without hidden ones and editors' backups."""
-    with naming(folder), os.scandir(folder) as found:
-        return sorted([e.name for e in found if e.name[0] not in ".~$" and not e.is_dir()])
-
-
 def stamp(path: Path) -> str:
-    with naming(path):
-        return _stamp(path.name, path.stat())
-
-
-def _stamp(name: str, status: os.stat_result) -> str:
-    """The change time catches an edit that restores the size and the modification time."""
-    return f"{name} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+    """Return a text that changes whenever the file or folder may have; empty if it is absent."""
+    with suppress(OSError):
+        status = path.stat()
+        return f"{path.name} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+    return ""
 
 
 def stamps(folder: Path, names: Iterable[str]) -> list[str]:
-    """Stamp a folder's files. One that has vanished is left for its reader to report."""
+    """Stamp a folder's files. One that has vanished is left for its reader to report.
+
+    The change time catches an edit that restores the size and the modification time.
+    """
     found = []
     with naming(folder), ExitStack() as stack:
         start, handle = f"{folder}{os.sep}", None
@@ -122,7 +117,8 @@ def stamps(folder: Path, names: Iterable[str]) -> list[str]:
             stack.callback(os.close, handle)
         for name in names:
             try:
-                found.append(_stamp(name, os.stat(start + name, dir_fd=handle)))
+                status = os.stat(start + name, dir_fd=handle)
+                found.append(f"{name} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}")
             except OSError:
                 found.append(name)
     return found

@@ -57,8 +57,8 @@ class Recording:
 
     signals: Sequence[Signal]
     stated: Stated = field(default_factory=Stated)
-    bad_cell: Callable[[int, int], str] | None = None
-    """A column and a row -> where that cell is in the file, and what it holds."""
+    bad_line: Callable[[int], str] | None = None
+    """A row -> which line of the file it is, and what that holds."""
     layout: TextLayout | None = None
     """For delimited text."""
     waveform: str | None = None

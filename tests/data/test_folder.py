@@ -81,8 +81,15 @@ def test_an_odd_name_costs_only_its_file(tmp_path, names, odd):
 
 
 def test_an_export_beside_its_original_is_no_second_snapshot(tmp_path):
-    write(tmp_path / "pump", ["1.csv", "2.csv", "1.mat", "2.mat", "log 1.xlsx", "log 2.xlsx"])
+    write(tmp_path / "pump", ["1.csv", "2.csv", "1.mat", "2.mat", "1.xlsx"])
     assert Folder(tmp_path, interval_s=1).open("pump").age_s.tolist() == [1, 2]
+
+
+def test_two_rows_for_one_folder_need_their_dates(tmp_path):
+    write(tmp_path / "a")
+    (tmp_path / "runs.csv").write_text("bearing,folder\na,a\nb,a\n")
+    with pytest.raises(InputError, match=r"line 3: has the same folder and columns as .*line 2"):
+        Folder(tmp_path, interval_s=1).open("b")
 
 
 def test_numbered_files_need_an_interval(tmp_path):
@@ -182,7 +189,6 @@ def test_a_bearing_that_runs_csv_omits_is_still_running(tmp_path, caplog):
         ("b,b,,spring,no", "line 3: start is 'spring'"),
         ("b,b,,2024-03-03,no", "before the life's start"),
         ("b,gone,,,no", "gone: cannot be read"),
-        ("b,a,,,no", "line 3: has the same folder and columns as .*line 2"),
         ("b,b,,,no\nb,c,,,no", "two bearings are named b"),
     ],
 )

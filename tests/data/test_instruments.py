@@ -231,11 +231,11 @@ def test_a_labview_spectrum_is_no_signal(tmp_path):
         opened(tmp_path)
 
 
-def test_a_repeated_file_does_not_hide_the_times_inside_the_others(tmp_path):
-    shutil.copy(folder_of(tdms, tmp_path), tmp_path / "d.tdms")
+def test_a_copy_does_not_hide_the_times_inside_the_others(tmp_path):
+    shutil.copy(folder_of(tdms, tmp_path), tmp_path / "b - Copy.tdms")
     run, _ = opened(tmp_path)
     assert np.diff(run.age_s).tolist() == [3600, 14400]
-    assert ["d.tdms: repeats another file" in note.message for note in run.skipped] == [True]
+    assert ["b - Copy.tdms" in note.message for note in run.skipped] == [True]
 
 
 def test_the_times_inside_files_are_read_once(tmp_path, monkeypatch):

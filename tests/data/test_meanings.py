@@ -85,9 +85,11 @@ def test_an_odd_file_costs_only_itself(tmp_path, odd, message, place):
     assert (count, age_s, found.end_s) == (1, 60 * (place + 1), 240)
 
 
-def test_units_that_are_stated_late_are_converted_to_the_first_of_them(tmp_path):
+def test_units_that_are_stated_late_need_that_of_the_earlier_files(tmp_path):
     later = [text("front [g]", FRONT), text("front [m/s2]", FRONT * 9.80665)]
-    assert np.full((7, 1), 0.2828) == levels(table(tmp_path, [text("front", FRONT)] * 5 + later))
+    found = table(tmp_path, [text("front", FRONT)] * 5 + later)
+    assert (len(found), 'unit = "g"' in messages(found)) == (5, True)
+    assert np.full((7, 1), 0.2828) == levels(tables(tmp_path, unit="g")[0])
 
 
 def test_trial_recordings_at_the_start_do_not_define_a_bearing(tmp_path):
@@ -211,13 +213,6 @@ def test_a_spectrum_is_no_snapshot(tmp_path, header):
 def test_a_long_foreign_file_does_not_oust_a_single_snapshot(tmp_path):
     found = table(tmp_path, [text("cost", np.tile(REAR, 2)), text("x [g]", FRONT)])
     assert found.channel_labels == ["x"]
-
-
-def test_a_file_that_was_saved_twice_counts_once(tmp_path):
-    write(tmp_path, [PLAIN] * 3, stems=["1", "2", "02"])
-    (found,) = tables(tmp_path)
-    assert found.age_s.tolist() == [60, 120]
-    assert "2.csv: repeats another file" in messages(found)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252", "utf-16", "utf-16-le"])

@@ -3,10 +3,9 @@
 A folder may hold millions, so names are judged by their shape, with every digit as 0.
 """
 
-import filecmp
+import os
 import re
 from collections import Counter
-from contextlib import suppress
 from fnmatch import fnmatchcase
 from itertools import compress
 from pathlib import Path
@@ -16,13 +15,16 @@ import numpy as np
 from rulkit.core import Skipped
 from rulkit.data.description import Time
 from rulkit.errors import InputError
-from rulkit.io.disk import listing, split_name
+from rulkit.io.disk import naming, split_name
 from rulkit.io.formats import DATED_SUFFIXES, SUFFIXES
 from rulkit.io.times import Times, find_times, parse_times
 
 _NOT_VIBRATION = re.compile(r"(temp|temperature|readme|notes?|report|summary)([\W_\d]|$)")
-_RECORDS = re.compile(r"(runs|events)([\W_\d]|$)")
+_NEVER = re.compile(r"[.~$]|(runs|events)([\W_\d]|$)")
+"""Hidden files, and the user's records."""
 _COPY = re.compile(r"(copy|kopie|copie|copia|backup|bak|old)(?![a-z])| \(0\)$")
+_COUNT = re.compile(r"(.*\D)0{3,}(0/\1[0]+1|1/\1[0]+2)/\1\d+")
+"""The first, second and last time, if they are a count after one fixed date."""
 _LARGEST_FIRST_NUMBER = 99_999
 """A larger one is more likely a date or a time of day than a count."""
 _ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
@@ -33,10 +35,10 @@ _TIME_FORMAT = 'time = { format = "pump_%H%M" }'
 def is_snapshot(name: str, pattern: str | None) -> bool:
     """Whether a file of this name may be a snapshot."""
     stem, suffix = split_name(name := name.lower())
-    if suffix not in SUFFIXES or _RECORDS.match(stem):
+    if suffix not in SUFFIXES or _NEVER.match(name):
         return False
-    if pattern and not re.search(r"[*?[]", pattern):  # One file is named outright.
-        return name == pattern.lower()
+    if pattern and name == pattern.lower():
+        return True
     is_wanted = fnmatchcase(name, pattern.lower()) if pattern else not _NOT_VIBRATION.match(stem)
     return is_wanted and (suffix in DATED_SUFFIXES or bool(re.search(r"\d", stem)))
 
@@ -46,50 +48,54 @@ def _shapes(names: list[str]) -> list[str]:
     return joined.translate(_ZEROS).decode(errors="surrogatepass").split("/")
 
 
-def _form(shape: str, time: slice = slice(0, 0)) -> str:
+def _form(shape: str, time: slice | None) -> str:
     """Reduce a name to what a whole series shares: its words, with 0 for a number or a time."""
     stem = split_name(shape.lower())[0]
-    return re.sub("0+", "0", stem.replace(stem[time], "0") if time.stop else stem)
+    return re.sub("0+", "0", stem.replace(stem[time], "0") if time else stem)
 
 
 class Series:
     """The snapshots among a folder's files: those whose names have the commonest form."""
 
     def __init__(self, folder: Path, pattern: str | None) -> None:
-        self.folder, names = folder, listing(folder)
+        with naming(folder):
+            self.folder, names = folder, sorted(os.listdir(folder))  # noqa: PTH208
         if pattern:
             names = [name for name in names if fnmatchcase(name.lower(), pattern.lower())]
         shapes = _shapes(names)
-        counts, examples = Counter(shapes), dict(zip(shapes, names, strict=False))
-        examples = {shape: name for shape, name in examples.items() if is_snapshot(name, pattern)}
+        examples = {
+            shape: name
+            for shape, name in dict(zip(shapes, names, strict=False)).items()
+            if is_snapshot(name, pattern) and not (folder / name).is_dir()
+        }
         if not examples:
             raise no_snapshots(folder)
         matches = find_times([split_name(name)[0] for name in (*examples.values(), *names[:8])])
         self.spans = {s: slice(*m.span()) for s, m in zip(examples, matches, strict=False) if m}
         """Where the time stands in each shape of name."""
-        forms = {shape: _form(shape, self.spans.get(shape, slice(0, 0))) for shape in examples}
-        by_suffix, by_form = Counter[str](), Counter[str]()
-        for shape, form in forms.items():
-            by_suffix[split_name(shape)[1]] += counts[shape]
-            by_form[form] += counts[shape]
-        # Workbooks are mostly notes, so they count only where there is nothing else.
-        suffix = max(by_suffix, key=lambda s: (s != ".xlsx", by_suffix[s], -SUFFIXES.index(s)))
-        own = {form for shape, form in forms.items() if split_name(shape)[1] == suffix}
-        usual = max(sorted(own), key=lambda form: (not _COPY.search(form), by_form[form]))
-        others = own - {usual}
-        are_few = sum(by_form[form] for form in others) <= min(2, by_form[usual] / 3)
-        strays = {form for form in others if are_few or _COPY.search(form)}
-        self.unlike = [name for shape, name in examples.items() if forms[shape] in others - strays]
+        forms = {shape: _form(shape, self.spans.get(shape)) for shape in examples}
+        counts = Counter(map(forms.get, shapes))
+        usual = max(forms.values(), key=lambda form: (not _COPY.search(form), counts[form]))
+        others = set(forms.values()) - {usual}
+        are_few = sum(map(counts.__getitem__, others)) <= min(2, counts[usual] / 3)
+        strays = {
+            shape
+            for shape, form in forms.items()
+            if form in others and (are_few or _COPY.search(form))
+        }
+        self.unlike = [
+            examples[shape] for shape in forms if forms[shape] in others and shape not in strays
+        ]
         """Names of another series. To drop either series might lose the newest snapshots."""
         self.skipped = [
             Skipped(f"{folder / name}: is not named like the others")
-            for name, shape in zip(names, shapes, strict=True)
-            if strays and forms.get(shape) in strays
+            for name in compress(names, map(strays.__contains__, shapes))
         ]
-        kept = {shape for shape, form in forms.items() if form in own - strays}
-        self.files = list(compress(names, map(kept.__contains__, shapes)))
-        if len(by_suffix) > 1:  # An export may lie beside its original.
-            ordered = sorted(self.files, key=lambda name: split_name(name)[1] == suffix)
+        self.files = list(compress(names, map((forms.keys() - strays).__contains__, shapes)))
+        if (
+            len({split_name(shape)[1] for shape in forms}) > 1
+        ):  # An export lies beside its original.
+            ordered = sorted(self.files, key=lambda name: -SUFFIXES.index(split_name(name)[1]))
             self.files = sorted({split_name(name)[0]: name for name in ordered}.values())
 
     def times(self, time: Time) -> Times | None:
@@ -100,12 +106,9 @@ class Series:
             return None
         self._check_one_series()
         cells = [name[self.spans[shape]] for name, shape in zip(self.files, shapes, strict=True)]
-        # After one fixed date, 0001 and 0002 are a count. One time in every name is the test's.
-        first, second, last = cells[0], cells[1:2], cells[-1]
-        is_count = re.search(r"\D0{3,}[01]$", first) and second == [
-            f"{first[:-1]}{int(first[-1]) + 1}"
-        ]
-        if second and (first == last or (is_count and first[:-6] == last[:-6])):
+        # One time in every name is the start of the test, and a number orders the files.
+        start = "/".join(cells[:2])
+        if len(cells) > 1 and (cells[0] == cells[-1] or _COUNT.fullmatch(f"{start}/{cells[-1]}")):
             return None
         return parse_times(cells, time.day_first, None, self.folder)
 
@@ -141,19 +144,6 @@ class Series:
                 " number at installation as the start in runs.csv. A time needs its format",
                 line=_TIME_FORMAT,
             )
-
-    def without_repeats(self, ticks: Times | np.ndarray) -> Times | np.ndarray:
-        """Drop each file that has the time or number of an earlier one, and the same bytes."""
-        moments = ticks.seconds if isinstance(ticks, Times) else ticks
-        order, kept = np.argsort(moments, kind="stable"), np.ones(len(moments), bool)
-        for place in np.flatnonzero(np.diff(moments[order]) == 0):
-            first, second = (self.folder / self.files[row] for row in order[place : place + 2])
-            with suppress(OSError):
-                if filecmp.cmp(first, second, shallow=False):
-                    kept[order[place + 1]] = False
-                    self.skipped.append(Skipped(f"{second}: repeats another file"))
-        self.files = list(compress(self.files, kept.tolist()))
-        return ticks[kept]
 
 
 def no_snapshots(folder: Path) -> InputError:

@@ -1,7 +1,8 @@
 """The source ``data=folder``."""
 
 import logging
-import re
+import os
+from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,19 +14,19 @@ from rulkit.core import SPEED, Run, Skipped
 from rulkit.core.names import key
 from rulkit.core.roles import OPERATING, suggest_role
 from rulkit.data.checks import check_geometry, check_name, chosen, existing, make_plain, some
-from rulkit.data.description import Column, Description, stated_for
+from rulkit.data.description import Column, Description, description_path, stated_for
 from rulkit.data.folder.file_names import Series, no_snapshots
 from rulkit.data.folder.file_times import stated_times
-from rulkit.data.folder.search import Inventory
+from rulkit.data.folder.search import find_entries
 from rulkit.data.lives import Entry, Life, check_outcomes, column_list, lives, warn_if_unsaid
 from rulkit.data.snapshots import operating
 from rulkit.data.snapshots.columns import find_all
-from rulkit.data.snapshots.file import Settings
+from rulkit.data.snapshots.file import File, Settings
 from rulkit.data.snapshots.lines import SnapshotLines, layout_of_lines
 from rulkit.data.snapshots.reader import SnapshotReader
 from rulkit.data.snapshots.summary import common_description, fingerprint, ignored, scaled_channels
 from rulkit.errors import InputError
-from rulkit.io.disk import entries, split_name, stamps
+from rulkit.io.disk import entries, split_name, stamp, stamps
 from rulkit.io.formats import DATED_SUFFIXES, open_recording
 from rulkit.io.times import Times, unix_seconds
 
@@ -40,6 +41,18 @@ class _Listed(NamedTuple):
     skipped: list[Skipped]
     lines: SnapshotLines | None
     """If each snapshot is a line, rather than a file."""
+
+
+class _Fleet(NamedTuple):
+    """What was found below a root."""
+
+    description: Description
+    groups: dict[str, list[list[Entry]]]
+    """By a bearing's name, the lives that follow one another in its folder and columns."""
+    stamps: dict[Path, str]
+    """Of the root, its description and each ``runs.csv``."""
+    usual_files: dict[str, File]
+    """Of the bearings that have been opened."""
 
 
 @dataclass(frozen=True)
@@ -99,22 +112,13 @@ class Folder:
 
     def names(self) -> list[str]:
         """List the bearings, without reading their snapshots."""
-        root, fleet = existing(self.root), self._fleet(fresh=True)
-        unlisted = [entry.name for entry in fleet.entries if entry.omitted]
-        if unlisted and not fleet.description.failed:
-            log.warning("Not in runs.csv, so taken as still running: %s", some(unlisted))
-        used = {path for entry in fleet.entries for path in (entry.folder, *entry.folder.parents)}
-        others = [e.name for e in entries(root) if e.is_dir() and Path(e.path) not in used]
-        if others and all(entry.folder != root for entry in fleet.entries):
-            log.warning("%s: no snapshots in %s", root, some(others))
-        names = [name for group in fleet.groups.values() for name in self._life_names(group)]
-        return chosen(list(dict.fromkeys(names)), self.bearings, root)
+        return chosen(list(self._fleet(fresh=True).groups), self.bearings, existing(self.root))
 
     def check_outcomes(self) -> None:
         """Refuse to train unless it is known of every bearing whether it failed."""
-        wanted, fleet = {_first_name(str(name)) for name in self.bearings or ()}, self._fleet()
-        found = [entry for entry in fleet.entries if not wanted or entry.name in wanted]
-        check_outcomes(found, fleet.description.failed, self.root)
+        names, fleet = self.names(), self._fleet()
+        found = {entry.name: entry for name in names for entry in fleet.groups[name][0]}
+        check_outcomes(found.values(), fleet.description.failed, self.root)
 
     def describe(self) -> Description:
         """Return how the files are read: what is stated, and what is suggested for the rest.
@@ -122,16 +126,24 @@ class Folder:
         A suggestion on which the bearings differ is left out, since it holds for each alone.
         """
         fleet = self._fleet()
-        for name in fleet.named.keys() - fleet.usual_files.keys():
+        for name in chosen(list(fleet.groups), self.bearings, existing(self.root)):
             with suppress(InputError):  # It is reported when the bearing is opened.
-                if not self.bearings or name in map(str, self.bearings):
+                if name not in fleet.usual_files:
                     self.open(name)
         return fleet.description.over(common_description(list(fleet.usual_files.values())))
 
     def open(self, name: str) -> Run:
         """List one bearing's snapshots, and work out from a few of them how they are read."""
-        listed, fleet = self._listed_for(name), self._fleet()
-        life, stated = listed.lives[name], fleet.description
+        fleet = self._fleet(fresh=name not in self._fleet().groups)
+        check_name(name, fleet.groups, self.root)
+        group, *others = fleet.groups[name]
+        if others and others[0][0].place:
+            raise InputError(
+                f"{group[0].place} and {others[0][0].place}: two bearings are named {name}"
+            )
+        listed, stated = self._listed(group, fleet.description), fleet.description
+        if not (life := listed.lives.get(name)):
+            raise InputError(f"{self.root}: nothing was recorded of {name}")
         folder, bearing, lines = life.entry.folder, life.bearing, listed.lines
         warn_if_unsaid(life.entry, stated.failed, self.root)
         names = [listed.names[row] for row in life.rows.tolist()]
@@ -141,13 +153,12 @@ class Folder:
         settings = Settings(replace(stated, sample_rate=bearing.sample_rate), channels)
         reader = SnapshotReader(folder, names, settings, lines.open if lines else open_recording)
         usual = fleet.usual_files[name] = reader.usual
-        in_file = [*usual.recording.stated.numbers]
-        gauges = [
+        listed_data = [
             item
             for item in column_list(self.operating) or ()
-            if key(str(item)) not in map(key, in_file)
+            if key(str(item)) not in usual.operating_data
         ]
-        find_all(usual.recording.signals, gauges, usual.path)
+        find_all(usual.recording.signals, listed_data, usual.path)
         in_titles = operating.of_titles(usual.recording.stated, {})
         rpm = next((reading.value for reading in in_titles if reading.name == SPEED), 0)
         place = str(folder.resolve())
@@ -181,56 +192,41 @@ class Folder:
             stated = stated.over(replace(old.lasting(), columns=named))
         return Description(columns=listed).over(stated)
 
-    def _fleet(self, fresh: bool = False) -> Inventory:
-        """A large fleet is searched once, not once per bearing."""
+    def _fleet(self, fresh: bool = False) -> _Fleet:
+        """A large fleet is searched once, and again when its folder or its records change."""
         fleet = vars(self).get("_found")
-        if fresh or fleet is None or not fleet.is_current():
-            if not (root := existing(self.root)).is_dir():
-                raise InputError(f"{root}: is a file; give the folder of snapshots that it is in")
-            fleet = Inventory(root, self._stated())
-            if not fleet.entries:
-                raise no_snapshots(root)
-            vars(self)["_found"] = fleet
+        if fresh or not fleet or any(stamp(path) != old for path, old in fleet.stamps.items()):
+            fleet = vars(self)["_found"] = self._search()
         return fleet
 
-    def _life_names(self, group: list[Entry]) -> list[str]:
-        """Only where a life has ended do the files decide which lives there are."""
-        if len(group) > 1 or set(group[0].bounds) - {"start"}:
-            with suppress(InputError):  # It is reported when the bearing is opened.
-                return list(self._listed(group).lives)
-        return [entry.name for entry in group]
+    def _search(self) -> _Fleet:
+        if not (root := existing(self.root)).is_dir():
+            raise InputError(f"{root}: is a file; give the folder of snapshots that it is in")
+        stated = self._stated()
+        found, records = find_entries(root, stated)
+        if not found:
+            raise no_snapshots(root)
+        _warn_of_omissions(root, found, stated)
+        by_place, groups = defaultdict(list), defaultdict(list)
+        for entry in found:
+            by_place[os.path.realpath(entry.folder), str(entry.columns)].append(entry)
+        for group in by_place.values():
+            names = dict.fromkeys(entry.name for entry in group)
+            # Only where a life has ended do the files decide which lives there are.
+            if len(group) > 1 or set(group[0].bounds) - {"start"}:
+                with suppress(InputError):  # It is reported when the bearing is opened.
+                    names = dict.fromkeys(self._listed(group, stated).lives)
+            for name in names:
+                groups[name].append(group)
+        watched = {path: stamp(path) for path in (root, description_path(root), *records)}
+        return _Fleet(stated, dict(groups), watched, {})
 
-    def _listed_for(self, name: str) -> _Listed:
-        if _first_name(name) not in self._fleet().named:
-            check_name(name, self.names(), self.root)  # This also searches the root again.
-        fleet = self._fleet()
-        groups = [*(fleet.named.get(name) or fleet.named[_first_name(name)]).values()]
-        if len(listed := [group for group in groups if group[0].place]) > 1:
-            raise InputError(
-                f"{listed[0][0].place} and {listed[1][0].place}: two bearings are named {name}"
-            )
-        # The life after the last recorded one goes by the name of its folder.
-        for group in (
-            listed or groups or (g for g in fleet.groups.values() if g[0].position == name)
-        ):
-            # A row that repeats another's folder and columns stops its own bearing alone.
-            if [entry.name for entry in group].count(name) == 1 and not any(
-                e.bounds for e in group
-            ):
-                group = group[:1] if group[0].name == name else group
-            if name in (found := self._listed(group)).lives:
-                return found
-        raise InputError(f"{self.root}: nothing was recorded of {name}")
-
-    def _listed(self, group: list[Entry]) -> _Listed:
-        folder, stated = group[0].folder, self._fleet().description
-        series, lines = Series(folder, stated.pattern), None
+    def _listed(self, group: list[Entry], stated: Description) -> _Listed:
+        series, lines = Series(folder := group[0].folder, stated.pattern), None
         if layout := layout_of_lines(folder / series.files[0], stated):
             lines = SnapshotLines(folder, series.files, layout, stated)
-            names, ticks = list(lines.stamps), lines.ticks
-        else:
-            ticks = series.without_repeats(self._ticks(group, series, stated))
-            names = series.files
+        names = list(lines.stamps) if lines else series.files
+        ticks = lines.ticks if lines else self._ticks(group, series, stated)
         found = lives(group, ticks, stated, lambda row: str(folder / names[row]))
         return _Listed(names, found, series.skipped, lines)
 
@@ -251,6 +247,10 @@ class Folder:
         return numbers
 
 
-def _first_name(name: str) -> str:
-    """Earlier lives that share a name with a later one are numbered."""
-    return re.sub(r" life \d+$", "", name)
+def _warn_of_omissions(root: Path, found: list[Entry], stated: Description) -> None:
+    if (unlisted := [entry.name for entry in found if entry.omitted]) and not stated.failed:
+        log.warning("Not in runs.csv, so taken as still running: %s", some(unlisted))
+    used = {part for entry in found for part in entry.folder.parts}
+    others = [entry.name for entry in entries(root) if entry.is_dir() and entry.name not in used]
+    if others and found[0].folder != root:
+        log.warning("%s: no snapshots in %s", root, some(others))

@@ -13,7 +13,7 @@ from rulkit.data.description import Description
 from rulkit.data.snapshots.file import Settings
 from rulkit.data.snapshots.reader import SnapshotReader
 from rulkit.errors import InputError
-from rulkit.io.disk import entries, find_folders, listing, natural, stamps
+from rulkit.io.disk import entries, find_folders, natural, stamps
 
 log = logging.getLogger(__name__)
 
@@ -94,18 +94,14 @@ class Published:
         )
 
     def _list(self, folder: Path) -> list[str]:
-        files: dict[int, str] = {}
-        for match in filter(None, map(self.file_pattern.fullmatch, listing(folder))):
-            if (other := files.setdefault(int(match[1]), match[0])) != match[0]:
-                raise InputError(f"{folder / match[0]}: has the same number as {other}")
+        matches = filter(
+            None, (self.file_pattern.fullmatch(entry.name) for entry in entries(folder))
+        )
+        files = sorted((int(match[1]), match[0]) for match in matches)
         if not files:
             raise InputError(f"{folder}: holds no files such as {self.file_format.format(1)}")
-        if 0 in files:
-            raise InputError(f"{folder / files[0]}: {self.title} files are numbered from 1")
-        numbers = range(1, len(files) + 1)
-        if missing := [number for number in numbers if number not in files]:
-            raise InputError(
-                f"{folder / self.file_format.format(missing[0])}: is missing, though the files go"
-                f" on to {files[max(files)]} ({max(files) - len(files)} missing in all)"
-            )
-        return [files[number] for number in numbers]
+        for expected, (number, name) in enumerate(files, 1):
+            if number != expected:
+                missing = folder / self.file_format.format(expected)
+                raise InputError(f"{missing}: is missing, and {name} stands in its place")
+        return [name for _, name in files]

@@ -52,6 +52,7 @@ def find_all(signals: Sequence[Signal], items: Sequence[int | str], where: objec
     return places
 
 
+@np.errstate(invalid="ignore")  # Infinite samples are reported later.
 def described(
     signals: Sequence[Signal], stated: Mapping[str, Column], channels: Sequence[int], where: object
 ) -> list[Column]:
@@ -139,6 +140,7 @@ def _refuse_pulses(signal: Signal, place: int, where: object) -> None:
         )
 
 
+@np.errstate(invalid="ignore")
 def find_clock(signals: Sequence[Signal], length: int) -> Clock | None:
     """Find the column of times for channels of this length."""
     for place, (values, _, name, unit, _, _) in enumerate(signals):

@@ -127,13 +127,18 @@ class File:
                 cause = (
                     f"sample {row + 1} of column {place + 1} is {values[row]}, not a finite number"
                 )
-                if self.recording.bad_cell and np.isnan(values[row]):
-                    cause = self.recording.bad_cell(place, row)
+                if self.recording.bad_line and np.isnan(values[row]):
+                    cause = self.recording.bad_line(row)
                 raise InputError(f"{self.path}: {cause}")
 
     def match(self, usual: "File") -> tuple[list[int], list[float]]:
         """Return the order and factors that give it the usual file's channels, or refuse it."""
         found = matching(self.channels, usual.channels, f"{self.path}:", usual.path.name)
+        if self.channels[0].unit and not usual.channels[0].unit:
+            raise InputError(
+                f"{self.path}: is in {self.channels[0].unit}, but {usual.path.name} states no unit",
+                line=f'unit = "{self.channels[0].unit}"',
+            )
         if usual.rates and not self.settings.description.sample_rate:
             self._check_rate(usual.rates[0], f"is that of {usual.path.name}")
         if self.recording.line_end is False and (
@@ -156,4 +161,4 @@ class File:
         self.operating_data = self.readings(self.arrays(), recording.stated)
         self.alike = AlikeFiles(self.path, recording, self.places + self.operating, self.clock)
         signals = [signal._replace(values=signal.values[:1].copy()) for signal in recording.signals]
-        self.recording = replace(recording, signals=signals, bad_cell=None)
+        self.recording = replace(recording, signals=signals, bad_line=None)

@@ -1,7 +1,6 @@
 """Reading one bearing's files, and noticing the odd one out."""
 
 import math
-from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -11,8 +10,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from rulkit.core import Channel, Reader, Snapshot, units
-from rulkit.core.channels import matching
+from rulkit.core import Reader, Snapshot, units
 from rulkit.core.run import OtherLength
 from rulkit.data.snapshots.file import Arrays, File, Settings, spelling_of
 from rulkit.errors import InputError
@@ -61,25 +59,14 @@ class SnapshotReader(Reader):
             file.keep_as_usual()
             for other in seen:
                 with suppress(InputError):
-                    max(other, file, key=_fullness).match(min(file, other, key=_fullness))
-                    if file.length in other.lengths:
-                        return max(other, file, key=_fullness)
+                    fuller, lesser = sorted((other, file), key=_fullness, reverse=True)
+                    lesser.match(fuller)
+                    if lesser.length in fuller.lengths:
+                        return fuller
             seen.append(file)
         if not seen:
             raise errors[0]
         return max(seen, key=lambda file: (_fullness(file), file.length))
-
-    @cached_property
-    def _first_stated(self) -> Sequence[Channel]:
-        """Where files state units only from some point on, the channels of the first that does."""
-
-        def channels(name: str) -> Sequence[Channel]:
-            with suppress(InputError):
-                return self._examined(name, self.usual).channels
-            return self.usual.channels
-
-        first = bisect_left(self.files[:-1], True, key=lambda name: bool(channels(name)[0].unit))
-        return channels(self.files[first])
 
     def each(self, indices: Sequence[int]) -> list[Snapshot | InputError]:
         usual, names = self.usual, [self.files[index] for index in indices]
@@ -114,15 +101,12 @@ class SnapshotReader(Reader):
         try:
             file = self._examined(name, usual)
             order, factors = file.match(usual)
-            if file.channels[0].unit and not usual.channels[0].unit:
-                order, factors = matching(
-                    file.channels, self._first_stated, f"{file.path}:", "another"
-                )
         except InputError as error:
             return error.with_traceback(None)
         arrays = file.arrays()
         arrays[: len(file.places)] = [
-            arrays[i] if f == 1 else arrays[i] * np.float64(f) for i, f in zip(order, factors, strict=True)
+            arrays[i] if f == 1 else arrays[i] * np.float64(f)
+            for i, f in zip(order, factors, strict=True)
         ]
         if not (snapshot := self._snapshot(file, usual, arrays, file.recording.stated)):
             return InputError(f"{file.path}: its scaled samples exceed single precision")
@@ -134,14 +118,14 @@ class SnapshotReader(Reader):
             return InputError(f"{message}: it is cut short, or damaged")
         return OtherLength(f"{message}; only the forecaster can use it", snapshot)
 
-    def _snapshot(
-        self, file: File, usual: File, arrays: Arrays, told: Stated
-    ) -> Snapshot | None:
+    def _snapshot(self, file: File, usual: File, arrays: Arrays, told: Stated) -> Snapshot | None:
         """Make a snapshot of the channels and operating data, unless a sample is not finite."""
         scale, operating = self.settings.description.scale or 1, {}
         with np.errstate(over="ignore"):
             channels = arrays[: len(usual.places)]
-            samples = np.asarray(channels if scale == 1 else np.multiply(channels, scale, dtype=float), np.float32)
+            samples = np.asarray(
+                channels if scale == 1 else np.multiply(channels, scale, dtype=float), np.float32
+            )
         for name, reading in file.readings(arrays, told).items():
             unit = usual.operating_data.get(name, reading).unit
             operating[name] = float(reading.value) * (units.factor(reading.unit, unit) or 1)

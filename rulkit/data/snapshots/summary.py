@@ -5,11 +5,10 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache
 
 from rulkit.core import Channel, units
 from rulkit.core.names import split_unit
-from rulkit.data.description import Column, Description, column_line
+from rulkit.data.description import Column, Description
 from rulkit.data.snapshots.columns import NOT_LISTED, label
 from rulkit.data.snapshots.file import File, spelling_of
 
@@ -34,14 +33,8 @@ def ignored(file: File) -> dict[str, str]:
             heading = label(file.recording.signals[place], place)
             reasons[heading] = str(column.reason)
             if column.role == "feature":
-                _warn_once(heading, column.reason)
+                log.warning("The column %s is left out, as %s", heading, column.reason)
     return reasons
-
-
-@cache
-def _warn_once(heading: str, reason: str) -> None:
-    line = column_line(heading, role="vibration")
-    log.warning("%s is left out, as %s. To use it, add to rulkit.toml: %s", heading, reason, line)
 
 
 def fingerprint(file: File) -> str:

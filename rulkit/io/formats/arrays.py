@@ -60,6 +60,8 @@ def sheet(path: Path, decimal: str | None) -> Recording:
         if cells.dtype.is_temporal():
             signals[place] = signals[place]._replace(values=seconds(cells), unit="s")
             titles.append(str(cells[0]))
+        elif cells.dtype.is_float() or cells.dtype.is_integer():
+            signals[place] = signals[place]._replace(values=cells.to_numpy())
         elif table.is_numeric(place):
             signals[place] = signals[place]._replace(values=table.numbers(place))
     return Recording(signals, stated(titles))

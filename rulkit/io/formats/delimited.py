@@ -12,7 +12,7 @@ import numpy as np
 
 from rulkit.core.roles import OPERATING, is_time, suggest_role
 from rulkit.errors import InputError
-from rulkit.io.cells import decimal_mark, not_a_number, to_numbers
+from rulkit.io.cells import decimal_mark, to_numbers
 from rulkit.io.recording import MAX_CHANNELS, NO_VALUES, Recording, Signal, Spelling, signals_of
 from rulkit.io.stated import stated
 from rulkit.io.text import TextLayout, find_layout, read_cells, single_spaced, split
@@ -54,8 +54,8 @@ def text(data: bytes, path: Path, spelling: Spelling, lines_above: int = 0) -> R
         titles.append(" ".join(filter(None, cells.row(0))))
         for place, column in zip(clocks, cells, strict=True):
             signals[place] = signals[place]._replace(values=seconds(column), unit="s")
-    bad_cell = partial(_bad_cell, body, layout, lines_above + header.height + 1)
-    found = Recording(signals, stated(titles), bad_cell, layout, waveform, layout.end < len(data))
+    bad_line = partial(_bad_line, body, layout, lines_above + header.height + 1)
+    found = Recording(signals, stated(titles), bad_line, layout, waveform, layout.end < len(data))
     return _unfolded(found) if waveform == "folded" else found
 
 
@@ -92,7 +92,7 @@ def _unfolded(recording: Recording) -> Recording:
     times, values = np.concatenate(arrays[::2]), np.concatenate(arrays[1::2])
     order = np.argsort(times, kind="stable")[: np.count_nonzero(~np.isnan(times))]
     signals = [time._replace(values=times[order]), value._replace(values=values[order])]
-    return replace(recording, signals=signals, bad_cell=None)
+    return replace(recording, signals=signals, bad_line=None)
 
 
 def numbers_of_line(line: bytes, layout: TextLayout, where: object, skip: int = 0) -> np.ndarray:
@@ -165,11 +165,7 @@ def seconds(cells: "pl.Series") -> np.ndarray:
     return (parts - parts[0]) @ [3600, 60, 1] % 86400
 
 
-def _bad_cell(body: bytes, layout: TextLayout, first_line: int, column: int, row: int) -> str:
-    frame, lines = read_cells(body, layout, first_line, "")
-    line = body.split(b"\n")[lines[row] - first_line].decode(errors="replace").rstrip("\r")
-    count, width = len(split(line, layout.delimiter)), len(layout.kinds)
-    if count < width or frame[row, -1]:
-        return f"line {lines[row]} has {count} cells, not {width}: it is cut short or damaged"
-    cause = not_a_number(frame[row, column] or "", layout.decimal or ".")
-    return f"line {lines[row]}, column {column + 1} {cause}"
+def _bad_line(body: bytes, layout: TextLayout, first_line: int, row: int) -> str:
+    index = read_cells(body, layout, 0, "")[1][row]
+    line = body.split(b"\n")[index].decode(errors="replace").strip()
+    return f"line {first_line + index} is damaged or cut short: {line[:60]!r}"
