@@ -34,13 +34,18 @@ def ours(folders: list[Path], device: torch.device) -> pd.Series:
         )
 
 
-def script(folders: list[Path]) -> pd.Series:
+def script(search: str, folders: list[Path]) -> pd.Series:
     with tempfile.TemporaryDirectory() as scratch:
         output = f"{scratch}/metrics.csv"
         subprocess.run(
-            [sys.executable, "-m", "benchmarks.peers_pipeline", output, *folders], check=True
+            [sys.executable, "-m", "benchmarks.peers_pipeline", search, output, *folders],
+            check=True,
         )
         return pd.read_csv(output).set_index("bearing").rmse
+
+
+def _assert_means_close(ours: pd.Series, theirs: pd.Series) -> None:
+    assert abs(ours.mean() - theirs.mean()) < 5e-3, (ours, theirs)
 
 
 def cases(device: torch.device) -> Iterator[Case]:
@@ -52,7 +57,11 @@ def cases(device: torch.device) -> Iterator[Case]:
     subsets = {chosen: chosen} if chosen else {"condition 3": "Bearing3_*", "all": "*"}
     for label, patterns in subsets.items():
         folders = sorted(f for f in every if any(map(f.match, patterns.split(","))))
-        check = partial(pd.testing.assert_series_equal, atol=5e-3)
-        peer = Peer("pandas, NumPy, scikit-learn script", partial(script, folders), check)
+        # An exhaustive search may choose another point, so only its mean error must be close.
+        same, close = partial(pd.testing.assert_series_equal, atol=5e-3), _assert_means_close
+        peers = [
+            Peer("NumPy script, the same halving", partial(script, "halving", folders), same),
+            Peer("NumPy script, exhaustive", partial(script, "exhaustive", folders), close),
+        ]
         size = f"{label}, {len(folders)} real bearings"
-        yield Case("elm_grid, files to metrics", size, partial(ours, folders, device), [peer])
+        yield Case("elm_grid, files to metrics", size, partial(ours, folders, device), peers)

@@ -1,46 +1,64 @@
-"""Run the jobs behind docs/results.md, and write their tables into that page.
+"""Run the jobs behind docs/results.md, and write a page of tables for each into docs/results.
 
 Only the jobs whose data is given run. Leaderboards keep their features and fits in the cache, so a
-second call repeats no finished work. Every table whose job has a folder is written.
+second call repeats no finished work. A page is written for every job that has a finished folder.
 """
 
 import argparse
-import re
 import subprocess
 import sys
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from rulkit.report import markup, tables
 from rulkit.report.page import TextTable
-from rulkit.report.sweep.rows import short_name
 from rulkit.report.sweep.jobs import read_job, read_rows
+from rulkit.report.sweep.rows import short_name
 from rulkit.report.sweep.summary import Summary
 from rulkit.report.wording import MEASURES, measure
 
-PAGE = Path(__file__).parents[1] / "docs/results.md"
+PAGES = Path(__file__).parents[1] / "docs/results"
 READERS = {"pronostia": "pronostia", "xjtu": "xjtu", "xjtu_table": "table", "paderborn": "table"}
 BOARD = "+experiment=leaderboard"
+PAPER = "+experiment=compare protocol=paper"
+ONE_RIG = ("errors", "differences", "alarms", "cost", "bearings")
+
+
+class Job(NamedTuple):
+    title: str
+    overrides: str
+    sources: tuple[str, ...]
+    """The data, and any other data to test on."""
+    views: tuple[str, ...] = ("rigs",)
+
+
 JOBS = {
-    "pronostia": ([BOARD], "pronostia"),
-    "challenge": ([BOARD, "protocol=challenge"], "pronostia"),
-    "xjtu_table": ([BOARD], "xjtu_table"),
-    "paderborn": ([BOARD], "paderborn"),
-    "pronostia_to_xjtu": ([BOARD], "pronostia", "xjtu"),
-    "xjtu_table_to_paderborn": ([BOARD], "xjtu_table", "paderborn"),
-    "paderborn_to_xjtu_table": ([BOARD], "paderborn", "xjtu_table"),
-    "paper_pronostia": (["+experiment=compare", "protocol=paper"], "pronostia"),
-    "paper_xjtu": (["+experiment=compare", "protocol=paper", "data.end_of_life=20g"], "xjtu"),
+    "pronostia": Job("PRONOSTIA", BOARD, ("pronostia",), ONE_RIG),
+    "challenge": Job(
+        "The PHM 2012 challenge",
+        f"{BOARD} protocol=challenge",
+        ("pronostia",),
+        ("score", "predictions"),
+    ),
+    "xjtu_table": Job("XJTU-SY trends", BOARD, ("xjtu_table",), ONE_RIG),
+    "paderborn": Job("Paderborn trends", BOARD, ("paderborn",), ONE_RIG),
+    "pronostia_to_xjtu": Job("From PRONOSTIA to XJTU-SY", BOARD, ("pronostia", "xjtu")),
+    "xjtu_table_to_paderborn": Job("From XJTU-SY to Paderborn", BOARD, ("xjtu_table", "paderborn")),
+    "paderborn_to_xjtu_table": Job("From Paderborn to XJTU-SY", BOARD, ("paderborn", "xjtu_table")),
+    "paper_pronostia": Job("Paper 1's protocol on PRONOSTIA", PAPER, ("pronostia",), ("paper",)),
+    "paper_xjtu": Job(
+        "Paper 1's protocol on XJTU-SY", f"{PAPER} data.end_of_life=20g", ("xjtu",), ("paper",)
+    ),
 }
-"""By name: the overrides, the data, and any data to test on."""
 
 
 def _means(*measures: str) -> Callable[[Path], TextTable]:
     def table(run: Path) -> TextTable:
         (board,) = Summary([read_job(run)]).shown
         shares = board.ranking("answered").means.values()
-        partial = ["answered"] * (any(0 < s.mean < 1 for s in shares) and "rmse" in measures)
+        partial = ["answered"] if "rmse" in measures and any(0 < s.mean < 1 for s in shares) else []
         return tables.means(board, [*filter(board.has, measures), *partial])
 
     return table
@@ -57,11 +75,11 @@ def _by_bearing(name: str, *truth: str) -> Callable[[Path], TextTable]:
         lines: dict[str, list[str]] = {}
         for row in rows:
             start = [row["bearing"], *(measure(key, float(row[key])) for key in truth)]
-            filled = "°" * bool(truth and row.get("note"))
+            filled = "°" if truth and row.get("note") else ""
             lines.setdefault(row["bearing"], start).append(measure(name, float(row[name])) + filled)
         models = map(short_name, dict.fromkeys(row["model"] for row in rows))
         header = ["Bearing", *(MEASURES[key] for key in truth), *models]
-        caption = "°: the method had no answer, so this is the clock's." * bool(truth)
+        caption = "°: the method had no answer, so this is the clock's." if truth else ""
         return TextTable(
             f"{MEASURES[name]} by bearing", header, list(lines.values()), caption=caption
         )
@@ -71,7 +89,7 @@ def _by_bearing(name: str, *truth: str) -> Callable[[Path], TextTable]:
 
 VIEWS = {
     "errors": _means("rmse", "r2", "rul_mae_life", "rul_factor", "coverage", "interval_score"),
-    "alarms": _means("silent", "warned", "false_alarms", "false_share", "episodes"),
+    "alarms": _means("silent", "warned", "flagged", "false_alarms", "false_share", "episodes"),
     "cost": _means("cost_ratio", "unplanned", "cost_ratio_hindsight"),
     "rigs": _means("rmse", "rul_factor", "warned", "false_alarms", "cost_ratio"),
     "paper": _means("mae", "rmse", "r2"),
@@ -82,16 +100,16 @@ VIEWS = {
 }
 
 
-def rewritten(page: str, runs: Path) -> str:
-    """Replace what stands between ``<!-- JOB VIEW -->`` and ``<!-- end -->``."""
-
-    def block(found: re.Match[str]) -> str:
-        if not (runs / found[1] / "run.json").is_file():
-            return found[0]
-        table = markup.markdown(VIEWS[found[2]](runs / found[1]))
-        return f"<!-- {found[1]} {found[2]} -->\n{table}<!-- end -->"
-
-    return re.sub(r"<!-- (\w+) (\w+) -->\n.*?<!-- end -->", block, page, flags=re.DOTALL)
+def write_pages(runs: Path, pages: Path) -> None:
+    """Write the page of each job that has finished in ``runs``. The others stay as they are."""
+    for name, job in JOBS.items():
+        if (runs / name / "run.json").is_file():
+            head = (
+                f"# {job.title}\n\nThis page is written by `python -m benchmarks.results --jobs "
+                f"{name}`, which runs `rulkit train {job.overrides}`.\n"
+            )
+            found = [markup.markdown(VIEWS[view](runs / name)) for view in job.views]
+            (pages / f"{name}.md").write_text("\n".join([head, *found]), "utf-8")
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -103,20 +121,20 @@ def main(arguments: list[str] | None = None) -> None:
         )
     add("--jobs", nargs="+", choices=JOBS, default=list(JOBS), help="by default, all")
     add("--runs", type=Path, default=Path("outputs/results"), help="for the jobs' folders")
-    add("--page", type=Path, default=PAGE)
+    add("--pages", type=Path, default=PAGES, help="the folder for the pages")
     add("--set", nargs="+", default=[], metavar="KEY=VALUE", help="overrides for every job")
     options = parser.parse_args(arguments)
     failed = []
     for name in options.jobs:
-        overrides, *sources = JOBS[name]
+        _, overrides, sources, _ = JOBS[name]
         if all(roots := [getattr(options, source) for source in sources]):
-            line = [*overrides, *options.set, f"hydra.run.dir='{options.runs / name}'"]
+            line = [*overrides.split(), *options.set, f"hydra.run.dir='{options.runs / name}'"]
             for key, source, root in zip(("data", "+test_data"), sources, roots, strict=False):
                 line += [f"{key}={READERS[source]}", f"{key.lstrip('+')}.root='{root}'"]
             print(f"== {name}", flush=True)
             if subprocess.run([sys.executable, "-m", "rulkit.train", *line]).returncode:
                 failed.append(name)
-    options.page.write_text(rewritten(options.page.read_text("utf-8"), options.runs), "utf-8")
+    write_pages(options.runs, options.pages)
     sys.exit(f"Failed: {', '.join(failed)}" if failed else 0)
 
 
