@@ -43,7 +43,9 @@ class WeightedRows(NamedTuple):
 
     x: Tensor
     y: Tensor
-    weight: Tensor | None = None
+    weight: Tensor | None
+    total_weight: int
+    """The number of rows that were sampled from. It is known without waiting for a GPU."""
 
 
 @runtime_checkable

@@ -125,7 +125,8 @@ def test_a_weight_counts_as_that_many_copies_in_either_precision(device, most, r
     grid, h, data, sets = ELMGrid([1.0, most], [100, 300]), hidden(x, 300), [], []
     for part in slice(rows), slice(rows, None):
         data += [v[part].repeat(copies[part], 0) for v in (h, y)]
-        sets.append(WeightedRows(*on(device, x[part], y[part], copies[part].astype(float))))
+        weighted = on(device, x[part], y[part], copies[part].astype(float))
+        sets.append(WeightedRows(*weighted, int(copies[part].sum())))
     (scores,) = grid.search_regions(sets[0], sets[1:], [Region((0, 1), (0, 1))], seed=0)
     np.testing.assert_allclose(scores.cpu(), by_svd(data, grid.C, grid.hidden), rtol=1e-3)
 

@@ -110,7 +110,8 @@ class _Halving:
         if (blocks, size) not in self.samples:
             rows = joined(blocks)
             if len(rows.x) <= size:
-                return WeightedRows(rows.x, rows.y)
+                return WeightedRows(rows.x, rows.y, None, len(rows.x))
             chosen, weights = leverage_sample(rows.x, size)
-            self.samples[blocks, size] = WeightedRows(rows.x[chosen], rows.y[chosen], weights)
+            x, y = rows.x[chosen], rows.y[chosen]
+            self.samples[blocks, size] = WeightedRows(x, y, weights, len(rows.x))
         return self.samples[blocks, size]

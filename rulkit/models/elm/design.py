@@ -52,20 +52,18 @@ class Design:
     layer: Tensor | None = None
     dtype: torch.dtype = torch.float64
     weight: Tensor | None = None
+    total_weight: int = 0
+    """How many rows these stand for."""
     # Not cached_property: before Python 3.12, it lets only one thread compute at a time.
     _whole: tuple[Tensor, Tensor] | None = field(default=None, init=False)
     _gram: tuple[Tensor, Tensor] | None = field(default=None, init=False)
 
     def __post_init__(self) -> None:
         self.y = self.y.double() if self.weight is None else self.y * self.weight.sqrt()
+        self.total_weight = self.total_weight or len(self.x)
 
     def __len__(self) -> int:
         return len(self.x)
-
-    @property
-    def total_weight(self) -> Tensor | int:
-        """How many rows these stand for."""
-        return len(self.x) if self.weight is None else self.weight.sum()
 
     @property
     def width(self) -> int:

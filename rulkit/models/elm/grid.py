@@ -46,9 +46,8 @@ def _precision(train: WeightedRows, C: Sequence[float], L: Sequence[int]) -> tor
     matmul = torch.backends.mkldnn.matmul.fp32_precision  # type: ignore[attr-defined]
     if not train.x.is_cpu or matmul not in ("none", "ieee") or torch.is_autocast_enabled("cpu"):
         return torch.float64
-    rows = len(train.x) if train.weight is None else float(train.weight.sum())
     # With few rows for its units, a fit is more sensitive, and there is little to save.
-    safe = 3 * max(L) <= rows <= MOST_FLOAT32_ROWS_TIMES_C / max(C)
+    safe = 3 * max(L) <= train.total_weight <= MOST_FLOAT32_ROWS_TIMES_C / max(C)
     return torch.float32 if safe else torch.float64
 
 
@@ -148,7 +147,7 @@ class ELMGrid:
         @cache
         def design(width: int, dtype: torch.dtype) -> Design:
             layer = _layer(train.x.shape[1], width, seed, train.x.device)
-            return Design(train.x, train.y, layer, dtype, train.weight)
+            return Design(train.x, train.y, layer, dtype, train.weight, train.total_weight)
 
         sets_by_region = defaultdict(list)
         for place, region in enumerate(regions):
@@ -158,8 +157,8 @@ class ELMGrid:
             C, L = [self.C[i] for i in region.rows], [self.hidden[i] for i in region.columns]
             fitted = design(max(L), _precision(train, C, L))
             sets = [
-                Design(x, y, fitted.layer, fitted.dtype, weight)
-                for x, y, weight in (validation[place] for place in places)
+                Design(x, y, fitted.layer, fitted.dtype, *weights)
+                for x, y, *weights in (validation[place] for place in places)
             ]
             scores.update(zip(places, ridge_rmse(fitted, sets, C, L), strict=True))
         return [scores[place] for place in range(len(regions))]

@@ -31,6 +31,15 @@ def ridge_weights(train: Design, ridge: float) -> Tensor:
     return beta.flatten().clone()
 
 
+def _cannot_fail(train: Design, ridge: float) -> bool:
+    """Whether a ridge lies so far above the rounding that a GPU need not be waited for to check.
+
+    A sigmoid is below 1, so the trace of HᵀH is below rows × width.
+    """
+    most_trace = train.total_weight * train.width
+    return train.layer is not None and ridge > 1000 * torch.finfo(train.dtype).eps * most_trace
+
+
 def _measured(batches: Iterable[Solutions], validations: Sequence[Design]) -> Tensor:
     return torch.cat(
         [torch.stack([by_columns.rmse(b, v) for v in validations]) for b in batches], 1
@@ -45,7 +54,7 @@ def _rmse(
         errors = by_rows.rmse(train, validations, ridges, widths)
     else:
         errors = _measured(by_cholesky(train, ridges, widths), validations)
-    if not errors.isnan().any():
+    if _cannot_fail(train, ridges[-1]) or not errors.isnan().any():
         return errors
     # The smallest ridges could not be factorised, and need QR. Their NaN has spread to the
     # solutions that ``shifts`` derives from them, so the larger ridges are solved again too.
