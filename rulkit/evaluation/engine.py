@@ -154,10 +154,6 @@ def _has_failure(tables: Tables) -> bool:
     return any(table.bearing.failed for table in tables)
 
 
-def _key(tables: Tables) -> Key:
-    return tuple(map(id, tables))
-
-
 class _TrainingSet(NamedTuple):
     """What one fit is given, and the screen that its test bearings pass through."""
 
@@ -167,7 +163,7 @@ class _TrainingSet(NamedTuple):
 
     @property
     def key(self) -> Key:
-        return _key([*self.labelled, *self.unlabelled])
+        return tuple(map(id, self.labelled + self.unlabelled))
 
 
 class _Training:
@@ -188,7 +184,6 @@ class _Training:
         self.method, self.splits = method, splits
         self.by_condition, self.is_baseline = by_condition, is_baseline
         self.fits: dict[Key, Method] = {}
-        self._screens: dict[Key, Screen] = {}
         self._cleaned: dict[tuple[int, tuple[str, ...], bool], FeatureTable] = {}
         self.sets: list[_TrainingSet] = []
         folds: dict[Key, dict[str, _TrainingSet]] = {}
@@ -208,9 +203,7 @@ class _Training:
         tables = usable(self.method, tables)
         if self.is_baseline:  # A run whose outcome is hidden is no evidence that it survived.
             tables = [table for table in tables if not table.blinded]
-        if (key := _key(tables)) not in self._screens:
-            self._screens[key] = Screen.of(tables)
-        screen = self._screens[key]
+        screen = Screen.of(tables)
         tables = [self._clean(table, screen.columns, blind=False) for table in tables]
         wanted = unlabelled if self.method.uses_unlabelled else ()
         hidden = [self._clean(table, screen.columns, blind=True) for table in wanted]
@@ -227,7 +220,7 @@ class _Training:
     def fit(self, leaders: dict[Key, Method]) -> None:
         """Fit every set, beside the first method's fit to the same set if there is one."""
         sets = {
-            own.key: [*own.labelled, *own.unlabelled]
+            own.key: own.labelled + own.unlabelled
             for own in (*self.sets, *self.final_sets.values())
             if _has_failure(own.labelled) or not self.method.needs_failures
         }

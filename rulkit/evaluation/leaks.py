@@ -4,13 +4,13 @@ from collections.abc import Hashable, Iterator
 
 import numpy as np
 import torch
-from torch import Tensor
 
+from rulkit.core import FeatureTable
 from rulkit.core.method import Tables
 from rulkit.extraction.groups import connected
 
-COMPARED_COLUMNS = 8
-"""Rows are compared in their age and in this many columns, which is enough to tell them apart."""
+HASH_FACTOR = 0x2545F4914F6CDD1D
+"""A large odd number. Products with it wrap around, which mixes their bits."""
 LEAST_FALLS = 10
 """A measured trend goes up and down. Values that fall less often may match others by chance."""
 
@@ -41,28 +41,24 @@ def _same_identity(tables: Tables) -> Iterator[tuple[int, int]]:
 
 def _same_rows(tables: Tables) -> Iterator[tuple[int, int]]:
     """Yield each table together with any other that has all of its rows."""
-    if not tables:
-        return
-    lengths = [len(table) for table in tables]
-    rows = torch.cat([_leading_columns(t.age_s, t.values) for t in tables]).cpu().numpy()
-    as_bytes = rows.view(f"V{rows.strides[0]}").ravel()
-    _, row_ids, counts = np.unique(as_bytes, return_inverse=True, return_counts=True)
-    # The tables that hold a row stand side by side in ``owners``, up to that row's ``end``.
-    owners, end = np.repeat(np.arange(len(tables)), lengths)[row_ids.argsort()], counts.cumsum()
-    for index, own in enumerate(np.split(np.arange(len(rows)), np.cumsum(lengths)[:-1])):
-        if (np.diff(rows[own], axis=0) < 0).sum() < LEAST_FALLS:
-            continue
+    checksums = [_row_checksums(table) for table in tables]
+    owners = np.repeat(np.arange(len(tables)), list(map(len, checksums)))
+    every = np.concatenate(checksums)
+    order = every.argsort()
+    every, owners = every[order], owners[order]
+    for index, own in enumerate(checksums):
         holders: set[int] = set()
-        for row in row_ids[own]:
-            here = set(owners[end[row] - counts[row] : end[row]].tolist())
-            holders = holders & here if holders else here
+        for checksum in own:
+            found = slice(every.searchsorted(checksum), every.searchsorted(checksum, "right"))
+            holders = holders.intersection(owners[found]) if holders else set(owners[found])
             if len(holders) == 1:  # Only the table itself is left, mostly after one row.
                 break
-        yield from ((index, other) for other in holders)
+        if len(holders) > 1 and (tables[index].values.diff(dim=0) < 0).sum() >= LEAST_FALLS:
+            yield from ((index, other) for other in holders)
 
 
-def _leading_columns(age_s: Tensor, values: Tensor) -> Tensor:
-    """``(rows, 1 + COMPARED_COLUMNS)``, filled up with zeros."""
-    values = values[:, :COMPARED_COLUMNS]
-    zeros = values.new_zeros(len(values), COMPARED_COLUMNS - values.shape[1])
-    return torch.cat([age_s[:, None], values, zeros], 1)
+def _row_checksums(table: FeatureTable) -> np.ndarray:
+    """Hash each row's age and values, whatever the order of the columns."""
+    age_bits, bits = (own.double().view(torch.int64) for own in (table.age_s, table.values))
+    # Round numbers differ only in their high bits, which the shift brings down.
+    return (age_bits + ((bits ^ bits >> 32) * HASH_FACTOR).sum(1)).cpu().numpy()

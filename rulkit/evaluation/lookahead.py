@@ -6,8 +6,6 @@ that is, the life. So the run is also cut short in a few places, and the answers
 
 import copy
 import logging
-import math
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -111,19 +109,17 @@ def changed_output(
     found: Prediction, whole: Prediction, rows: slice = slice(None), tolerance: float = TOLERANCE
 ) -> str | None:
     """Name an output of ``found`` that is not as in these rows of ``whole``, if there is one."""
-    ours = _outputs(found)
-    theirs = {name: values[..., rows] for name, values in _outputs(whole).items()}
-    for name, either in (ours | theirs).items():
-        one, other = (own[name] if name in own else _no_answer(either) for own in (ours, theirs))
-        if one.shape != other.shape:
-            return name
-        if not torch.equal(one, other) and not _close(one, other, tolerance):
+    theirs = _outputs(whole)
+    for name, ours in _outputs(found).items():
+        if name in theirs and not _close(ours, theirs[name][..., rows], tolerance):
             return name
     return None
 
 
 def _close(found: Tensor, expected: Tensor, tolerance: float) -> bool:
-    if not expected.is_floating_point():
+    if torch.equal(found, expected):
+        return True
+    if not expected.is_floating_point() or found.shape != expected.shape:
         return False
     # A value near 0 is rounded like the larger ones from which it was worked out.
     scale = float(expected.nan_to_num(0, 0, 0).abs().mean())
@@ -148,33 +144,19 @@ def _cuts(whole: Prediction) -> list[int]:
 
 
 def _row_by_row(fit: Method, rows: FeatureTable) -> tuple[Prediction, State]:
+    """Predict a run as a monitor would. An output counts only if every row gives it."""
     state: State = {}
     answers = []
     for row in range(len(rows)):
         prediction, state = stepped(fit, state, rows[row : row + 1])
-        answers.append(prediction)
-    return _joined(answers), state
-
-
-def _joined(answers: Sequence[Prediction]) -> Prediction:
-    """Join the predictions of single rows. An output that a row leaves out is no answer there."""
-    outputs = [_outputs(answer) for answer in answers]
-    examples = {name: values for own in outputs for name, values in own.items()}
-    joined: dict[str, Any] = {
-        name: torch.cat([own.get(name, _no_answer(example)) for own in outputs], -1)
-        for name, example in examples.items()
-    }
-    if any(answer.reason for answer in answers):
-        joined["reason"] = [answer.reason[0] if answer.reason else "" for answer in answers]
-    return Prediction(**joined)
+        answers.append(_outputs(prediction))
+    names = set.intersection(*map(set, answers))
+    joined: dict[str, Any] = {n: torch.cat([own[n] for own in answers], -1) for n in names}
+    return Prediction(**joined), state
 
 
 def _outputs(prediction: Prediction) -> dict[str, Any]:
     return {name: v for name, v in vars(prediction).items() if isinstance(v, Tensor)}
-
-
-def _no_answer(like: Tensor) -> Tensor:
-    return torch.full_like(like, {torch.bool: False, torch.int64: -1}.get(like.dtype, math.nan))
 
 
 class _Detaching(TorchFunctionMode):

@@ -6,12 +6,13 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from rulkit.core import FeatureTable, Prediction, rul_from_fraction
+from rulkit.core import ACTIONS, STATUSES, FeatureTable, Prediction, rul_from_fraction
 from rulkit.core.names import key
 from rulkit.errors import InputError
 from rulkit.io.sheet import Sheet, read_sheet
@@ -19,9 +20,16 @@ from rulkit.io.sheet import Sheet, read_sheet
 log = logging.getLogger(__name__)
 
 ESTIMATES = ("life_fraction", "rul_s", "rul_low_s", "rul_high_s")
-COLUMNS = ("model", "bearing", "age_s", *ESTIMATES, "alarm", "running")
+FLAG = dict.fromkeys(("1", "true", "yes"), 1) | dict.fromkeys(("0", "false", "no"), 0)
+WORDS = {
+    "alarm": FLAG,
+    "running": FLAG,
+    "status": {word: index for index, word in enumerate(STATUSES)},
+    "action": {word: index for index, word in enumerate(ACTIONS)},
+}
+"""The columns that hold words, with the number for each."""
+COLUMNS = ("model", "bearing", "age_s", *ESTIMATES, *WORDS)
 BLANKS = ("", "nan", "na", "n/a", "null", "none")
-FLAGS = dict.fromkeys(("1", "true", "yes"), 1.0) | dict.fromkeys(("0", "false", "no"), 0.0)
 CLEAR_FALL = 0.02
 """Between the two halves of a life. A true life fraction rises by 0.5."""
 
@@ -103,7 +111,7 @@ class Outside:
 
     def _prediction(self, table: FeatureTable, rows: np.ndarray) -> tuple[Prediction, Tensor]:
         snapshots = self._snapshots(table, rows)
-        given = {}
+        given: dict[str, Any] = {}
         for name, values in self.values.items():
             given[name] = torch.full_like(table.age_s, torch.nan)
             given[name][snapshots] = torch.from_numpy(values[rows]).clamp(min=0)
@@ -116,6 +124,7 @@ class Outside:
             given.get("rul_high_s"),
             alarm=given["alarm"] > 0 if "alarm" in given else None,
             running=given["running"] != 0 if "running" in given else None,
+            **{n: given[n].nan_to_num(-1).long() for n in ("status", "action") if n in given},
         )
         known = table.life_s is not None  # Of a bearing that still runs, only the alarm is scored.
         timed = "life_fraction" in given or "rul_s" in given
@@ -162,15 +171,12 @@ def _falls(fractions: Sequence[Tensor]) -> bool:
 
 
 def _numbers(sheet: Sheet, column: int, name: str) -> np.ndarray:
-    if flag := name in ("alarm", "running"):
-        values = np.array([FLAGS.get(text.casefold(), np.nan) for text in sheet.texts(column)])
-        values = np.where(np.isin(numbers := sheet.numbers(column), (0, 1)), numbers, values)
-    else:
-        values = sheet.numbers(column)
-    odd = np.flatnonzero(~np.isfinite(values))
-    texts = sheet.texts(column) if len(odd) else []
-    for row in odd.tolist():
+    values, texts = sheet.numbers(column), sheet.texts(column)
+    if words := WORDS.get(name):
+        spelled = [words.get(text.casefold(), np.nan) for text in texts]
+        values = np.where(np.isin(values, list(words.values())), values, spelled)
+    for row in np.flatnonzero(~np.isfinite(values)).tolist():
         if texts[row].casefold() not in BLANKS:
-            expected = "0 or 1" if flag else "a finite number"
+            expected = f"one of {', '.join(words)}" if words else "a finite number"
             raise InputError(f"{sheet.place(row)}: {name} is {texts[row]!r}; expected {expected}")
     return values

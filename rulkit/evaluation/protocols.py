@@ -112,10 +112,9 @@ def cross_condition(methods: Sequence[Method], tables: Tables, refit: bool = Tru
             "too few bearings: cross_condition needs failed ones in two operating conditions, "
             f"and {_found(tables)}"
         )
-    held = [
-        Split(test, [t for t in tables if t.bearing.condition != test.bearing.condition])
-        for test in tables
-    ]
+    conditions = {table.bearing.condition for table in tables}
+    rest = {held: [t for t in tables if t.bearing.condition != held] for held in conditions}
+    held = [Split(test, rest[test.bearing.condition]) for test in tables]
     return evaluate("cross_condition", methods, held, tables if refit else [], pooled=True)
 
 

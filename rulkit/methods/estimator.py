@@ -1,6 +1,6 @@
 """The adapter for scikit-learn's regressors, and for others with their interface, as XGBoost's."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any, Self
@@ -25,7 +25,7 @@ class Estimator(Method):
     """
 
     estimator: Any
-    """An object with ``fit(x, y)`` and ``predict(x)``, such as ``Ridge()`` or a ``Pipeline``."""
+    """A regressor with scikit-learn's interface, such as ``Ridge()`` or a ``Pipeline``."""
     inputs: Sequence[str] = Inputs.kinds
     """From ``level``, ``change`` and ``age``: see :class:`~rulkit.methods.neural.Inputs`."""
     target: str = "life_fraction"
@@ -44,12 +44,8 @@ class Estimator(Method):
     validation_rmse: float | None = field(init=False, default=None)
 
     def __post_init__(self) -> None:
-        can_regress = hasattr(self.estimator, "fit") and hasattr(self.estimator, "predict")
-        if isinstance(self.estimator, type) or not can_regress:
-            raise InputError(
-                f"estimator={self.estimator!r}: expected an object with fit and predict, "
-                "such as Ridge()"
-            )
+        if isinstance(self.estimator, type) or not hasattr(self.estimator, "predict"):
+            raise InputError(f"estimator={self.estimator!r}: expected a regressor, such as Ridge()")
         if self.max_rows is not None:
             check_count("max_rows", self.max_rows, least=2)
         self.scaling, self.labelling = Inputs(self.inputs), Target(self.target, self.cap_s)
@@ -70,33 +66,30 @@ class Estimator(Method):
         if not tables:
             raise InputError(f"{self.label} needs a bearing that has failed; {WHO_FAILED}")
         self.scaling, self.labelling = Inputs(self.inputs).fit(tables), self.labelling.fit(tables)
-        rows = [thinned(len(table), self.max_rows, table.values.device) for table in tables]
-        y = [self.labelling.labels(t)[at].cpu().numpy() for t, at in zip(tables, rows, strict=True)]
-        self.fitted = self._fit_clone(_inputs(self.scaling, tables, rows), y)
+        x, y = [], []
+        for table in tables:  # An input depends on the rows before it, so thin after scaling.
+            rows = thinned(len(table), self.max_rows, table.values.device)
+            x.append(self.scaling(table, {})[0][rows].double().cpu().numpy())
+            y.append(self.labelling.labels(table)[rows].cpu())
+        self.fitted = self._fit_clone(x, y)
         if self.validate and len(tables) > 1:
-            self.validation_rmse = self._cross_validate(tables, rows, y)
+            self.validation_rmse = fmean(self._held_out_errors(tables, x, y))
         return self
 
-    def _cross_validate(
-        self, tables: Tables, rows: Sequence[torch.Tensor], y: Sequence[np.ndarray]
-    ) -> float:
-        """The mean RMSE over the training bearings, each predicted by a fit that never saw it."""
-        errors = []
+    def _held_out_errors(
+        self, tables: Tables, x: Sequence[np.ndarray], y: Sequence[torch.Tensor]
+    ) -> Iterator[float]:
+        """Yield each training bearing's RMSE, under an estimator that was fitted without it."""
         for fold in inner_folds(tables):
-            train = [piece.run for piece in fold.train]
-            x = _inputs(Inputs(self.inputs).fit([tables[run] for run in train]), tables, rows)
-            fitted = self._fit_clone([x[run] for run in train], [y[run] for run in train])
+            fitted = self._fit_clone([x[p.run] for p in fold.train], [y[p.run] for p in fold.train])
             for run, *_ in fold.validation:
-                squared = squared_error(_output(fitted, x[run]), torch.from_numpy(y[run]))
-                errors.append(float(squared.mean().sqrt()))
-        return fmean(errors)
+                yield float(squared_error(_output(fitted, x[run]), y[run]).mean().sqrt())
 
-    def _fit_clone(self, x: Sequence[np.ndarray], y: Sequence[np.ndarray]) -> Any:
+    def _fit_clone(self, x: Sequence[np.ndarray], y: Sequence[torch.Tensor]) -> Any:
         from sklearn.base import clone  # It is optional, and slow to import.
 
-        estimator = clone(self.estimator, safe=False)
-        settings = estimator.get_params() if hasattr(estimator, "get_params") else {}
-        for name, value in settings.items():
+        estimator = clone(self.estimator)
+        for name, value in estimator.get_params().items():
             if name.endswith("random_state") and value is None:
                 estimator.set_params(**{name: self.seed})
         estimator.fit(np.concatenate(x), np.concatenate(y))
@@ -110,12 +103,6 @@ class Estimator(Method):
         x, state = self.scaling(rows, state)
         output = _output(self.fitted, x.double().cpu().numpy()).to(rows.age_s.device)
         return Prediction(output, self.labelling.rul_s(rows.age_s, output)), state
-
-
-def _inputs(scaling: Inputs, tables: Tables, rows: Sequence[torch.Tensor]) -> list[np.ndarray]:
-    """An input depends on the rows before it, so each run is scaled whole and thinned after."""
-    pairs = zip(tables, rows, strict=True)
-    return [scaling(table, {})[0][at].double().cpu().numpy() for table, at in pairs]
 
 
 def _output(estimator: Any, x: np.ndarray) -> torch.Tensor:

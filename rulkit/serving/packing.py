@@ -77,8 +77,6 @@ class Packer:
             case np.ndarray() if not value.dtype.hasobject:  # Text or records, as in a tree.
                 raw = np.frombuffer(value.tobytes(), np.uint8)
                 return {"raw": self.pack([raw, dtype_to_descr(value.dtype), value.shape], path)}
-            case np.dtype():
-                return {"dtype_of": self.pack(np.empty(0, value), path)}
             case np.random.RandomState():
                 return {"random_state": self.pack(value.get_state(legacy=False), path)}
             case np.random.Generator() if isinstance(value.bit_generator, np.random.PCG64):
@@ -120,7 +118,7 @@ class Packer:
         return {key: self.pack(item, f"{path}.{key}") for key, item in items.items()}
 
     def _name(self, kind: Any, path: str = "") -> str:
-        if not isinstance(kind, type) and not _has_a_name(kind):
+        if not isinstance(kind, type) and not _is_top_level(kind):
             raise CannotSave(f"{path[1:]}: a lambda, a method or an inner function cannot be saved")
         self.kinds.add(kind)
         return saved_name(kind)
@@ -191,8 +189,7 @@ def _refusing(value: Any, path: str) -> Iterator[None]:
         raise CannotSave(f"{path[1:]}: a {type(value).__name__} cannot be saved") from None
 
 
-def _has_a_name(function: Any) -> bool:
-    """Whether the function stands at the top of its module."""
+def _is_top_level(function: Any) -> bool:
     if not getattr(function, "__module__", None):
         return False
     home = sys.modules.get(saved_name(function).rpartition(".")[0] or function.__module__)
@@ -266,8 +263,6 @@ class Unpacker:
             case {"raw": parts}:
                 raw, description, shape = self.unpack(parts, path)
                 return np.frombuffer(raw, descr_to_dtype(description)).reshape(shape)
-            case {"dtype_of": array}:
-                return self.unpack(array, path).dtype
             case {"random_state": state}:
                 legacy = np.random.RandomState()
                 legacy.set_state(self.unpack(state, path))

@@ -134,19 +134,15 @@ def test_a_random_method_is_scored_as_a_monitor_would_see_it(caplog):
     assert "Rule answers at random, so it is scored row by row" in caplog.text
 
 
-def test_row_by_row_keeps_the_state_and_outputs_that_start_late():
+def test_row_by_row_carries_the_state():
     class Counts(Rule):
         def step(self, state, rows):
             seen = state.get("seen", 0) + torch.arange(1, len(rows) + 1)
-            noise = torch.rand(len(rows))
-            late = {"alarm": seen > 20, "damage": seen, "reason": ["late"] * len(rows)}
-            return Prediction(noise, seen, **late if seen[-1] > 10 else {}), {"seen": seen[-1]}
+            return Prediction(torch.rand(len(rows)), seen, alarm=seen > 20), {"seen": seen[-1]}
 
     prediction = leave_one_out([Counts(None)], lives(rows=30)).outcomes[0].prediction
     assert prediction.rul_s.tolist() == list(range(1, 31))
     assert prediction.alarm.tolist() == [False] * 20 + [True] * 10
-    assert prediction.damage.isnan().tolist() == [True] * 10 + [False] * 20
-    assert prediction.reason == [""] * 10 + ["late"] * 20
 
 
 def test_rounding_that_goes_with_the_size_of_the_batch_is_no_leak():

@@ -37,8 +37,7 @@ def test_it_keeps_the_contract(fleet, estimator):
     check_method(Estimator(estimator, validate=False), tables=fleet("trend")[:3])
 
 
-def by_sklearn(train, test):
-    scaling = Inputs().fit(train)
+def by_sklearn(scaling, train, test):
     *x, tested = (scaling(table, {})[0].double().numpy() for table in (*train, test))
     y = np.concatenate([table.life_fraction for table in train])
     return Ridge().fit(np.concatenate(x), y).predict(tested).clip(0, 1)
@@ -46,11 +45,12 @@ def by_sklearn(train, test):
 
 def test_its_answers_and_validation_error_are_those_of_the_estimator(fleet):
     test, *train = fleet("trend")[:4]
-    fit = Estimator(Ridge()).fit(train)
-    np.testing.assert_allclose(fit.predict(test).life_fraction, by_sklearn(train, test))
+    fit, scaling = Estimator(Ridge()).fit(train), Inputs().fit(train)
+    np.testing.assert_allclose(fit.predict(test).life_fraction, by_sklearn(scaling, train, test))
     errors = []
     for kept, (held,) in LeaveOneGroupOut().split(train, groups=range(3)):
-        miss = by_sklearn([train[i] for i in kept], train[held]) - train[held].life_fraction.numpy()
+        found = by_sklearn(scaling, [train[i] for i in kept], train[held])
+        miss = found - train[held].life_fraction.numpy()
         errors.append(np.sqrt(np.mean(miss**2)))
     assert fit.validation_error == pytest.approx(np.mean(errors))
     assert not hasattr(fit.estimator, "coef_")
@@ -68,7 +68,7 @@ def test_the_seed_decides_a_forest(fleet):
 
 @pytest.mark.parametrize("estimator", [Ridge, "Ridge", StandardScaler()])
 def test_anything_but_a_regressor_is_refused(estimator):
-    with pytest.raises(InputError, match="expected an object with fit and predict"):
+    with pytest.raises(InputError, match="expected a regressor"):
         Estimator(estimator)
 
 

@@ -29,7 +29,7 @@ def test_bytes_keep_their_content_and_type(tmp_path, content, kind):
 
 
 def test_empty_and_odd_values_come_back_equal(tmp_path):
-    values = [b"", (), {}, set(), slice(1, None, 2), np.dtype("float32"), np.dtype("U3")]
+    values = [b"", (), {}, set(), slice(1, None, 2)]
     assert reloaded(values, tmp_path) == values
 
 

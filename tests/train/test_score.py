@@ -114,7 +114,7 @@ def test_bad_files_are_named(run):
         (rows.assign(rul_s=["soon", *rows.age_s[1:]]), [], "line 2: rul_s is 'soon'"),
         (rows.assign(rul_s=float("inf")), [], "expected a finite number"),
         (rows.assign(rul_low_s=1), [], "needs both"),
-        (rows.assign(alarm=2), [], "expected 0 or 1"),
+        (rows.assign(alarm=2), [], "alarm is '2'; expected one of 1, true"),
         (rows.assign(life_fraction=None), ["--allow-missing"], "gives no time left"),
         (rows.assign(model=rows.bearing), [], "pick one of its models"),
         (rows, ["--name", "forecast"], "has a forecast of its own"),
