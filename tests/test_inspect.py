@@ -36,7 +36,8 @@ def test_predict_follows_an_edit_of_the_saved_description(trends, tmp_path):
     saved.write_text(
         saved.read_text("utf-8").replace('bearing = "Pump 2"', 'bearing = "Spare"'), "utf-8"
     )
-    predict.main([str(trends), "--summary", str(summary := tmp_path / "out/fleet.csv")])
+    with pytest.raises(SystemExit, match="0"):
+        predict.main([str(trends), "--summary", str(summary := tmp_path / "out/fleet.csv")])
     assert "Spare" in summary.read_text("utf-8")
 
 

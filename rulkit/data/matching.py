@@ -121,30 +121,26 @@ def as_trained(
     """
     wanted = {name: suggest_unit(name, known.get(name, "")) for name in (*names, *known)}
     columns = {**table.operating, **dict(zip(table.names, table.values.T, strict=True))}
-    own = {name: suggest_unit(name, table.units.get(name, "")) for name in columns}
-    features, operating = dict.fromkeys(table.names), dict.fromkeys(table.operating)
-    found, found_roles = dict(table.units), dict(table.roles)
-    for name, unit in wanted.items():
-        source = _find(name, unit, own, wanted)
-        if source is None and SPEED in own and rpm_factor(name, unit):
-            source = SPEED
-        if source is None and name in own:
+    features, operating, found_units, found_roles = {}, {}, {}, {}
+    for own, values in columns.items():
+        unit = suggest_unit(own, table.units.get(own, ""))
+        speeds = (name for name in names if own == SPEED and rpm_factor(name, wanted[name]))
+        name = _find(own, unit, wanted, columns) or next(speeds, own)
+        if not (change := units.conversion(unit, wanted.get(name, ""))):
             raise InputError(
-                f"{table.bearing.name}: {name} is in {own[name]}, but the model's is in {unit}"
+                f"{table.bearing.name}: {name} is in {unit}, but the model's is in {wanted[name]}"
             )
-        if source is not None:
-            kind = operating if source in operating and name not in names else features
-            if source != name:
-                kind.pop(source, None)
-            scale, offset = units.conversion(own[source], unit) or (1, 0)
-            kind[name], columns[name] = None, columns[source] * scale + offset
-            found[name] = unit or found.get(source, "")
-            found_roles[name] = (roles or {}).get(name) or table.roles[source]
+        if own in table.operating and name in names:
+            operating[own] = values
+        kind = features if name in names or own in table.names else operating
+        kind[name] = values * change[0] + change[1]
+        found_units |= {own: unit, name: wanted.get(name) or unit}
+        found_roles |= {own: table.roles[own], name: (roles or {}).get(name) or table.roles[own]}
     return replace(
         table,
         names=tuple(features),
-        values=torch.stack([columns[name] for name in features], 1) if features else table.values,
-        operating={name: columns[name] for name in operating},
-        units={name: found[name] for name in features | operating if found.get(name)},
+        values=torch.stack([*features.values()], 1) if features else table.values,
+        operating=operating,
+        units={name: found_units[name] for name in features | operating if found_units[name]},
         roles={name: found_roles[name] for name in features | operating},
     )

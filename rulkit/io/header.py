@@ -109,7 +109,11 @@ def find_header(
     the last row of text. With ``wider``, that row may name more columns than the table fills.
     """
     rows = iter(top)
-    seen = list(islice(rows, (header_line or 20) + 4)) if known or header_line else []
+    seen: list[Row] = []
+    for row in islice(rows, (header_line or 20) + 4 if known or header_line else 0):
+        seen.append(row)
+        if kinds and kinds_of(row) == kinds and not header_line:
+            break
     if 0 < (line := header_line or _line_of_known_names(seen, kinds, known)) <= len(seen):
         return _at_line(seen, line, kinds)
     if not kinds:

@@ -4,7 +4,6 @@ import io
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +13,7 @@ from rulkit.core.names import key, tidy
 from rulkit.errors import InputError
 from rulkit.io.cells import NUMBER, decimal_mark, plain_number, to_numbers
 from rulkit.io.disk import NoRows, read_bytes
-from rulkit.io.header import Header, find_header, is_comment, usual_kinds
+from rulkit.io.header import Header, find_header, usual_kinds
 from rulkit.io.text import TextLayout, filled_rows, find_layout, read_cells, to_utf8
 
 if TYPE_CHECKING:
@@ -203,20 +202,14 @@ def _worksheet(book: Any, tab: str, path: Path, known: Collection[str], line: in
     text = book.load_sheet(tab, header_row=None, skip_rows=0, dtypes="string").to_polars()
     if text.is_empty():
         raise NoRows(f"{path}: is empty")
-    last, lines = filled_rows(text, np.arange(len(text)))
-    last_rows = last.tail(48).fill_null("").rows()[::-1]
-    kinds = usual_kinds(last_rows)[1]
+    kinds = usual_kinds(filled_rows(text, np.arange(len(text)))[0].tail(48).fill_null("").rows())[1]
     top = ([(cell or "").strip() for cell in row] for row in text.iter_rows())
     header = find_header(top, kinds, known, path, header_line=line)
-    remarks = list(takewhile(lambda row: is_comment(row, kinds), last_rows))
-    count = int(lines[: len(lines) - len(remarks)].max(initial=-1)) + 1 - header.height
-    if count < 1:
+    if header.height >= len(text):
         raise NoRows(f"{path}: has a header but no rows")
     # Read again without the header, so that each column keeps its type and all its digits.
-    options = {"skip_rows": header.height, "n_rows": count, "schema_sample_rows": None}
-    frame = book.load_sheet(tab, header_row=None, **options).to_polars()
+    rows = book.load_sheet(tab, header_row=None, skip_rows=header.height, schema_sample_rows=None)
+    frame = rows.to_polars()
     frame.columns = [str(i) for i in range(frame.width)]
     frame, lines = filled_rows(frame, header.height + 1 + np.arange(len(frame)))
-    comments = tuple(" ".join(row).strip() for row in reversed(remarks))
-    tab = tab if len(book.sheet_names) > 1 else ""
-    return Sheet(path, header, frame, lines, tab=tab, comments=comments)
+    return Sheet(path, header, frame, lines, tab=tab if len(book.sheet_names) > 1 else "")

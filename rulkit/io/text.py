@@ -62,15 +62,14 @@ def split(line: str, delimiter: str, width: int = 0) -> list[str]:
         ways = _SPACED_CELLS if width else _SPACED_CELLS[:1]
         cuts = [re.findall(way, line.removeprefix("# ")) for way in ways]
         return [cell.strip('"') for cell in next((c for c in cuts if len(c) == width), cuts[0])]
-    try:
-        cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-    except csv.Error:  # An overlong cell: this is not the delimiter, or not a table.
-        return [line]
-    cells = [cell.strip() for cell in cells]
-    if delimiter == "," and '"' not in line and re.search(r" \d{3}", line):
+    cells = line.split(delimiter)
+    if '"' in line:
+        with suppress(csv.Error):  # An overlong cell: this is not the delimiter, or not a table.
+            cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+    elif delimiter == "," and " " in line:
         # Cut at its commas, the line 0,5 123,4 must not seem to hold the number 5 123.
-        return [re.sub(r"^(\d+) (?=\d{3}$)", r"\1  ", cell) for cell in cells]
-    return cells
+        cells = [re.sub(r"^(\d+) (?=\d{3}$)", r"\1  ", cell) for cell in cells]
+    return [cell.strip() for cell in cells]
 
 
 def _lines(data: bytes) -> Iterator[str]:
@@ -120,11 +119,12 @@ def find_layout(
     """
     if b"\0" in data[:200]:
         raise InputError(f"{where}: is binary or damaged, not text")
-    if not (last := list(islice(_last_lines(data), 4 * _SAMPLED_LINES))):
+    ending = _last_lines(data)
+    if not (last := list(islice(ending, _SAMPLED_LINES))):
         raise NoRows(f"{where}: is empty")
-    sample = [line for _, line in last[:_SAMPLED_LINES]]
-    if sum(bool(re.search(r"\d.?$", line)) for line in sample) < _SAMPLED_LINES // 2:
-        sample = [line for _, line in last]  # The comments may be many.
+    if sum(line[-2:].isalpha() for _, line in last) > _SAMPLED_LINES // 4:
+        last += islice(ending, 3 * _SAMPLED_LINES)  # The comments may be many.
+    sample = [line for _, line in last]
     delimiter = delimiter or _delimiter(data, sample, known)
     kinds = usual_kinds(split(line, delimiter) for line in sample)[1]
     if delimiter == "," and _commas_are_decimal(data, sample, kinds, decimal, where):

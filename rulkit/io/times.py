@@ -27,7 +27,7 @@ _ZONE_HOURS = {
     "EEST": 3, "JST": 9, "AEST": 10, "AEDT": 11, "EST": -5, "EDT": -4, "CST": None, "IST": None, "CDT": -5,
     "MST": -7, "MDT": -6, "PST": -8, "PDT": -7,
 }  # fmt: skip
-"""None marks an abbreviation that several countries use for different zones."""
+"""None marks an abbreviation that several countries use."""
 _YEAR, _SEP = r"(?:19|20)\d\d", r"[-_./ ]"
 
 
@@ -72,8 +72,8 @@ _RESPELLINGS = {
     **{rf"(?:{name}|{_OTHER_MONTHS.get(name, name)})\pL*\.?": name for name in _MONTHS.split("|")},
 }
 """Turn the rarer spellings, in capitals, into those that the pattern knows."""
-TIME_OF_DAY = r"(?i)(1899-12-3\d |1900-01-01 )?\d\d?:\d\d[\d:.,]*( ?[AP]M)?(Z|[-+][\d:]+)?|0\.\d+"
-"""A workbook may keep a time of day as a share of the day, or on the first day of its calendar."""
+TIME_OF_DAY = r"(?i)(1899-12-3\d |1900-01-01 )?\d\d?:\d\d[\d:.,]*( ?[AP]M)?(Z|[-+][\d:]+)?"
+"""A workbook keeps a time of day on the first day of its calendar."""
 _EXCEL_1970 = 25569
 _FROM_1899, _UNTIL_2100 = -2.3e9, 4.2e9
 
@@ -107,11 +107,14 @@ class Times:
         """
         if not others.zoned:
             return self.wall
-        offset, known = self.offset.copy(), others[np.isfinite(others.offset)]
-        if (bare := np.isnan(offset)).any():
+        offset = self.offset
+        if np.isnan(offset).any():
+            known = others[np.isfinite(others.offset)]
             order = np.argsort(known.wall)
-            nearest = np.interp(self.wall[bare], known.wall[order], np.arange(len(order)))
-            offset[bare] = known.offset[order[np.nan_to_num(nearest).round().astype(int)]]
+            nearest = np.interp(np.nan_to_num(self.wall), known.wall[order], np.arange(len(order)))
+            offset = np.where(
+                np.isnan(offset), known.offset[order[nearest.round().astype(int)]], offset
+            )
         return self.wall - offset
 
 
@@ -192,9 +195,6 @@ def with_clock(dates: pl.Series, clocks: pl.Series) -> pl.Series:
 
     if dates.dtype != pl.String:
         dates = pl.Series(parse_times(dates).wall * 1e3).cast(pl.Datetime("ms"), strict=False)
-    if clocks.dtype.is_float():  # A spreadsheet's share of a day.
-        clocks = ((clocks * 86400e3).round() * 1e6).cast(pl.Int64, strict=False)
-        clocks = clocks.cast(pl.Time, strict=False)
     days = dates.cast(pl.String).str.replace(r"[ T]0?0:00(:00(\.0+)?)?$", "")
     return days + " " + clocks.cast(pl.String).str.replace(r"^\d{4}-\d\d-\d\d[ T]", "")
 

@@ -78,7 +78,7 @@ def test_an_unclear_order_is_named(cells, message):
 @pytest.mark.parametrize("day", ["15.03.2024", date(2024, 3, 15), 45366, "2024-03-15 00:00:00"])
 @pytest.mark.parametrize(
     "clock",
-    ["2:05 PM", time(14, 5), datetime(1899, 12, 31, 14, 5), 845 / 1440],
+    ["2:05 PM", time(14, 5), datetime(1899, 12, 31, 14, 5)],
 )
 def test_a_date_and_a_time_of_day(day, clock):
     same(parse_times(with_clock(pl.Series([day]), pl.Series([clock]))).seconds, [MOMENT])

@@ -123,12 +123,10 @@ def split(
         outside[inside] = False
         if inside.start < inside.stop:
             found.append(_life(span, following, line[inside], stated))
-        elif span.entry.place and len(entries) > 1:
-            _warn_once(f"{span.entry.place}: nothing was recorded in this life")
     if not found:
         raise InputError(f"{entries[0].place or place(0)}: all data lies before the life's start")
     lost = [*lost, Lost(line.rows[outside], "before the life's start", is_loss=False)]
-    found = _with_losses(found, [loss for loss in lost if len(loss.rows)], place)
+    found[-1] = _with_losses(found[-1], lost, place)
     return _named(found, len(found) > 1 or len(entries) > 1)
 
 
@@ -212,23 +210,14 @@ def _life(span: _Span, following: _Span | None, line: Timeline, stated: Descript
     )
 
 
-def _with_losses(
-    found: list[Life], lost: Sequence[Lost], place: Callable[[int], str]
-) -> list[Life]:
-    """Tell each life of the rows that it lost: those that were written after one of its own."""
-    if not lost:
-        return found
-    rows = np.concatenate([life.rows for life in found])
-    owners = np.repeat(np.arange(len(found)), [len(life.rows) for life in found])
-    age_s, order = np.concatenate([life.age_s for life in found]), np.argsort(rows)
+def _with_losses(life: Life, lost: Sequence[Lost], place: Callable[[int], str]) -> Life:
+    """Tell a life of the rows that were lost. Those that were written last cost its newest data."""
     for loss in lost:
-        before = order[np.maximum(np.searchsorted(rows[order], loss.rows) - 1, 0)]
-        for owner in np.unique(owners[before]):
-            own = owners[before] == owner
-            cost = (int(own.sum()), float(age_s[before[own]].max())) if loss.is_loss else ()
-            note = Skipped(loss._replace(rows=loss.rows[own]).message(place), *cost)
-            found[owner] = replace(found[owner], skipped=(*found[owner].skipped, note))
-    return found
+        if len(loss.rows):
+            age_s = float(life.age_s[-1 if loss.rows.max() > life.rows.max() else 0])
+            cost = (len(loss.rows), age_s) if loss.is_loss else ()
+            life = replace(life, skipped=(*life.skipped, Skipped(loss.message(place), *cost)))
+    return life
 
 
 def _named(found: list[Life], several: bool) -> dict[str, Life]:

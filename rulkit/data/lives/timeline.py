@@ -9,9 +9,7 @@ import numpy as np
 
 from rulkit.io.times import Times, zone_offsets
 
-_HOUR, _DAY, _YEAR = 3600, 86400, 365.25 * 86400
-_RESET_YEARS = (1900, 1904, 1970, 1980, 2000, 2001)
-"""The years in which clocks wake up after losing power."""
+_DAY, _YEAR = 86400, 365.25 * 86400
 
 
 class Lost(NamedTuple):
@@ -89,39 +87,21 @@ def _repeated_hour(times: Times, zone: str, series: np.ndarray | None) -> np.nda
 def strays(seconds: np.ndarray) -> np.ndarray:
     """Mark the times that a wrong clock wrote, among times that are in order.
 
-    A gap alone may be a real stop. Strays are in the future while the others are not. Or they lie
-    over a year from the rest, and start where clocks do after a reset or are ten years off.
+    A gap alone may be a real stop. Strays lie in the future while the others do not. Or they lie
+    over ten years before the rest, or over a year if they start on New Year's Day, as clocks do
+    after a reset.
 
     >>> strays(np.array([9.0, 1.70e9, 1.70e9 + 60, 1.76e9, 4e9])).tolist()
     [True, False, False, False, True]
     """
-    kept = _without_future(seconds)
-    if kept[-1] - kept[0] > _YEAR and len(gaps := np.flatnonzero(np.diff(kept) > _YEAR)):
-        spells = np.split(kept, gaps + 1)
-        longest = max(map(len, spells))
-        kept = np.concatenate([s for s in spells if not _is_reset(s, longest)] or spells)
-        eras = np.split(kept, np.flatnonzero(np.diff(kept) > 10 * _YEAR) + 1)
-        kept = max(reversed(eras), key=len)
-    return (seconds < kept[0]) | (seconds > kept[-1])
-
-
-def _without_future(seconds: np.ndarray) -> np.ndarray:
-    """Cut off what lies after tomorrow, unless it goes on at the pace of the earlier times.
-
-    The day to spare allows for a wall clock in another zone. A series that runs on evenly is a
-    simulation, or this computer's clock is wrong.
-    """
-    if not 0 < (past := np.searchsorted(seconds, time.time() + _DAY)) < len(seconds):
-        return seconds
-    usual_step = np.median(np.diff(np.unique(seconds[max(past - 1000, 0) : past + 1])))
-    runs_on = seconds[past] - seconds[past - 1] < 5 * usual_step and seconds[-1] > seconds[past]
-    return seconds if runs_on else seconds[:past]
-
-
-def _is_reset(spell: np.ndarray, longest: int) -> bool:
-    """Whether times start in January of a year of resets, or briefly on any New Year's night."""
-    year = np.datetime64(int(spell[0] + 2 * _DAY), "s").astype("datetime64[Y]")
-    first, last = spell[[0, -1]] - year.astype("datetime64[s]").astype(float)
-    if 1970 + year.astype(int) in _RESET_YEARS:
-        return bool(first < 31 * _DAY)
-    return bool(0 <= first < _HOUR and last < _DAY and 5 * len(spell) < longest)
+    # The day to spare allows for a wall clock in another zone.
+    start, end = 0, seconds.searchsorted(time.time() + _DAY)
+    steps = np.diff(seconds)
+    # A series that runs on at its usual pace is a simulation, or this computer's clock is wrong.
+    if not end or (end + 1 < len(seconds) and steps[end - 1] < 5 * np.median(steps[steps > 0])):
+        end = len(seconds)
+    for gap in np.flatnonzero(steps[: end - 1] > _YEAR):
+        day = np.datetime64(int(seconds[start]), "s").astype("datetime64[D]")
+        if steps[gap] > 10 * _YEAR or (str(day).endswith("01-01") and 5 * gap < end):
+            start = gap + 1
+    return (seconds < seconds[start]) | (seconds > seconds[end - 1])

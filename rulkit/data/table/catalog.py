@@ -16,7 +16,7 @@ from rulkit.core import FeatureTable, Skipped
 from rulkit.core.names import key
 from rulkit.core.roles import SYMPTOMS, suggest_role
 from rulkit.data.checks import some
-from rulkit.data.description import Column, Description, Time
+from rulkit.data.description import Column, Description, Time, merged
 from rulkit.data.lives import Entry, Life, read_runs
 from rulkit.data.lives.facts import fact_named
 from rulkit.data.lives.runs import entries_of
@@ -100,22 +100,25 @@ class Catalog:
     def _described(
         self, groups: list[list[tuple[Sheet, str]]], earlier: Description, in_folder: bool
     ) -> list[Described]:
-        """Describe each group. The sheets of one that fails are tried alone, with any hints."""
+        """Describe each group of sheets.
+
+        One that fails gets a second try, with the order of day and month that other files or
+        earlier data have shown.
+        """
         found, unclear = [], []
-        for named in groups:
+        for stack in (stacked(named, earlier.decimal) for named in groups):
             try:
-                found.append(describe(stacked(named), self.guide, in_folder))
+                found.append(describe(stack, self.guide, in_folder))
             except InputError:
-                unclear += named
+                unclear.append(stack)
         order = Time(day_first=_agreed({sheet.reading.day_first for sheet in found} - {None}))
-        hints = Description(time=order).over(Description(time=replace(earlier.time, column=None)))
+        hints = Description(time=merged(order, replace(earlier.time, column=None)))
         guide = replace(self.guide, stated=self.stated.over(hints))
-        for sheet, name in unclear:
-            hinted = replace(sheet, given_decimal=sheet.given_decimal or earlier.decimal)
+        for stack in unclear:
             try:
-                found.append(describe(stacked([(hinted, name)]), guide, in_folder))
+                found.append(describe(stack, guide, in_folder))
             except InputError as error:
-                self.errors.append((name, error))
+                self.errors += [(name, error) for name in dict.fromkeys(stack.files)]
         return found
 
     def _check_columns(self) -> None:
@@ -213,9 +216,7 @@ class Catalog:
             lost = Lost(np.concatenate(rows), "a total, a remark, or no bearing's row")
             yield lost.message(stack.place)
         for sheet in stack.holding(part.rows):
-            yield from (f"{message}, and was passed over" for _, message in sheet.damaged[:5])
-            if len(sheet.damaged) > 5:
-                yield f"{sheet.path}: {len(sheet.damaged)} lines are damaged"
+            yield from (f"{message}, and was passed over" for _, message in sheet.damaged[:20])
             yield from (f"{sheet.path}: passed over: {text[:60]!r}" for text in sheet.comments[:5])
 
     @cached_property

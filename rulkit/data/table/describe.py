@@ -90,7 +90,9 @@ def _groups(sheet: Stack, columns: Structure) -> Iterator[Group]:
         sheet_of_row = np.arange(len(sheet.files)).repeat(np.diff(sheet.starts))
         labels.append(pl.Series(FILE, sheet.files, pl.Categorical).gather(sheet_of_row))
     for cells, rows in _grouped(pl.DataFrame(labels), len(sheet.lines)):
-        texts = (" ".join([spelt(cells[heading]) for heading in own]).strip() for own in headings)
+        texts = [
+            " ".join([spelt(cells[h]) for h in own]).strip() if own else "" for own in headings
+        ]
         yield Group(rows, cells.get(FILE, sheet.files[0]), *texts)
 
 

@@ -12,6 +12,7 @@ import polars as pl
 from rulkit.core import units
 from rulkit.core.names import key, split_unit
 from rulkit.core.roles import is_time
+from rulkit.errors import InputError
 from rulkit.io.header import Header
 from rulkit.io.sheet import Sheet
 from rulkit.io.text import filled_rows
@@ -45,10 +46,11 @@ def likeness(sheet: Sheet) -> object:
     return sheet.header, tuple(sheet.frame.dtypes), sheet.delimiter, has_commas
 
 
-def stacked(named: Sequence[tuple[Sheet, str]]) -> Stack:
+def stacked(named: Sequence[tuple[Sheet, str]], earlier_decimal: str | None) -> Stack:
     """Stack sheets that are alike. Their columns are then found by heading.
 
     A unit that is stated apart moves into its heading, and an empty column is dropped.
+    ``earlier_decimal`` is the decimal mark of earlier data, in case these cells leave it open.
     """
     sheets, files = zip(*named, strict=True)
     header, columns = sheets[0].header, {}
@@ -62,7 +64,11 @@ def stacked(named: Sequence[tuple[Sheet, str]]) -> Stack:
     lines = np.concatenate([sheet.lines for sheet in sheets])
     own = vars(sheets[0]) | {"frame": pl.DataFrame(columns), "lines": lines}
     starts = [0, *accumulate(len(sheet.lines) for sheet in sheets)]
-    return Stack(**own, sheets=sheets, files=files, starts=starts)
+    stack = Stack(**own, sheets=sheets, files=files, starts=starts)
+    try:
+        return replace(stack, given_decimal=stack.decimal)
+    except InputError:
+        return replace(stack, given_decimal=earlier_decimal)
 
 
 def _without_unit(cells: pl.Series) -> tuple[pl.Series, str]:

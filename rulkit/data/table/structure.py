@@ -140,7 +140,6 @@ class Structure(dict[str, Column]):
             for heading in dated + parts:
                 self.take(heading, "ignore", f"the time is read from {best}")
             self.take(best, "time", "it holds dates")
-            clocks = [h for h in clocks if is_time(h) or not self.sheet.is_numeric(h)]
             if clocks and not _mostly(r".*([1-9]\d?:|:\d?[1-9]).*", samples[best]):
                 self.take(clocks[0], "time", "it holds times of day")
         elif [*filter(self.free, DATE_PARTS[:3])] == [*DATE_PARTS[:3]]:
