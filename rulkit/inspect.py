@@ -74,7 +74,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 def _print_bearings(source: Any) -> list[str]:
     """Print a line for each bearing, and what was passed over. Return the errors."""
-    rows, notes, errors = [], {}, []
+    rows: list[tuple[str, ...]] = []
+    notes: dict[str, None] = {}
+    errors = []
     for name in source.names():
         try:
             run = source.open(name)

@@ -5,7 +5,7 @@ import tomllib
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, is_dataclass, replace
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, TypeVar
 from zoneinfo import available_timezones
 
 from rulkit.core import units
@@ -125,7 +125,7 @@ class Description:
         time = {"format": settings.get("time_format"), "day_first": settings.get("day_first")}
         return _checked(cls, shared | {"time": time})
 
-    def over(self, lower: "Description | None") -> Self:
+    def over(self, lower: "Description | None") -> "Description":
         """Return this description, with what it leaves out taken from one of lower precedence."""
         return merged(self, lower)
 
@@ -201,7 +201,7 @@ def _inline_table(column: Column) -> Any:
     table, keys = tomlkit.inline_table(), _stated(column)
     reason = keys.pop("reason", None)
     table.update(keys)
-    return table.comment(" ".join(reason.split())) if reason else table
+    return table.comment("".join(filter(str.isprintable, reason))) if reason else table
 
 
 def _one_of(*choices: object) -> tuple[Callable[[Any], object], str]:

@@ -121,7 +121,10 @@ def as_trained(
     """
     wanted = {name: suggest_unit(name, known.get(name, "")) for name in (*names, *known)}
     columns = {**table.operating, **dict(zip(table.names, table.values.T, strict=True))}
-    features, operating, found_units, found_roles = {}, {}, {}, {}
+    features: dict[str, torch.Tensor] = {}
+    operating: dict[str, torch.Tensor] = {}
+    found_units: dict[str, str] = {}
+    found_roles: dict[str, str] = {}
     for own, values in columns.items():
         unit = suggest_unit(own, table.units.get(own, ""))
         speeds = (name for name in names if own == SPEED and rpm_factor(name, wanted[name]))

@@ -24,8 +24,8 @@ _OTHER_MONTHS = {
 }  # fmt: skip
 _ZONE_HOURS = {
     "Z": 0, "UTC": 0, "GMT": 0, "BST": 1, "CET": 1, "CEST": 2, "MEZ": 1, "MESZ": 2, "EET": 2,
-    "EEST": 3, "JST": 9, "AEST": 10, "AEDT": 11, "EST": -5, "EDT": -4, "CST": None, "IST": None, "CDT": -5,
-    "MST": -7, "MDT": -6, "PST": -8, "PDT": -7,
+    "EEST": 3, "JST": 9, "AEST": 10, "AEDT": 11, "EST": -5, "EDT": -4, "CDT": -5, "MST": -7,
+    "MDT": -6, "PST": -8, "PDT": -7, "CST": None, "IST": None,
 }  # fmt: skip
 """None marks an abbreviation that several countries use."""
 _YEAR, _SEP = r"(?:19|20)\d\d", r"[-_./ ]"

@@ -9,18 +9,20 @@ from rulkit.data.matching import Known, match_headings
 from rulkit.errors import InputError
 
 HEADINGS = {
-    "vibration": "Outside RMS [mm/s]; Pressure roller (in/s); T1 [g]; Speed (mm/s); Bearing X (m/s);"
-    " XOAVelocity; XRMSmg; h_peak; band3; band_power; High speed shaft vibration; VT-101; Env (gE);"
-    " band_10_1000_Hz; Shaft vibration (µm); Tower (mm/ss)",
+    "vibration": "Outside RMS [mm/s]; Pressure roller (in/s); T1 [g]; Speed (mm/s); "
+    "Bearing X (m/s); XOAVelocity; XRMSmg; h_peak; band3; band_power; High speed shaft vibration;"
+    " VT-101; Env (gE); band_10_1000_Hz; Shaft vibration (µm); Tower (mm/ss)",
     "shape": "h_kurtosis; Crest; envelope_kurtosis; skewness",
     "temperature": "Bearing temperature (°C); Gen_Bear_Temp_Avg; Motor DE (°F); Lagertemperatur",
     "speed": "rpm; n [1/min]; Running speed (CPM); MotorSpeed; drive_hz; Tacho1; Drehzahl",
     "load": "Load [%]; Current RMS; Wind speed (m/s); P (kW); torque2; Grd_Prod_Pwr_Avg",
     "running": "running; Motor on; stopped",
     "quality": "Quality; nde_quality; dataintegrity",
-    "feature": "Flue gas temp. (℃); Temperature; Air (m/s); Blade position (%); Gap (mm); Xq7; Noise (dB)",
-    "ignore": "RUL; time_to_failure_h; life_fraction; Target_Class; record_id; linkquality; battery_V;"
-    " Alarm limit [mm/s]; Previous Value; GyroX; Latitude; Outlet (kPa); PT-101; x_peak_one_Hz;"
+    "feature": "Flue gas temp. (℃); Temperature; Air (m/s); Blade position (%); Gap (mm); Xq7;"
+    " Noise (dB)",
+    "ignore": "RUL; time_to_failure_h; life_fraction; Target_Class; record_id;"
+    " linkquality; battery_V; Alarm limit [mm/s];"
+    " Previous Value; GyroX; Latitude; Outlet (kPa); PT-101; x_peak_one_Hz;"
     " Ambient temp; Total Running Time (h)",
 }  # fmt: skip
 

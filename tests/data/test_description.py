@@ -14,7 +14,10 @@ from rulkit.errors import InputError
 from tests.data.test_exports import SHAPES
 from tests.data.test_vendors import EXPORTS, TIMES
 
-GERMAN = "Zeit;Outside RMS [mm/s];Drehzahl;Staub\n01.02.2024 10:00;2,5;1480;7\n02.02.2024 10:00;1,250;0;8\n"
+GERMAN = """Zeit;Outside RMS [mm/s];Drehzahl;Staub
+01.02.2024 10:00;2,5;1480;7
+02.02.2024 10:00;1,250;0;8
+"""
 STATED = """
 delimiter = ";"
 decimal = ","

@@ -1,4 +1,4 @@
-"""Tables whose headings, labels or quality codes invite a wrong reading. All numbers are invented."""
+"""Invented tables whose headings, labels or quality codes invite a wrong reading."""
 
 import numpy as np
 import pandas as pd
@@ -116,7 +116,7 @@ def test_a_dashboards_labels_name_the_machines(tmp_path, heading):
 def test_run_flags_are_no_bearings(tmp_path, is_long):
     flags = np.random.default_rng(0).choice([-1, 0, 1], (2, ROWS), p=[0.05, 0.45, 0.5])
     frame = pd.DataFrame({"time": DAYS, "machine1": flags[0], "machine2": flags[1]})
-    with pytest.raises(InputError, match="no column of numbers.*machine1 .*flag"):
+    with pytest.raises(InputError, match=r"no column of numbers.*machine1 .*flag"):
         table(tmp_path, frame.melt("time") if is_long else frame).names()
 
 

@@ -119,7 +119,7 @@ def split(
     for span, following, first, end in zip(
         spans, [*spans[1:], None], firsts, [*firsts[1:], len(outside)], strict=True
     ):
-        inside = slice(first, min(end, line.seconds.searchsorted(span.last, "right")))
+        inside = slice(first, min(end, int(line.seconds.searchsorted(span.last, "right"))))
         outside[inside] = False
         if inside.start < inside.stop:
             found.append(_life(span, following, line[inside], stated))

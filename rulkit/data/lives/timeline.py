@@ -95,12 +95,12 @@ def strays(seconds: np.ndarray) -> np.ndarray:
     [True, False, False, False, True]
     """
     # The day to spare allows for a wall clock in another zone.
-    start, end = 0, seconds.searchsorted(time.time() + _DAY)
+    start, end = 0, int(seconds.searchsorted(time.time() + _DAY))
     steps = np.diff(seconds)
     # A series that runs on at its usual pace is a simulation, or this computer's clock is wrong.
     if not end or (end + 1 < len(seconds) and steps[end - 1] < 5 * np.median(steps[steps > 0])):
         end = len(seconds)
-    for gap in np.flatnonzero(steps[: end - 1] > _YEAR):
+    for gap in np.flatnonzero(steps[: end - 1] > _YEAR).tolist():
         day = np.datetime64(int(seconds[start]), "s").astype("datetime64[D]")
         if steps[gap] > 10 * _YEAR or (str(day).endswith("01-01") and 5 * gap < end):
             start = gap + 1

@@ -165,12 +165,10 @@ class Catalog:
 
     def _life_names(self, place: str) -> list[str]:
         """Only starts and ends, or ages beside times, call for a look at the rows."""
-        entries, readings = (
-            self.entries[place],
-            [part.reading for part in self.parts.get(place, ())],
-        )
-        if any(one.bounds for one in (*entries, *readings)) or any(
-            reading.cells.keys() >= {"age_s", "wall"} for reading in readings
+        entries = self.entries[place]
+        if any(entry.bounds for entry in entries) or any(
+            part.reading.bounds or part.reading.cells.keys() >= {"age_s", "wall"}
+            for part in self.parts.get(place, ())
         ):
             with suppress(InputError):  # It is raised again when the bearing is opened.
                 return list(self._samples(place).lives)

@@ -104,7 +104,7 @@ def _grouped(labels: pl.DataFrame, count: int) -> Iterator[tuple[dict[str, str],
         labels.with_row_index("{row}").group_by(labels.columns, maintain_order=True).agg("{row}")
     )
     rows = groups.drop_in_place("{row}")
-    pieces = np.split(rows.explode().to_numpy().astype(np.intp), rows.list.len().cum_sum()[:-1])
+    pieces = np.split(rows.explode().to_numpy().astype(np.intp), np.cumsum(rows.list.len())[:-1])
     return zip(groups.rows(named=True), pieces, strict=True)
 
 

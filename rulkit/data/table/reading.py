@@ -114,7 +114,7 @@ class Reading:
 
     def why_missing(self, name: str, heading: str, rows: np.ndarray) -> str:
         """Show one of these cells: one that holds something, if any does."""
-        row = rows[[self.sheet.frame[heading][rows].is_not_null().arg_max()]]
+        row = rows[[self.sheet.frame[heading][rows].is_not_null().arg_max() or 0]]
         cause = not_a_number(spelt(self.sheet.frame[heading][row].item()), self.sheet.decimal)
         if self._bad_rows(heading, row).any():
             cause = "has bad quality"

@@ -156,8 +156,7 @@ class Structure(dict[str, Column]):
                 self.take(heading, "value")
         for keys, role, always in _LABELS:
             for heading in self.free(f"({keys})({_SUFFIX})?"):
-                if re.fullmatch(_NUMBERED, key(heading)) or not self.sheet.is_numeric(heading):
-                    self._take_label(heading, role, always, seconds)
+                self._take_label(heading, role, always, seconds)
         if self.having("tag", "unit") and not self.having("value"):
             self._find_value()
         for heading in self.free():
@@ -166,6 +165,8 @@ class Structure(dict[str, Column]):
 
     def _take_label(self, heading: str, role: str, always: bool, seconds: np.ndarray) -> None:
         """The first of its kind counts. Another does if its names are in use side by side."""
+        if self.sheet.is_numeric(heading) and not re.fullmatch(_NUMBERED, key(heading)):
+            return
         if role == "point" and self.having("bearing"):
             role, always = "axis", False
         is_first = not self.having(role) if always else role == "point" and not self.having(*LABELS)
