@@ -71,11 +71,11 @@ class MLP(Fitted):
     ) -> Self:
         """Train for exactly ``epochs``. The last two arguments are as in :class:`MLPGrid`."""
         _check_fold(fold := Fold(x, y, []))
-        from rulkit.models.neural.search import Recipe, train
+        from rulkit.models.neural.search import Recipe, train  # Only training needs Lightning.
 
         recipe = Recipe([self.hidden], [self.epochs], None, self.lr, self.seed)
-        (result,) = train([fold], recipe, trainer or {}, checkpoint_dir)
-        for name, values in result.weights._asdict().items():
+        (group,) = train([fold], recipe, trainer or {}, checkpoint_dir)
+        for name, values in group.networks.weights(lane=0, index=0)._asdict().items():
             setattr(self, name, nn.Parameter(values.clone(memory_format=torch.contiguous_format)))
         return self
 
@@ -133,17 +133,15 @@ class MLPGrid:
         folds = list(folds)
         for fold in folds:
             _check_fold(fold)
-        from rulkit.models.neural.search import Recipe, train
+        from rulkit.models.neural.search import Recipe, train  # Only training needs Lightning.
 
         widths, epochs = map(list, self.axes.values())
         recipe = Recipe(widths, epochs, self.patience, self.lr, seed)
-        scored = [fold for fold in folds if fold.validation]
-        results = iter(train(scored, recipe, self.trainer, self.checkpoint_dir))
-        for x, _, validation in folds:
-            if validation:
-                yield next(results).scores.to(floating(x))
-            else:
-                yield floating(x).new_empty(0, len(widths), len(epochs))
+        scores: dict[int, Tensor] = {}
+        for group in train(folds, recipe, self.trainer, self.checkpoint_dir) if folds else ():
+            scores |= group.scores_by_fold()
+        for index, fold in enumerate(folds):
+            yield scores[index].to(floating(fold.x))
 
     def fit(self, x: Tensor, y: Tensor, point: dict[str, Any], seed: int) -> MLP:
         """Train the network that :meth:`search` scored at ``point``, without validation."""

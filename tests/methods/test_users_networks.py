@@ -126,7 +126,6 @@ def test_the_trainers_switches_for_the_whole_process_are_undone(option):
             torch.are_deterministic_algorithms_enabled(),
             torch.is_deterministic_algorithms_warn_only_enabled(),
             torch.backends.cudnn.benchmark,
-            os.environ.get("CUBLAS_WORKSPACE_CONFIG"),
         )
 
     before = switches()

@@ -21,30 +21,21 @@ def quantiles_of(network: nn.Module) -> list[float]:
 
 def check_network(network: nn.Module, x: Tensor, name: str) -> None:
     """Try an untrained network on a batch of windows, so that a mistake costs no training."""
-    _check_shape(network.eval(), x, name)
-    check_windows_are_independent(network, x, name)
-
-
-def _check_shape(network: nn.Module, x: Tensor, name: str) -> None:
-    """Require one number for each window, or one for each window and quantile."""
     levels = quantiles_of(network)
     if levels and not set(QUANTILES) <= set(levels):
         raise InputError(
             f"network: {name}.quantiles is {levels}, but must include 0.05, 0.5 and 0.95, which "
             "give the estimate and its 90% interval"
         )
-    answer = network(x)
+    answer = network.eval()(x)
     got = tuple(answer.shape) if isinstance(answer, Tensor) else type(answer).__name__
-    if levels and got != (len(x), len(levels)):
-        expected = f"(batch, {len(levels)}), a column for each of its quantiles"
-    elif not levels and got != (len(x),):
-        expected = "(batch,), unless it is a LightningModule that lists its `quantiles`"
-    else:
-        return
-    raise InputError(
-        f"network: {name} must map (batch, window, features) to {expected}, "
-        f"but {tuple(x.shape)} gave {got}"
-    )
+    if got != ((len(x), len(levels)) if levels else (len(x),)):
+        raise InputError(
+            f"network: {name} must map (batch, window, features) to (batch,), or to a column for "
+            f"each level if it is a LightningModule that lists its `quantiles`, but "
+            f"{tuple(x.shape)} gave {got}"
+        )
+    check_windows_are_independent(network, x, name)
 
 
 def check_windows_are_independent(network: nn.Module, x: Tensor, name: str) -> None:

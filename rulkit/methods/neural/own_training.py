@@ -20,7 +20,7 @@ from rulkit.models.neural.ensemble import Looped
 from rulkit.models.neural.trainer import quiet_trainer
 
 EXTRAS = ("bearing", "age_s", "condition", "unlabelled")
-"""What a module may list in ``batch_extras``, to have it appended to ``(x, y)``."""
+"""What a class may list in ``batch_extras``, to have it appended to ``(x, y)``."""
 
 
 class MemberBatches:
@@ -29,10 +29,6 @@ class MemberBatches:
     def __init__(self, fold: TrainingSet, sampling: Sampling, extras: Sequence[str]) -> None:
         if isinstance(extras, str) or not set(extras) <= set(EXTRAS):
             raise InputError(f"batch_extras={extras!r}: expected a list from {', '.join(EXTRAS)}")
-        if "unlabelled" in extras and fold.unlabelled is None:
-            raise InputError(
-                "to get unlabelled runs, set batch_extras on the class, not in __init__"
-            )
         self.fold, self.sampling, self.extras = fold, sampling, extras
         self.generator, self.unlabelled_generator = sampling.generators()
         conditions = [table.bearing.condition for table in fold.tables]
@@ -67,7 +63,7 @@ def train_modules(
     with seeded(builder.seed, fold.device):
         check_network(builder.build(fold.inputs, 1)[0], fold.sample, builder.label)
         modules = builder.build(fold.inputs, fold.members)
-        batches = MemberBatches(fold, sampling, getattr(modules[0], "batch_extras", ()))
+        batches = MemberBatches(fold, sampling, getattr(builder.kind, "batch_extras", ()))
         epochs = [_train(module, member, batches, options) for member, module in enumerate(modules)]
     return Trained(fold, Looped(modules).weights(), {"epochs": max(epochs)}, modules[0])
 
@@ -81,7 +77,7 @@ def _train(module: Any, member: int, batches: MemberBatches, options: Mapping[st
     # The options are copied because a logger or a callback serves one training only.
     with quiet_trainer(copy.deepcopy(options), fold.device, package) as trainer:
         for logger in trainer.loggers:
-            logger.log_hyperparams({"train": fold.bearing_names, "member": member})
+            logger.log_hyperparams({"train": fold.bearing_names})
         trainer.fit(module, training, validation)
         if best := getattr(trainer.checkpoint_callback, "best_model_path", ""):
             # This training has just written the file, so its pickles are the user's own.

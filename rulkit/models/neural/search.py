@@ -7,7 +7,6 @@ of a step is shared between the folds, while each keeps tensors of its own.
 import hashlib
 import pickle
 import time
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -21,11 +20,9 @@ from rulkit.errors import InputError
 from rulkit.files import replacing
 from rulkit.models.grid import Fold
 from rulkit.models.neural.trainer import quiet_trainer
-from rulkit.models.neural.widths import PaddedShape, Weights, Widths, padded_shape
+from rulkit.models.neural.widths import PaddedShape, Widths, padded_shape
 
 CHECKPOINT_INTERVAL_S = 5.0
-UNITS_AT_ONCE = 1 << 14
-"""Hidden units in one run of the Trainer, summed over its groups. This bounds a checkpoint."""
 _DTYPES = {"32-true": torch.float32, "64-true": torch.float64}
 _REFUSED = {
     "max_epochs": "the MLP trains for its own `epochs`",
@@ -45,25 +42,17 @@ class Recipe(NamedTuple):
     seed: int
 
 
-class Result(NamedTuple):
-    """What the training of one fold found."""
-
-    scores: Tensor
-    """RMSE, ``(validation sets, widths, epochs)``."""
-    weights: Weights
-    """The first width's network when training ended."""
-
-
 class FoldGroup(nn.Module):
-    """Folds that share a :class:`Widths`, with their scores and their early stopping."""
+    """Folds that share a :class:`Widths`, by their index, with their scores and early stopping."""
 
     scores: Tensor
 
     def __init__(
-        self, folds: Sequence[Fold], recipe: Recipe, shape: PaddedShape, dtype: torch.dtype
+        self, by_index: dict[int, Fold], recipe: Recipe, shape: PaddedShape, dtype: torch.dtype
     ) -> None:
         super().__init__()
-        self.folds, self.recipe = folds, recipe
+        self.by_index, self.recipe = by_index, recipe
+        folds = list(by_index.values())
         features = [fold.x.shape[1] for fold in folds]
         self.networks = Widths(features, recipe.widths, recipe.seed, shape)
         self.networks.to(folds[0].x.device, dtype)
@@ -91,9 +80,10 @@ class FoldGroup(nn.Module):
             epochs, best = self.recipe.epochs, self.scores.amin(1).argmin(1).tolist()
             self.watched = [i for i in self.watched if epochs[column] - epochs[best[i]] < patience]
 
-    def results(self) -> list[Result]:
-        scores = self.scores.split([len(fold.validation) for fold in self.folds])
-        return [Result(own, self.networks.weights(lane, 0)) for lane, own in enumerate(scores)]
+    def scores_by_fold(self) -> dict[int, Tensor]:
+        """Return each fold's RMSE, ``(validation sets, widths, epochs)``."""
+        counts = [len(fold.validation) for fold in self.by_index.values()]
+        return dict(zip(self.by_index, self.scores.split(counts), strict=True))
 
     def get_extra_state(self) -> list[int]:
         return self.watched
@@ -126,13 +116,13 @@ class WidthSearch(LightningModule):
         self.optimizers().step()  # type: ignore[union-attr]
         if self.logger:  # Logging costs as much as a small fold's epoch.
             pairs = zip(self.running, errors, strict=True)
-            squares = [group.rows.mean_square(own)[: len(group.folds)] for group, own in pairs]
+            squares = [group.rows.mean_square(own)[: len(group.by_index)] for group, own in pairs]
             with errors[0].device:  # Lightning makes its running totals on the default device.
                 self.log("train_rmse", torch.cat(squares).mean().sqrt(), batch_size=1)
 
     def on_train_batch_end(self, *_: Any) -> None:
         self.epoch += 1
-        if self.running[0].sets and self.epoch in self.recipe.epochs:
+        if any(group.sets for group in self.running) and self.epoch in self.recipe.epochs:
             self._validate(self.recipe.epochs.index(self.epoch))
         self.trainer.should_stop |= self.finished
         if time.monotonic() - self.saved_at >= CHECKPOINT_INTERVAL_S:
@@ -175,66 +165,39 @@ def train(
     recipe: Recipe,
     options: Mapping[str, Any],
     checkpoint_dir: str | Path | None,
-) -> list[Result]:
-    """Train every width on every fold. ``options`` are keyword arguments of the ``Trainer``.
-
-    Either all folds have validation sets, or none has.
-    """
+) -> list[FoldGroup]:
+    """Train every width on every fold. ``options`` are keyword arguments of the ``Trainer``."""
     for key in _REFUSED.keys() & options.keys():
         raise InputError(f"trainer.{key} cannot be set: {_REFUSED[key]}")
-    options = {"log_every_n_steps": 100, **options, "max_epochs": 1}
-    results: dict[int, Result] = {}
-    checkpoints = []
-    for device, run in _runs(folds, sum(recipe.widths)):
-        with quiet_trainer(options, device) as trainer:
-            dtype = _dtype(trainer)
-            groups = [
-                FoldGroup([folds[i] for i in own], recipe, shape, dtype) for shape, own in run
-            ]
-            search = WidthSearch(groups, recipe)
-            if checkpoint_dir is not None:
-                name = _fingerprint(groups, recipe, run, dtype, device.type)
-                search.resume(Path(checkpoint_dir).expanduser() / f"ann-{name}.ckpt")
-            _finish(search, trainer)
-        search.to(device)  # Lightning leaves it on the CPU.
-        for (_, indices), group in zip(run, groups, strict=True):
-            results.update(zip(indices, group.results(), strict=True))
-        checkpoints.append(search.checkpoint)
-        if len(results) < len(folds):
-            search.save()  # An interruption in a later run must not cost this one.
-    for checkpoint in filter(None, checkpoints):
-        with suppress(OSError):  # A parallel job with the same work may have removed it.
-            checkpoint.unlink()
-    return [results[index] for index in range(len(folds))]
+    device = folds[0].x.device
+    with quiet_trainer({"log_every_n_steps": 100, **options, "max_epochs": 1}, device) as trainer:
+        if (dtype := _DTYPES.get(trainer.precision)) is None:
+            raise InputError(f"trainer.precision={trainer.precision}: expected 32-true or 64-true")
+        groups = [FoldGroup(own, recipe, shape, dtype) for shape, own in _grouped(folds, recipe)]
+        search = WidthSearch(groups, recipe)
+        if checkpoint_dir is not None:
+            name = _fingerprint(folds, recipe, dtype, device.type)
+            search.resume(Path(checkpoint_dir).expanduser() / f"widths-{name}.ckpt")
+        _finish(search, trainer)
+    if search.checkpoint is not None:
+        with suppress(OSError):  # It may not have been written, or a parallel job has removed it.
+            search.checkpoint.unlink()
+    search.to(device)  # Lightning leaves it on the CPU.
+    return groups
 
 
-Run = list[tuple[PaddedShape, list[int]]]
-"""The groups of one run of the Trainer: each one's shape, and the indices of its folds."""
-
-
-def _runs(folds: Sequence[Fold], units: int) -> list[tuple[torch.device, Run]]:
-    """Put folds of equal padded shape into groups, and the groups of a device into runs."""
-    groups: dict[torch.device, Run] = defaultdict(list)
-    for index, (x, _, _) in enumerate(folds):
-        shape = padded_shape(len(x), x.shape[1], units, x.device)
-        for other, indices in groups[x.device]:
-            if other == shape and len(indices) < shape.lanes:
-                indices.append(index)
+def _grouped(folds: Sequence[Fold], recipe: Recipe) -> list[tuple[PaddedShape, dict[int, Fold]]]:
+    """Put folds of equal padded shape together, as many as that shape has lanes."""
+    groups: list[tuple[PaddedShape, dict[int, Fold]]] = []
+    for index, fold in enumerate(folds):
+        shape = padded_shape(len(fold.x), fold.x.shape[1], sum(recipe.widths), fold.x.device)
+        for other, members in groups:
+            if other == shape and len(members) < shape.lanes:
+                members[index] = fold
                 break
         else:
-            groups[x.device].append((shape, [index]))
-    size = max(1, UNITS_AT_ONCE // units)
-    return [
-        (device, own[start : start + size])
-        for device, own in groups.items()
-        for start in range(0, len(own), size)
-    ]
-
-
-def _dtype(trainer: Trainer) -> torch.dtype:
-    if trainer.precision not in _DTYPES:
-        raise InputError(f"trainer.precision={trainer.precision}: expected 32-true or 64-true")
-    return _DTYPES[trainer.precision]
+            groups.append((shape, {index: fold}))
+    return groups
 
 
 def _finish(search: WidthSearch, trainer: Trainer) -> None:
@@ -252,12 +215,11 @@ def _finish(search: WidthSearch, trainer: Trainer) -> None:
         raise InputError("the MLP's training overflowed; scale x and y to about [0, 1]")
 
 
-def _fingerprint(groups: Sequence[FoldGroup], *settings: Any) -> str:
+def _fingerprint(folds: Sequence[Fold], *settings: Any) -> str:
     digest = hashlib.sha256(repr((settings, torch.__version__)).encode())
-    for group in groups:
-        for fold in group.folds:
-            digest.update(b"fold")
-            for x, y in [(fold.x, fold.y), *fold.validation]:
-                digest.update(repr(x.shape).encode())
-                digest.update(torch.column_stack([x, y]).numpy(force=True).tobytes())
+    for fold in folds:
+        digest.update(b"fold")
+        for x, y in [(fold.x, fold.y), *fold.validation]:
+            digest.update(repr(x.shape).encode())
+            digest.update(torch.column_stack([x, y]).numpy(force=True).tobytes())
     return digest.hexdigest()[:32]

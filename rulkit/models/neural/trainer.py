@@ -2,7 +2,6 @@
 
 import inspect
 import logging
-import os
 import signal
 import threading
 import warnings
@@ -56,7 +55,7 @@ def quiet_trainer(
             f"trainer.{taken[0]} cannot be set: networks train in one process, on the `device` "
             "of their input"
         )
-    with _contained(device, package), _torch_flags_restored(), TemporaryDirectory() as scratch:
+    with _contained(options, device, package), TemporaryDirectory() as scratch:
         # Under SLURM, Lightning would load any hpc_ckpt_* file that lies in its root folder.
         writes = options.get("logger") or options.get("enable_checkpointing")
         defaults = _QUIET | {"default_root_dir": None if writes else scratch}
@@ -76,14 +75,21 @@ def quiet_trainer(
 
 
 @contextmanager
-def _contained(device: torch.device, package: str) -> Iterator[None]:
-    """Silence Lightning, record gradients, and turn its ways of stopping into the usual ones."""
+def _contained(options: Mapping[str, Any], device: torch.device, package: str) -> Iterator[None]:
+    """Silence Lightning, undo what it sets for the whole process, and stop in the usual ways."""
     exceptions = import_module(f"{package}.utilities.exceptions")
     with ExitStack() as stack:
         for name in _LOGGERS:
             logger = logging.getLogger(name)
             stack.callback(logger.setLevel, logger.level)
             logger.setLevel(logging.WARNING)
+        stack.callback(setattr, torch.backends.cudnn, "benchmark", torch.backends.cudnn.benchmark)
+        if "deterministic" in options:  # Left on, it would make median raise an error on CUDA.
+            stack.callback(
+                torch.use_deterministic_algorithms,
+                torch.are_deterministic_algorithms_enabled(),
+                warn_only=torch.is_deterministic_algorithms_warn_only_enabled(),
+            )
         stack.enter_context(warnings.catch_warnings())
         warnings.filterwarnings("ignore", module="(pytorch_)?lightning")
         stack.enter_context(torch.inference_mode(False))
@@ -102,30 +108,3 @@ def _contained(device: torch.device, package: str) -> Iterator[None]:
                 raise
             signal.signal(signal.SIGINT, on_sigint)
             raise KeyboardInterrupt from None
-
-
-@contextmanager
-def _torch_flags_restored() -> Iterator[None]:
-    """Undo what ``deterministic`` and ``benchmark`` set for the whole process.
-
-    Left on, the first would make operations such as ``median`` raise an error on CUDA.
-    """
-    deterministic, warn_only = _determinism()
-    benchmark, workspace = torch.backends.cudnn.benchmark, os.environ.get("CUBLAS_WORKSPACE_CONFIG")
-    try:
-        yield
-    finally:
-        if _determinism() != (deterministic, warn_only):  # Setting it imports the compiler.
-            torch.use_deterministic_algorithms(deterministic, warn_only=warn_only)
-        torch.backends.cudnn.benchmark = benchmark
-        if workspace is None:
-            os.environ.pop("CUBLAS_WORKSPACE_CONFIG", None)
-        else:
-            os.environ["CUBLAS_WORKSPACE_CONFIG"] = workspace
-
-
-def _determinism() -> tuple[bool, bool]:
-    return (
-        torch.are_deterministic_algorithms_enabled(),
-        torch.is_deterministic_algorithms_warn_only_enabled(),
-    )
