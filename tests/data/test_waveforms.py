@@ -50,17 +50,19 @@ def test_a_snapshot_on_each_line(tmp_path, form):
     np.testing.assert_array_equal(run.read(range(12)), np.float32(LINES[:, None]))
 
 
-def test_lines_run_on_over_files_and_keep_their_stamps(tmp_path):
+@pytest.mark.parametrize("written", [24, 300])
+def test_lines_run_on_over_files_and_keep_their_stamps(tmp_path, written):
     facts = named("time", DATES), named("rpm", 1480 + np.arange(12))
     (tmp_path / "day1.csv").write_text(lines(*facts, rows=slice(5), header=True))
     (tmp_path / "day2.csv").write_text(lines(*facts, rows=slice(5, 9), header=True))
     before = opened(tmp_path)
-    (tmp_path / "day2.csv").write_text(lines(*facts, rows=slice(5, 12), header=True)[:-300])
+    last = lines(*facts, rows=slice(11, 12))[:written]
+    (tmp_path / "day2.csv").write_text(lines(*facts, rows=slice(5, 11), header=True) + last)
     after = opened(tmp_path)
     assert (after.stamps[:9], after.origin) == (before.stamps, before.origin)
     (table,) = extract([after], FeatureSet("trend"), "cpu")
     assert table.operating[SPEED].tolist() == list(range(1480, 1491))
-    assert "day2.csv, line 8: is cut short" in table.skipped[0].message
+    assert ["day2.csv, line 8" in note.message for note in table.skipped] == [True]
 
 
 def test_many_long_lines_without_times_are_settled_by_the_description(tmp_path):

@@ -90,7 +90,8 @@ def described(
 def _suggested(signal: Signal, longest: int, where: object) -> Column:
     """Go by what the file states, then by a column that counts up, and then by unit and name."""
     if not len(signal.values):
-        return Column("ignore", reason="it holds no samples")
+        is_missed = units.kind(signal.unit) in units.VIBRATION
+        return Column("feature" if is_missed else "ignore", reason="it holds no numbers")
     if signal.role:
         return Column(signal.role, reason="the file states its quantity")
     column = _by_heading(signal.name, signal.unit)

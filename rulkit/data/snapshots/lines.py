@@ -48,10 +48,11 @@ class SnapshotLines:
     ) -> None:
         self.layout, self.lines = layout, lru_cache(maxsize=2)(_lines)
         times, self.first_sample = [], 0
+        example = max(layout.last_rows, key=len)  # The last line may be cut short.
         for place, heading in enumerate(layout.header.headings[:_MOST_FACTS]):
             column = description.columns.get(heading) or description.columns.get(str(place + 1))
             role = column.role if column else suggest_role(heading or "unnamed").role
-            is_dated = layout.kinds[place] == "c" or UNIX_TIME.fullmatch(layout.last_rows[0][place])
+            is_dated = layout.kinds[place] == "c" or UNIX_TIME.fullmatch(example[place])
             if is_dated or role == "time" or is_time(heading):
                 times.append(place)
             if place in times or layout.kinds[place] != "n" or role not in (VIBRATION, "feature"):

@@ -73,7 +73,7 @@ def _suggested_waveform(layout: TextLayout, path: Path) -> str:
         in_pairs = width > 2 and headings[2:] == headings[:-2] and is_time(headings[0])
         # Channels that each have their own column of times show the same time in a row.
         return "folded" if in_pairs and len(set(rows[-1][::2])) > 1 else "columns"
-    is_timed = "c" in layout.kinds[:3] or any(map(UNIX_TIME.fullmatch, rows[0][:3]))
+    is_timed = "c" in layout.kinds[:3] or any(map(UNIX_TIME.fullmatch, rows[-1][:3]))
     if is_timed and width > 2 * MAX_CHANNELS:
         return "lines"
     if is_timed or len(rows) > _MOST_ROWS:
