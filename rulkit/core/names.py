@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from rulkit.core import units
 
-_BRACKETED = re.compile(r"(.*?)[\s_,]*[\[({]([^\[\]()]+)[\])}]\s*")
+_BRACKETED = re.compile(r"(.*?)[\s_,]*[\[({（［]([^\[\]()]+)[\])}）］]\s*")
 _SEPARATOR = re.compile(r"\s+in\s+|\s*[/,]\s*|[\s_]+")
 _TIME_WORD = re.compile(r"(?i)^t$|(time|stamp|zeit|elapsed|epoch|(?<![a-z])age)(_in)?$")
 

@@ -71,7 +71,7 @@ class FeatureTable:
             object.__setattr__(self, "roles", {**self.roles, **suggested})
 
     def __len__(self) -> int:
-        return len(self.age_s)
+        return self.age_s.shape[0]
 
     def __getitem__(self, rows: slice | Tensor) -> "FeatureTable":
         return self._mapped(lambda column: column[rows])

@@ -73,33 +73,32 @@ class Sheet:
     def numbers(self, column: int | str) -> np.ndarray:
         """Return a column as float64, with NaN for whatever is no number."""
         cells = self.column(column)
-        return to_numbers(cells, self.decimal if self._sample(column) else ".").to_numpy()
+        return to_numbers(cells, "." if cells.dtype.is_numeric() else self.decimal).to_numpy()
 
     def is_numeric(self, column: int | str) -> bool:
         """A few numbers are enough: bad cells must be reported, not cost the whole column."""
-        cells, sample = self.column(column), self._sample(column)
-        if cells.dtype.is_numeric():
-            return cells.null_count() < len(cells)
+        sample = _sample(self.column(column))
         return 10 * sum(bool(NUMBER.fullmatch(plain_number(cell))) for cell in sample) > len(sample)
 
     @cached_property
     def decimal(self) -> str:
-        """The decimal mark: as stated, or else as the cells show it."""
-        cells = (cell for column in range(self.frame.width) for cell in self._sample(column))
-        return self.given_decimal or decimal_mark(cells, self.delimiter, self.path)
+        """The decimal mark: as stated, or else as the cells that were written as text show it."""
+        written = [cells for cells in self.frame if self.delimiter or not cells.dtype.is_numeric()]
+        sample = (cell for cells in written for cell in _sample(cells))
+        return self.given_decimal or decimal_mark(sample, self.delimiter, self.path)
 
-    def _sample(self, column: int | str) -> list[str]:
-        """Return some of a text column's cells, from all over the file."""
-        if (cells := self.column(column).drop_nulls()).dtype.to_python() is not str:
-            return []
-        return [cell.strip() for cell in cells.gather_every(1 + len(cells) // 100)]
+
+def _sample(cells: "pl.Series") -> list[str]:
+    """Return some of a column's cells as text, from all over the file."""
+    cells = cells.drop_nulls()
+    return [*map(spelt, cells.gather_every(1 + len(cells) // 100))]
 
 
 def spelt(cell: Any) -> str:
     """Return a cell as tidy text. A whole number has no decimals, and NaN is empty."""
-    if cell is None or cell != cell:
-        return ""
-    return f"{cell:.15g}" if isinstance(cell, float) else tidy(str(cell))
+    if isinstance(cell, float):
+        return f"{cell:.15g}" if cell == cell else ""
+    return "" if cell is None else tidy(str(cell))
 
 
 def read_sheets(

@@ -153,3 +153,8 @@ def test_a_column_with_thousands_marks_throughout_is_a_feature(tmp_path, marks):
     low, high = (cell.translate(str.maketrans(",.", marks)) for cell in cells)
     run = table(tmp_path, f"bearing;age_s;a;b\np;1;{low};1\np;2;{high};2\n").open("p")
     assert run.values.tolist() == [[1200.5, 1], [2000000.25, 2]]
+
+
+def test_a_point_in_one_column_makes_the_commas_of_another_thousands_marks(tmp_path):
+    run = table(tmp_path, 'age_s,RMS （g）,rpm\n1,2.5,"1,490"\n').open("trends")
+    assert (run.units["rms"], run.operating["speed_rpm"].tolist()) == ("g", [1490])

@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from difflib import get_close_matches
 from functools import partial
 from typing import Any, NamedTuple
+from unicodedata import normalize
 
 import numpy as np
 
@@ -123,7 +124,8 @@ def spelt_alike(uses: Mapping[str, int] | Collection[str]) -> dict[str, str]:
     """
     usual: dict[str, str] = {}
     return {
-        text: usual.setdefault(text.casefold(), text) for text, _ in Counter(uses).most_common()
+        text: usual.setdefault(normalize("NFKC", text).casefold().rstrip("."), text)
+        for text, _ in Counter(uses).most_common()
     }
 
 
