@@ -1,7 +1,6 @@
 """Say what condition each bearing is in, what to do about it, and how long it has left."""
 
 import argparse
-import copy
 import logging
 import math
 import re
@@ -252,10 +251,7 @@ def _model(options: argparse.Namespace) -> "Model":
         raise InputError(
             f"--alarm-at is for the forecaster, and this model is {model.method.label}"
         )
-    method = copy.copy(model.method)  # Unlike replace, this keeps what it has learned.
-    method.alarm_at = options.alarm_at
-    method.__post_init__()
-    return replace(model, method=method)
+    return replace(model, method=model.method.with_alarm_at(options.alarm_at))
 
 
 class _Warnings(logging.Formatter):

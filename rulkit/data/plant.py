@@ -46,8 +46,8 @@ class _Life:
 
 
 _LIVES = (
-    _Life("pump 1", "simulated pump set 1", fault="outer", fault_days=24, severity=5),
-    _Life("motor 1", "simulated pump set 1", fault="outer", fault_days=24, severity=2),
+    _Life("pump 1", "simulated pump set 1", fault="outer", fault_days=24, severity=7),
+    _Life("motor 1", "simulated pump set 1", fault="outer", fault_days=24, severity=2.5),
     _Life("pump 2", last_day=24, replaced=True, fault="outer", fault_days=14, severity=6),
     _Life("pump 2", first_day=23),
     _Life("pump 3", standby=True),

@@ -104,7 +104,7 @@ class Position:
         rows = readings.columns_of(table)
         rows |= {"key": delivery.keys[places], "fingerprint": delivery.fingerprints[places]}
         self.form = self._joined_form(readings.form_of(table))
-        store.add(self.number, rows)
+        store.add(self.number, rows, whole_export=bool(delivery.new.all()))
 
     def _joined_form(self, form: Form) -> Form:
         """Go on using a table's columns that this export lacks, unless more are left out now."""

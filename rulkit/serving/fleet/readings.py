@@ -15,6 +15,8 @@ Columns = dict[str, np.ndarray]
 Form = dict[str, Any]
 """What a table says of its columns, as JSON values."""
 
+FEWEST_RESAMPLED = 10
+"""Fewer rows between an export's own may just be those that it lacks."""
 _LARGE_ODD_NUMBER = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -132,3 +134,16 @@ def merged(stored: Columns, new: Columns) -> Columns:
         cells = result[name][places]
         result[name][places] = np.where(np.isnan(cells), earlier, cells)
     return result
+
+
+def without_resampled(stored: Columns, keys: np.ndarray) -> Columns:
+    """Drop the stored rows that an export with these keys has sampled again at other times.
+
+    A historian that interpolates back from the moment of the export gives new times every day.
+    Such an export shares no time with the stored rows that it spans, and has as many.
+    """
+    spanned = (stored["key"] >= keys[0]) & (stored["key"] <= keys[-1])
+    own = stored["key"][spanned]
+    if len(own) < FEWEST_RESAMPLED or np.isin(own, keys).any():
+        return stored
+    return taken(stored, ~spanned) if (keys < own[-1]).sum() >= len(own) - 1 else stored

@@ -16,7 +16,7 @@ from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
 from rulkit.errors import InputError
-from rulkit.serving.fleet.readings import Columns, joined, merged, taken
+from rulkit.serving.fleet.readings import Columns, joined, merged, taken, without_resampled
 
 log = logging.getLogger(__name__)
 
@@ -73,7 +73,7 @@ class Store:
             if first < stop:
                 yield taken(block, slice(first, stop))
 
-    def add(self, position: int, rows: Columns) -> None:
+    def add(self, position: int, rows: Columns, whole_export: bool) -> None:
         """Merge rows into the stored ones. A late or corrected row voids later checkpoints."""
         first = rows["key"][0]
         where = "WHERE position = ?1 AND (last >= ?2 OR (length(keys) < ?3 AND last = ("
@@ -81,7 +81,8 @@ class Store:
         values = position, first, 8 * SMALL_BLOCK_ROWS
         found = self.database.execute(f"SELECT data FROM readings {where} ORDER BY last", values)
         if stored := [load(data) for (data,) in found]:
-            rows = merged(joined(stored), rows)
+            old = joined(stored)
+            rows = merged(without_resampled(old, rows["key"]) if whole_export else old, rows)
         self.database.execute(f"DELETE FROM readings {where}", values)
         self.database.execute(
             "DELETE FROM checkpoints WHERE position = ? AND last >= ?", values[:2]

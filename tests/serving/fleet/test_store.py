@@ -169,6 +169,15 @@ def test_a_column_that_is_left_out_is_not_judged_and_not_lost(tmp_path):
     assert judged(store, table([89], values[89]))[0].status == "alarm"
 
 
+def test_an_export_that_is_sampled_at_other_times_replaces_the_rows_that_it_spans(tmp_path):
+    store, hours = tmp_path / "fleet.db", np.arange(100.0)
+    judged(store, table(hours, levels(100)))
+    (pump,) = judged(store, table(hours + 24.3, levels(100)))
+    assert pump.current.row_count == 25 + 100
+    (pump,) = judged(store, table([3.5, *range(125, 150)], levels(26)))
+    assert pump.current.row_count == 125 + 26
+
+
 def test_the_repeated_hour_of_a_wall_clock_loses_no_row(tmp_path):
     hours = np.array([0, 1, 2, 2.5, 2, 2.5, 3, 4])
     night = replace(
