@@ -42,7 +42,7 @@ class _Life:
     repair_day: float = 0
     """The day on which the fault has its full size and is removed, if it is."""
     severity: float = 0
-    """What it grows to: the unbalance in mm/s, or the impacts in g. Each g adds 40% to the noise."""
+    """Its full size: the unbalance in mm/s, or the impacts in g. Each g adds 40% to the noise."""
 
 
 _LIVES = (

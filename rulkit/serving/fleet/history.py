@@ -73,7 +73,7 @@ class History:
         return Prediction(**found)
 
     def newest(self, name: str) -> Any:
-        """Return the newest row's ``status``, ``action``, ``fault`` or ``zone`` in words, or None."""
+        """Return the newest ``status``, ``action``, ``fault`` or ``zone`` in words, or None."""
         code = int(self.changes[-1, 1 + list(_CODES).index(name)])
         return _CODES[name][code] if code >= 0 else None
 
