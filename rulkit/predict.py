@@ -1,6 +1,7 @@
 """Say what condition each bearing is in, what to do about it, and how long it has left."""
 
 import argparse
+import gc
 import logging
 import math
 import re
@@ -320,6 +321,7 @@ def predict(options: argparse.Namespace) -> int:
 def main(arguments: list[str] | None = None) -> None:
     """Run the command with these arguments, or with the program's, and exit."""
     options = parser().parse_intermixed_args(arguments)
+    gc.set_threshold(100_000)  # Frequent collections over PyTorch's objects cost 5% of a daily job.
     handler = logging.StreamHandler()
     handler.setFormatter(_Warnings())
     handler.addFilter(Once())
