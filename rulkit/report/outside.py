@@ -109,9 +109,7 @@ def _refuse_gaps(
     gaps = []
     for table, absent, rows in zip(tables, skipped, scored, strict=True):
         name, ages = table.bearing.name, table.age_s[absent & rows]
-        if len(ages) and absent.all():
-            gaps.append(f"all of {name}")
-        elif len(ages):
+        if len(ages):
             gaps.append(f"{len(ages):,} of {name}'s snapshots (the first at {ages[0]:g} s)")
     if gaps:
         raise InputError(

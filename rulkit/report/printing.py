@@ -2,27 +2,27 @@
 
 from rulkit.report import tables
 from rulkit.report.results import Results
-from rulkit.report.terminal import Cell, print_table
+from rulkit.report.terminal import print_table
 from rulkit.report.wording import printable
 
-MOST_COLUMNS = 5
-"""So many measures fit into 80 characters."""
+MOST_COLUMNS = 4
+"""So many measures fit into 80 characters, with their spreads."""
 
 
 def print_means(results: Results) -> None:
-    """Print a row per method. The best is starred, and a spread goes below its mean."""
+    """Print a row per method. The best is starred."""
     table = tables.means(results, results.measures)
 
-    def cell(row: int, column: int) -> tuple[str, ...]:
+    def cell(row: int, column: int) -> str:
         text = table.rows[row][column]
-        mark = "*" if (row, column) in table.bold else tables.TIED if tables.TIED in text else " "
-        mean, _, spread = text.removesuffix(tables.TIED).partition(" ± ")
-        return mean + mark, f"± {spread} " if spread else ""
+        if (row, column) in table.bold:
+            return f"{text}*"
+        return text if text.endswith(tables.TIED) else f"{text} "
 
     print(printable(table.title))
     for first in range(1, len(table.header), MOST_COLUMNS):
         columns = range(len(table.header))[first : first + MOST_COLUMNS]
-        rows: list[list[Cell]] = [
+        rows = [
             [cells[0], *(cell(row, column) for column in columns)]
             for row, cells in enumerate(table.rows)
             if any(cells[column] for column in columns)

@@ -1,7 +1,7 @@
 """The results as tables that can go into a paper as they are."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from rulkit.evaluation import GEOMETRIC
 from rulkit.evaluation.comparison import LEVEL, Estimate
@@ -82,7 +82,7 @@ def differences(results: Results, name: str) -> TextTable:
             number(pair.mean),
             interval(pair.low, pair.high),
             interval(pair.joint_low, pair.joint_high),
-            p_value(pair.p_holm),
+            _p_value(pair.p_holm),
         ]
         for pair in ranking.against(best)
     ]
@@ -96,20 +96,17 @@ def differences(results: Results, name: str) -> TextTable:
     return TextTable(title, header, rows, 1, " ".join([caption, *results.notes]))
 
 
-def against_the_clock(results: Results, model: str, name: str) -> str:
-    """Say whether one of a job's models beats the clock in a measure, and whether significantly."""
+def against_the_clock(results: Results, models: Sequence[str]) -> Iterator[str]:
+    """Say of these models of a job whether they beat the clock, and whether significantly."""
+    name, wanted = next(iter(results.measures), "rmse"), list(map(results.name_of, models))
     for pair in results.ranking(name).against(results.name_of("clock")):
-        if pair.first == results.name_of(model) and pair.mean and name not in UNRANKED:
-            side = "Better" if loss(name, pair.mean) < 0 else "Worse"
+        if pair.first in wanted and pair.mean:
+            side = "better" if loss(name, pair.mean) < 0 else "worse"
             strength = "and significantly so" if pair.clear else "but not significantly"
-            p = p_value(pair.p_holm) or "unknown"
-            return (
-                f"{side} than the clock in {SHORT.get(name, MEASURES[name])}, {strength} (p: {p})."
-            )
-    return ""
+            yield f"{MEASURES[name]}: {pair.first} is {side} than the clock, {strength}."
 
 
-def p_value(p: float) -> str:
+def _p_value(p: float) -> str:
     """Three decimals, or empty where there are too few bearings for a test."""
     if math.isnan(p):
         return ""
@@ -118,9 +115,9 @@ def p_value(p: float) -> str:
 
 def _basis(means: Sequence[Estimate]) -> str:
     """Say over how many bearings and seeds the means were taken."""
-    counts = sorted({mean.bearings for mean in means})
-    bearings = f"{counts[0]} to {counts[-1]}" if len(counts) > 1 else counts[0]
-    text = "One test bearing" if bearings == 1 else f"Means over {bearings} test bearings"
+    counts = [mean.bearings for mean in means]
+    bearings = " to ".join(map(str, sorted({min(counts), max(counts)})))
+    text = f"Test bearings: {bearings}. Means are over them"
     if (seeds := max(mean.seeds for mean in means)) > 1:
         text += f" and up to {seeds} seeds, ± the SD over seeds"
     return f"{text}."

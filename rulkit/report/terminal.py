@@ -10,26 +10,22 @@ from rich.table import Table
 
 from rulkit.report.wording import printable
 
-Cell = str | tuple[str, ...]
-"""One line, or several."""
-
 
 def print_table(
-    title: str, header: Sequence[str], rows: Iterable[Sequence[Cell]], left: int
+    title: str, header: Sequence[str], rows: Iterable[Sequence[str]], left: int
 ) -> None:
     """Print text as it is, never as markup. The first ``left`` columns hold words, and may wrap."""
-    lines = [[(cell,) if isinstance(cell, str) else cell for cell in row] for row in rows]
+    lines = [list(map(printable, row)) for row in rows]
     table = Table(title=title, box=box.SIMPLE_HEAD, title_justify="left", pad_edge=False)
     table.min_width = len(title)
     table.show_edge, table.collapse_padding = False, True
     for name in header[:left]:
         table.add_column(name, overflow="fold")
     for index, name in enumerate(header[left:], left):
-        texts = [text for row in lines if index < len(row) for text in row[index]]
-        width = max(map(len, [*name.split(), *texts]))
+        width = max(map(len, [*name.split(), *(line[index] for line in lines)]))
         table.add_column(name, justify="right", width=width, overflow="fold")
-    for row in lines:
-        table.add_row(*("\n".join(map(printable, cell)).strip("\n") for cell in row))
+    for line in lines:
+        table.add_row(*line)
     if isinstance(sys.stdout, io.TextIOWrapper):  # Not every terminal can show R² or a name.
         sys.stdout.reconfigure(errors="replace")
     console = Console(markup=False, emoji=False, highlight=False)

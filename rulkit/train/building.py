@@ -138,8 +138,6 @@ def methods(config: Config) -> list[Method]:
     rows = settings.get("max_rows")
     for name, model in config["baselines"].items():
         found.append(method("method", settings, model, config["seed"]))
-        if vars(found[-1])["grid"] == vars(found[0])["grid"]:
-            raise InputError(f"model={found[0].label} is one of the baselines already")
         if model.get("max_rows", rows) != rows:
             raise InputError(
                 f"baselines.{name}.max_rows: all models get the same rows; set method.max_rows"

@@ -10,7 +10,7 @@ from rulkit.evaluation.pricing import price
 from rulkit.evaluation.results import Evaluation
 from rulkit.files import cache_folder
 from rulkit.report.results import Results
-from rulkit.report.run.tables import by_measure
+from rulkit.report.run.tables import per_bearing
 from rulkit.report.tables import against_the_clock
 from rulkit.report.terminal import print_table
 from rulkit.report.wording import printable
@@ -76,9 +76,9 @@ def train(
 
 def _print_bearings(result: Evaluation, results: Results) -> None:
     """Print each test bearing's scores, and how each model compares with the clock."""
-    table = by_measure(result, results)
+    table = per_bearing(result, results)
     print_table(table.title, table.header, table.rows, table.left)
-    for model, seconds in result.seconds.items():
-        comparison = against_the_clock(results, model, next(iter(results.measures), "rmse"))
-        print(printable(f"{model} took {seconds:.1f} s over all folds. {comparison}"))
+    times = ", ".join(f"{model} {seconds:.1f} s" for model, seconds in result.seconds.items())
+    for line in f"Time for all folds: {times}", *against_the_clock(results, list(result.seconds)):
+        print(printable(line))
     print()

@@ -1,23 +1,19 @@
-"""A job's bearings: opened once, and extracted for each feature set that asks."""
+"""A job's bearings: opened once, and extracted for each method's features."""
 
 import logging
-from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
 
-from rulkit.core import FeatureTable, Run, Snapshot, Source
+from rulkit.core import FeatureTable, Method, Run, Snapshot, Source
 from rulkit.core.run import Reader
 from rulkit.core.source import open_checked
 from rulkit.errors import InputError
 from rulkit.evaluation.results import Evaluation
-from rulkit.evaluation.screening import channel_notes
 from rulkit.extraction import Features, cut_at_20g, extract
-from rulkit.extraction.code_digest import users_settings
 from rulkit.train import building
 
 log = logging.getLogger(__name__)
@@ -55,38 +51,26 @@ class Data:
         for runs in self.runs, self.test:
             rated = [run for run in runs if run.bearing.sample_rate]
             _check_alike([run.bearing.sample_rate or 0 for run in rated], rated, "sample rate")
-        self._tasks: dict[str, Task] = {}
 
     def task(self, features: Features) -> Task:
-        """Extract these features once. Ready-made tables are the same for every feature set."""
-        raw = any(isinstance(run, Run) for run in (*self.runs, *self.test))
-        key = repr(features) + users_settings(features) if raw else ""
-        if key not in self._tasks:
-            tables = self._extracted("data", self.runs, features)
-            test = [
-                _like_training(tables, run, features)
-                if isinstance(run, Run) and not self.truth
-                else run
-                for run in self.test
-            ]
-            tested = self._extracted("test_data", test, features)
-            _log_oddities([*tables, *tested], features)
-            test_arguments = self.truth | ({"test": tested} if tested else {})
-            self._tasks[key] = Task(tables, tested, partial(self._evaluate, tables, test_arguments))
-        return self._tasks[key]
+        """Extract these features, or take them from the cache."""
+        tables, test = self._extracted("data", self.runs, features), self.test
+        if not self.truth:
+            test = [_like_training(tables, run, features) for run in test]
+        tested = self._extracted("test_data", test, features)
+        lengths = _lengths([*tables, *tested])
+        if lengths and lengths[-1] > 1.1 * lengths[0] and not features.any_length:
+            log.warning("Snapshots have %s samples, which shifts the features", lengths)
 
-    def _evaluate(
-        self,
-        tables: list[FeatureTable],
-        test_arguments: dict[str, Any],
-        methods: Any,
-        refit: bool = True,
-    ) -> Evaluation:
-        unwanted = {"refit": False} if not refit and building.takes(self.protocol, "refit") else {}
-        result = self.protocol(methods, tables, **test_arguments, **unwanted)
-        if not isinstance(result, Evaluation):
-            raise InputError("protocol: must return an Evaluation, as engine.evaluate does")
-        return result
+        def evaluate(methods: Sequence[Method], refit: bool = True) -> Evaluation:
+            arguments = self.truth | ({"test": tested} if tested else {})
+            if not refit and building.takes(self.protocol, "refit"):
+                arguments["refit"] = False
+            if not isinstance(result := self.protocol(methods, tables, **arguments), Evaluation):
+                raise InputError("protocol: must return an Evaluation, as engine.evaluate does")
+            return result
+
+        return Task(tables, tested, evaluate)
 
     def _extracted(self, key: str, runs: Runs, features: Features) -> list[FeatureTable]:
         # The trend features get their diagnosis too, so that predict finds them in the cache.
@@ -128,23 +112,20 @@ class _Shortened(Reader):
         ]
 
 
-def _like_training(training: Sequence[FeatureTable], run: Run, features: Features) -> Run:
-    """Give another rig's run the training runs' channels and units and, if the features depend on
-    it, no longer snapshots than theirs."""
+def _like_training(
+    training: Sequence[FeatureTable], run: Run | FeatureTable, features: Features
+) -> Run | FeatureTable:
+    """Give another rig's run the training runs' channels and units.
+
+    If the features depend on a snapshot's length, its snapshots are also cut to theirs.
+    """
+    if isinstance(run, FeatureTable):
+        return run
     first = training[0]
     run = run.matched(first.channels, "the training data", first.bearing.name)
     if features.any_length or not (lengths := _lengths(training)):
         return run
     return replace(run, origin=f"{run.origin} :{lengths[-1]}", read=_Shortened(run, lengths[-1]))
-
-
-def _log_oddities(tables: Sequence[FeatureTable], features: Features) -> None:
-    lengths = _lengths(tables)
-    if lengths and lengths[-1] > 1.1 * lengths[0] and not features.any_length:
-        log.warning("Snapshots have %s samples, which shifts the features", lengths)
-    for table in tables:
-        for remark, count in Counter(filter(None, channel_notes(table))).items():
-            log.warning("%s: %s in %d snapshots", table.bearing.name, remark, count)
 
 
 def _check_alike(values: Sequence[float], runs: Runs, what: str) -> None:

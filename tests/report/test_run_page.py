@@ -51,13 +51,13 @@ def changed(table, **bearing):
 def test_the_page_of_a_job_agrees_with_its_files(train, tiny_job, read_page, read_csv):
     folder = train(*tiny_job, "trials=3")
     page, metrics = read_page(folder / "report.html"), read_csv(folder / "metrics.csv")
+    shown = {(row["Bearing"], row["Model"]): row for row in page.table("Each test bearing")}
     for name, title in ("mae", "MAE"), ("rmse", "RMSE"), ("r2", "R²"):
-        shown = {row["Bearing"]: row for row in page.table(title)}
         for row in metrics:
             numbers = (f"{float(row[key]):.3f}" for key in (name, f"{name}_std") if row[key])
-            assert shown[row["bearing"]][row["model"]] == " ± ".join(numbers)
-    ours, clock = ([float(r["r2"]) for r in metrics if r["model"] == m] for m in ("elm", "clock"))
-    assert f"{sum(ours) / 6:.3f} elm {sum(clock) / 6:.3f} clock" in page.text
+            assert shown[row["bearing"], row["model"]][title] == " ± ".join(numbers)
+    mean = f"{sum(float(row['r2']) for row in metrics if row['model'] == 'elm') / 6:.3f}"
+    assert shown["mean", "elm"]["R²"] == main_table(page)["ELM"]["R² ↑"].strip("†") == mean
     chosen = read_csv(folder / "parameters.csv")
     for row, figure in zip(
         chosen, page.figures("elm: Validation RMSE over the grid"), strict=False
@@ -78,9 +78,8 @@ def test_a_win_says_whether_it_is_significant(fleet, page_of, gains, words):
     for ours, clock, gain in zip(result.of("pooled_clock"), result.of("clock"), gains, strict=True):
         ours.metrics["rmse"] = clock.metrics["rmse"] - gain / 100
     page, p = page_of(result), stats.ttest_1samp(gains, 0).pvalue
-    card = page.words(page.root.find(".//div[@class='card']"))
-    assert "Better than the clock in RMSE" in card and words in card
-    assert f"{p:.3f}" in card or "<0.001" in card
+    (sentence,) = (line.text for line in page.root.iter("p") if "is better than" in line.text)
+    assert sentence.startswith("RMSE: Pooled clock") and words in sentence
     assert main_table(page)["Clock"]["RMSE ↓"].endswith("†") == (p > 0.05)
 
 
@@ -89,7 +88,7 @@ def test_neither_the_truth_nor_the_estimate_is_flattened(fleet, factor, axis):
     outcome = leave_one_out([PooledClock()], fleet("trend"), refit=False).outcomes[0]
     truth = outcome.table.rul_s
     outcome.prediction = replace(outcome.prediction, rul_s=factor * truth, rul_high_s=900 * truth)
-    y = time_left([outcome], "").y
+    y = time_left([outcome]).y
     low, high = y.span
     assert y.layout()["type"] == axis
     assert low < truth[0] / 10 and factor * truth.median() < high < 3 * factor * truth[0]
@@ -116,8 +115,7 @@ def test_whatever_was_chosen_on_the_test_bearing_says_so(fleet, elm, page_of):
     ] == [(c["train"], c["test"], f"{c['r2']:.4g}", f"{c['fair_r2']:.4g}") for c in result.cases]
     assert list(main_table(page)) == ["ELM (optimistic)", "SVR (optimistic)", "ELM", "SVR", "Clock"]
     assert len(page.figures("Test RMSE")) == len(page.figures("(optimistic): Test RMSE")) == 12
-    assert len(page.figures("Life fraction (optimistic)")) == 3
-    assert not any("optimistic" in page.words(figure) for figure in page.figures("test on"))
+    assert "elm (optimistic)" in page.legend(page.figures("Life fraction")[0])
     assert "γ" in page.table("The paper's cases")[0]
     assert not page.root.findall(".//tr[@class='optimistic']/td[@class=' best']")
     assert page.root.findall(".//td[@class=' best']")
@@ -125,10 +123,10 @@ def test_whatever_was_chosen_on_the_test_bearing_says_so(fleet, elm, page_of):
 
 def test_health_states_show_their_timelines_and_clusters(fleet, page_of):
     page = page_of(leave_one_out([HealthStates(C=[4.0], gamma=[1.0])], fleet("health")[:3]))
-    assert len(page.figures("Predicted state")) == len(page.figures("as a training run")) == 3
+    assert len(page.figures("Health state")) == len(page.figures("as a training run")) == 3
     assert page.legend(page.figures("as a training run")[0]) == ["normal", "degradation", "failure"]
     assert wording.PARTIAL in page.text
-    assert all(row["health_states"] == row["clock"] for row in page.table("Answered"))
+    assert len({row["Answered"] for row in main_table(page).values()}) == 1
 
 
 def test_the_challenge_marks_the_clocks_answers(fleet, page_of):
@@ -149,10 +147,10 @@ def test_a_running_bearing_has_no_truth(fleet, page_of):
     first.prediction = replace(first.prediction, alarm=torch.ones(len(first.table), dtype=bool))
     first.notes[3:5] = ["channel 1 dead"] * 2
     page = page_of(result)
-    failed, *_, running = map(page.legend, page.figures("RUL, test on"))
-    assert {"forecast", "clock", "90% interval", "alarm", "has a note", "true"} == set(failed)
+    failed, *_, running = map(page.legend, page.figures("Time left"))
+    assert {"forecast", "clock", "90% interval", "alarm", "true"} == set(failed)
     assert "true" not in running + page.legend(page.figures("Life fraction")[-1])
-    assert last.bearing.name not in [row["Bearing"] for row in page.table("RMSE")]
+    assert last.bearing.name not in [r["Bearing"] for r in page.table("Each test bearing") if r["RMSE"]]
     assert "channel 1 dead (2 snapshots)" in page.text and "still running" in page.text
 
 
@@ -166,7 +164,7 @@ def test_a_run_without_failures_has_a_page(fleet, page_of):
     ]
     page = page_of(result)
     assert "0 failed, 3 still running" in page.text and "no errors to report" in page.text
-    assert "clock" not in page.text and len(page.figures("Vibration")) == 3
+    assert "age-only" not in page.text and len(page.figures("Time left")) == 3
     assert "no errors to report" in page_of(replace(result, outcomes=[])).text
 
 
@@ -181,8 +179,8 @@ def test_users_text_stays_text(fleet, elm, page_of, markup, open_page, tmp_path)
         for index, table in enumerate(fleet()[:2])
     ]
     page = page_of(paper([elm], tables), config={"data": {"name": markup}})
-    assert page.table("RMSE")[0]["Bearing"] == markup + r"0\x1b\udcff"
-    assert page.root.findtext("head/title").endswith(markup)
+    assert page.table("Each test bearing")[0]["Bearing"] == markup + r"0\x1b\udcff"
+    assert page.root.findtext("head/title").endswith(markup.rpartition(".")[2])
     shown = open_page(tmp_path / "report.html")
     weights = shown.locator("figure", has_text="RReliefF").first
     assert not weights.locator("svg").count()  # Nothing is drawn before it is needed.
@@ -194,12 +192,11 @@ def test_users_text_stays_text(fleet, elm, page_of, markup, open_page, tmp_path)
 def test_a_leaderboard_draws_its_best_models_interval(train, tiny_job, read_page, open_page):
     run = train("+experiment=leaderboard", "only=[pooled_clock,threshold,forecast]", *tiny_job[:3])
     page = read_page(run / "report.html")
-    means = page.table("RMSE")[-1]
-    best = min(("pooled_clock", "forecast"), key=means.__getitem__)
-    assert best == "forecast"
-    figure = page.figures("RUL, test on")[0]
-    assert f"90% interval of {best}" in page.legend(figure)
-    shown = open_page(run / "report.html").locator("figure", has_text="RUL, test on").first
+    means = main_table(page)
+    assert means["Forecaster"]["RMSE ↓"] < means["Pooled clock"]["RMSE ↓"]
+    figure = page.figures("Time left")[0]
+    assert "90% interval of forecast" in page.legend(figure)
+    shown = open_page(run / "report.html").locator("figure", has_text="Time left").first
     shown.scroll_into_view_if_needed()
     area, legend = (shown.locator(part).bounding_box() for part in (".nsewdrag", ".legend"))
     assert area["height"] > 4 * legend["height"] and area["y"] + area["height"] <= legend["y"]
@@ -211,6 +208,6 @@ def test_the_true_time_left_is_drawn_as_it_is_scored(fleet):
     outcome.prediction = replace(outcome.prediction, running=running)
     outcome.stages = outcome.stages._replace(running=running)
     with patch.object(Chart, "line") as line:
-        time_left([outcome], "")
+        time_left([outcome])
     age_s, end_s = outcome.stages.running_s(outcome.table)
     assert line.call_args.args[1] == pytest.approx((end_s - age_s).numpy())

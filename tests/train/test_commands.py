@@ -247,7 +247,6 @@ def test_the_challenge_never_needs_the_whole_lives(train, real_data, tiny_job, t
     ("overrides", "message"),
     [
         (["+experiment=forecast", "model=svr"], "for method=life_fraction"),
-        (["+experiment=compare", "model=svr"], "one of the baselines"),
         (["+experiment=compare", "baselines.svr.max_rows=7"], "set method.max_rows"),
     ],
 )

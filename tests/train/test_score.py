@@ -90,7 +90,7 @@ def test_either_estimate_gives_the_other(run):
 def test_skipping_is_refused_unless_told_and_then_gains_nothing(run):
     rows, clock = rows_of(run), read_job(run).scores["clock"]
     some = rows[rows.bearing != "simulated2_1"].drop(index=[0, 1])
-    with pytest.raises(SystemExit, match=r"2 of simulated1_1's .* 600 s\), all of simulated2_1"):
+    with pytest.raises(SystemExit, match=r"2 of simulated1_1's .* 600 s\), \d+ of simulated2_1"):
         score(run, some)
     assert not (run / "outside").exists()
     found = score(run, some, "--allow-missing")["mine"]

@@ -11,20 +11,13 @@ from rulkit.report.wording import SCORES
 
 def write_summary_page(path: Path, summary: Summary) -> None:
     """Write one self-contained page."""
-    groups = summary.groups
-    header = ["Settings", "Seed", "Folder", "Data", "Code", "Device and versions"]
-    jobs = [
-        [group.label, job.seed, job.name, job.fingerprint[:8], job.code[:8], job.environment]
-        for group in groups
-        for job in group.jobs
-    ]
     write_page(
         path,
         "sweep.html",
         caveats=[],
+        groups=summary.groups,
         sections=list(map(section, summary.shown)),
         missing=TextTable("Missing jobs", ["Folder", "Why"], list(summary.missing.items()), 2),
-        jobs=TextTable("Jobs", header, jobs, len(header)),
     )
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 from rulkit.evaluation import OPTIMISTIC
@@ -86,12 +87,9 @@ def _rows(model: str, groups: Sequence[Group], all_models: dict[str, None]) -> I
     name = model if short_name(model) in all_models else short_name(model)
     if any(model in job.outside for group in groups for job in group.jobs):
         name += OUTSIDE_MARK
-    settings = labels([group.jobs[0].settings for group in groups])
-    if len(set(settings)) < len(settings):
-        settings = [group.label for group in groups]
     rows = [
         Row(
-            f"{name} ({label})" if label else name,
+            f"{name} ({group.label})" if several else name,
             model,
             [job.scores[model] for job in group.jobs if model in job.scores],
             group.label,
@@ -99,7 +97,7 @@ def _rows(model: str, groups: Sequence[Group], all_models: dict[str, None]) -> I
             optimistic=model.endswith(OPTIMISTIC),
             one_of_several=several,
         )
-        for group, label in zip(groups, settings, strict=True)
+        for group in groups
     ]
     yield from rows
     if several and not rows[0].optimistic and (chosen := chosen_row(name, rows, groups)):
@@ -109,8 +107,7 @@ def _rows(model: str, groups: Sequence[Group], all_models: dict[str, None]) -> I
 def _title(job: Job) -> str:
     def data_name(section: str) -> str:
         name = str(job.config.get(f"{section}.name") or job.config.get(f"{section}._target_", ""))
-        place = re.split(r"[/\\]", str(job.config.get(f"{section}.root") or "").rstrip("/\\"))[-1]
-        file = re.sub(r"\.(csv|xlsx|parquet)$", "", place)
+        file = Path(str(job.config.get(f"{section}.root") or "")).stem
         return wording.NAMES.get(name) or file or name.rpartition(".")[2]
 
     data = ", tested on ".join(filter(None, map(data_name, ("data", "test_data"))))
@@ -145,8 +142,6 @@ def _notes(jobs: Sequence[Job], rows: Sequence[Row]) -> list[str]:
         wording.WINNER: chosen and by_sweeper,
         wording.OPTIMISTIC_WINNER: any(row.optimistic for row in chosen),
     }
-    absent: dict[str, list[str]] = {}
-    for model, why in {m: why for job in jobs for m, why in job.absent.items()}.items():
-        absent.setdefault(why.rstrip("."), []).append(short_name(model))
+    absent = {model: why for job in jobs for model, why in job.absent.items()}
     notes = [str(text) for text, holds in applies.items() if holds]
-    return notes + [f"Not run: {', '.join(names)} ({why})." for why, names in absent.items()]
+    return notes + [f"Not run: {short_name(model)} ({why})." for model, why in absent.items()]
