@@ -150,7 +150,9 @@ def test_a_running_bearing_has_no_truth(fleet, page_of):
     failed, *_, running = map(page.legend, page.figures("Time left"))
     assert {"forecast", "clock", "90% interval", "alarm", "true"} == set(failed)
     assert "true" not in running + page.legend(page.figures("Life fraction")[-1])
-    assert last.bearing.name not in [r["Bearing"] for r in page.table("Each test bearing") if r["RMSE"]]
+    assert last.bearing.name not in [
+        r["Bearing"] for r in page.table("Each test bearing") if r["RMSE"]
+    ]
     assert "channel 1 dead (2 snapshots)" in page.text and "still running" in page.text
 
 

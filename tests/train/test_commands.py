@@ -163,20 +163,19 @@ def test_ready_made_features(train, fleet, tiny_job, tmp_path, read_csv, experim
     assert last["life_fraction"] == pytest.approx(float(row["life_fraction"]))
 
 
-def test_a_key_outranks_the_description_as_an_option_of_predict_does(train, tmp_path, read_csv):
+def test_a_key_outranks_the_description_as_an_option_of_predict_does(train, tmp_path, capsys):
     lives = {"a": 30, "b": 40, "c": 50}
-    rows = [f"{name},{1 + row / count}" for name, count in lives.items() for row in range(count)]
-    (path := tmp_path / "trend.csv").write_text("\n".join(["bearing,rms", *rows]))
-    (tmp_path / "trend.rulkit.toml").write_text('interval_s = 60\nfailed = "all"')
-    (tmp_path / "other.toml").write_text('interval_s = 30\nfailed = "all"')
-
-    def first_age(*keys):
-        run = train("method=pooled_clock", "data=table", f"data.root={path}", *keys)
-        return float(read_csv(run / "predictions.csv")[0]["age_s"])
-
-    assert first_age() == 60
-    assert first_age(f"data.description={tmp_path}/other.toml") == 30
-    assert first_age(f"data.description={tmp_path}/other.toml", "data.interval_s=10") == 10
+    rows = [f"{name},{60 * row},{1 + row / n}" for name, n in lives.items() for row in range(1, n)]
+    (path := tmp_path / "trend.csv").write_text("\n".join(["bearing,age_s,rms", *rows]))
+    (tmp_path / "trend.rulkit.toml").write_text('failed = "all"')
+    (other := tmp_path / "other.toml").write_text('failed = "none"')
+    for keys, failed in [
+        ([], 3),
+        ([f"data.description={other}"], 0),
+        ([f"data.description={other}", "data.failed=all"], 3),
+    ]:
+        train("+experiment=forecast", "data=table", f"data.root={path}", *keys)
+        assert f"Bearings: {failed} failed" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(

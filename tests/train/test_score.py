@@ -10,6 +10,8 @@ from rulkit.report.sweep.jobs import read_job
 from rulkit.score import main
 
 BOARD = ["+experiment=leaderboard", "only=[forecast,threshold]"]
+BY_STATUS = ["flagged", "cost_ratio", "unplanned"]
+"""The forecaster gets these from its status and action, for which a file has no column."""
 
 
 @pytest.fixture
@@ -28,9 +30,9 @@ def score(run, rows, *options, **spelling):
     return read_job(run).scores
 
 
-def assert_same(ours, theirs, but=("cost_ratio_hindsight",)):
+def assert_same(ours, theirs, but=()):
     assert set(ours) == set(theirs)
-    for name in set(ours) - set(but):
+    for name in sorted(set(ours) - {"cost_ratio_hindsight", *but}):
         assert ours[name] == pytest.approx(theirs[name]), name
 
 
@@ -39,7 +41,7 @@ def test_our_own_predictions_get_our_own_scores(run):
     before = (run / "metrics.csv").read_bytes()
     rows = rows_of(run).sample(frac=1, random_state=0).rename(columns=str.upper)
     scores = score(run, rows.assign(BEARING=rows.BEARING.str.upper()), sep=";", decimal=",")
-    assert_same(scores["mine"], scores["forecast"])
+    assert_same(scores["mine"], scores["forecast"], but=BY_STATUS)
     scores = score(run, rows_of(run, "threshold"), "--name", markup)
     assert_same(scores[markup], scores["threshold"])
     table = (run / "summary.md").read_text()
@@ -59,7 +61,7 @@ def test_stops_and_running_bearings_are_scored_as_ours_are(train, tmp_path):
     fleet.to_csv(tmp_path / "fleet.csv", index=False)
     run = train(*BOARD, "data=table", f"data.root={tmp_path}/fleet.csv")
     scores = score(run, rows_of(run))
-    assert_same(scores["mine"], scores["forecast"], but=("cost_ratio_hindsight", "answered"))
+    assert_same(scores["mine"], scores["forecast"], but=[*BY_STATUS, "answered"])
     assert len(scores["mine"]["episodes"]) == 4
     assert pd.read_csv(run / "costs.csv").life_s.to_numpy() == pytest.approx(136 * 3600, rel=0.02)
 
