@@ -14,6 +14,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pyarrow.csv
+import soundfile
 import torch
 
 from benchmarks.harness import Case, Peer
@@ -117,6 +118,12 @@ def daily_job(root: Path, history: int) -> Callable[[], None]:
     return job
 
 
+def inspected(folder: Path) -> None:
+    """Extract one bearing as ``predict`` does, with its diagnosis and severity."""
+    source = Folder(str(folder), shaft_rpm=1500, geometry=[9, 7.94, 39.04], unit="g", failed="none")
+    extract([source.open(folder.name)], FeatureSet("trend"), "cpu", inspect=True)
+
+
 def cases(device: torch.device) -> Iterator[Case]:
     if root := os.environ.get("RULKIT_DATA"):
         folder = next(Path(root, "pronostia").glob("**/Bearing1_2"))
@@ -141,6 +148,12 @@ def cases(device: torch.device) -> Iterator[Case]:
         folder = write_fleet(scratch, fleet, suffix=".csv") / fleet.names()[0]
         size = "data=folder, simulated, 300 files of 2,560 rows"
         yield case(size, Folder(str(folder), interval_s=1, failed="all"), folder, "*.csv", True, 0)
+    for minutes in (1, 10):
+        with tempfile.TemporaryDirectory() as scratch:
+            noise = np.random.default_rng(0).normal(0, 0.1, minutes * 60 * 48000)
+            soundfile.write(Path(scratch, "1.wav"), noise, 48000)
+            size = f"{minutes} minutes at 48 kHz, simulated"
+            yield Case("Reading and judging one WAV file", size, partial(inspected, Path(scratch)))
     for history in (200, 2000):
         with tempfile.TemporaryDirectory() as scratch:
             size = f"10 bearings of {history:,} dated files, one new file each, simulated"

@@ -225,6 +225,12 @@ def test_titles_that_change_are_read_in_any_encoding(tmp_path, encoding):
     assert found.operating[SPEED].tolist() == [100, 200, 300]
 
 
+def test_empty_rows_beside_a_column_of_times(tmp_path):
+    timed = text("time,front", TIME, FRONT)
+    found = table(tmp_path, [timed, timed + "\n,\n", timed, timed.replace("\n", "\n\n", 1)])
+    assert np.full((4, 1), 0.2828) == levels(found)
+
+
 def test_comments_and_uneven_lengths(tmp_path):
     ends = ["; stopped by operator\n", "", "Mean,0.0\n\n", "# end\n"]
     lengths = [399, 400, 397, 400]

@@ -99,8 +99,9 @@ def test_every_spelling_gives_the_same_samples(tmp_path, spelling, odd):
         (".parquet", FRAME.set_index(DATES).to_parquet()),
         (".parquet", FRAME.assign(t=TIME).to_parquet()),
         (".wav", saved(wavfile.write, 25600, X.T.astype(np.float32))),
+        (".xlsx", saved(FRAME.set_index(DATES).to_excel)),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_binary_formats(tmp_path, suffix, content):
     np.testing.assert_array_equal(read(tmp_path, [content] * 2, suffix), np.float32([X] * 2))

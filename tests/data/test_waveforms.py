@@ -84,6 +84,20 @@ def test_a_nameless_number_before_the_samples_is_not_taken_for_one(tmp_path):
     np.testing.assert_array_equal(snapshot.samples, np.float32(LINES[[3]]))
 
 
+def test_a_file_that_has_just_been_begun_costs_nothing(tmp_path):
+    (tmp_path / "1.csv").write_text(TIMED["unix"])
+    (tmp_path / "2.csv").touch()
+    assert len(opened(tmp_path).age_s) == 12
+
+
+def test_the_samples_of_very_many_channels_are_not_snapshots(tmp_path):
+    (tmp_path / "1.csv").write_text(lines(named("t", UNIX[0] + np.arange(12) / 1000)))
+    with pytest.raises(InputError, match="one sample of many channels"):
+        opened(tmp_path)
+    samples = opened(tmp_path, 'waveform = "columns"', columns=[2, 3]).read([0])
+    np.testing.assert_array_equal(samples[0], np.float32(LINES.T[:2]))
+
+
 def test_one_file_without_a_number_can_be_named_outright(tmp_path):
     (tmp_path / "waveforms.csv").write_text(TIMED["unix"])
     assert len(opened(tmp_path, 'pattern = "waveforms.csv"').age_s) == 12

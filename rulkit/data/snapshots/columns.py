@@ -101,7 +101,7 @@ def _suggested(signal: Signal, longest: int, where: object) -> Column:
         if column.role not in OPERATING:
             return _COUNTER
     if column.role not in OPERATING and 2 * len(signal.values) <= longest:
-        return Column("ignore", reason="it has under half the samples of another")
+        return Column("ignore", reason="it has too few values to be a waveform")
     return column
 
 

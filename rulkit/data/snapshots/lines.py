@@ -11,8 +11,8 @@ from rulkit.core.roles import VIBRATION, is_time, suggest_role
 from rulkit.data.description import Description
 from rulkit.data.snapshots.file import spelling_of
 from rulkit.errors import InputError
-from rulkit.io.disk import read_bytes, split_name
-from rulkit.io.formats.delimited import UNIX_TIME, numbers_of_line, text_layout
+from rulkit.io.disk import NoRows, read_bytes, split_name
+from rulkit.io.formats.delimited import numbers_of_line, text_layout, time_places
 from rulkit.io.recording import MAX_SNAPSHOT_BYTES, Recording, Signal, Spelling, signals_of
 from rulkit.io.sheet import TEXT_SUFFIXES
 from rulkit.io.stated import stated
@@ -28,16 +28,17 @@ def layout_of_lines(path: Path, description: Description) -> TextLayout | None:
     """Return the file's layout if it holds a snapshot on each line. Short lines are a quick no."""
     with suppress(OSError, InputError), path.open("rb") as file:
         top = file.read(1 << 15)
-        if split_name(path.name)[1] in TEXT_SUFFIXES and top.count(b"\n") * _LONG_LINE_BYTES < len(
-            top
-        ):
+        may_be = description.waveform == "lines" or top.count(b"\n") * _LONG_LINE_BYTES < len(top)
+        if may_be and split_name(path.name)[1] in TEXT_SUFFIXES:
             layout, waveform = text_layout(b"".join(_lines(path)), path, spelling_of(description))
             return layout if waveform == "lines" else None
     return None
 
 
 def _lines(path: Path) -> list[bytes]:
-    return to_utf8(read_bytes(path, MAX_SNAPSHOT_BYTES)).splitlines(keepends=True)
+    with suppress(NoRows):  # The logger has only just begun this file.
+        return to_utf8(read_bytes(path, MAX_SNAPSHOT_BYTES)).splitlines(keepends=True)
+    return []
 
 
 class SnapshotLines:
@@ -48,12 +49,11 @@ class SnapshotLines:
     ) -> None:
         self.layout, self.lines = layout, lru_cache(maxsize=2)(_lines)
         times, self.first_sample = [], 0
-        example = max(layout.last_rows, key=len)  # The last line may be cut short.
+        dated = time_places(layout)
         for place, heading in enumerate(layout.header.headings[:_MOST_FACTS]):
             column = description.columns.get(heading) or description.columns.get(str(place + 1))
             role = column.role if column else suggest_role(heading or "unnamed").role
-            is_dated = layout.kinds[place] == "c" or UNIX_TIME.fullmatch(example[place])
-            if is_dated or role == "time" or is_time(heading):
+            if place in dated or role == "time" or is_time(heading):
                 times.append(place)
             if place in times or layout.kinds[place] != "n" or role not in (VIBRATION, "feature"):
                 self.first_sample = place + 1

@@ -58,10 +58,14 @@ def common_description(files: Sequence[File]) -> Description:
     """Return what was worked out from these files, as far as they agree."""
     meanings: dict[str, list[Column]] = defaultdict(list)
     for file in files:
+        channel_units = dict(zip(file.places, (c.unit for c in file.channels), strict=True))
         for place, column in enumerate(file.columns):
             heading = label(file.recording.signals[place], place)
             # A unit outside the heading may change between files, so each file keeps its say.
-            meanings[heading].append(replace(column, unit=split_unit(heading)[1] or None))
+            unit, reason = split_unit(heading)[1] or None, column.reason
+            if not unit and channel_units.get(place):
+                reason = f"{reason}; it is read in {channel_units[place]}"
+            meanings[heading].append(replace(column, unit=unit, reason=reason))
     columns = {}
     for heading, found in meanings.items():
         # Where bearings share their files, a channel is listed by one of them alone.

@@ -10,6 +10,7 @@ from rulkit.io.sheet import PARQUET_SUFFIXES, TEXT_SUFFIXES
 from rulkit.io.text import to_utf8
 
 _BINARY = {
+    **dict.fromkeys(PARQUET_SUFFIXES, (arrays.parquet, "a Parquet file")),
     ".npy": (arrays.npy, "a .npy array of numbers"),
     ".wav": (arrays.wav, "a PCM or floating-point WAV file"),
     ".mat": (matlab.mat, "a MATLAB file"),
@@ -18,15 +19,15 @@ _BINARY = {
 }
 DATED_SUFFIXES = (".mat", ".tdms", ".uff", ".unv", ".uff58", ".lvm")
 """Instruments' formats, whose files may say when they were recorded."""
-SUFFIXES = (*TEXT_SUFFIXES, *PARQUET_SUFFIXES, *_BINARY, ".lvm", ".xlsx")
+SUFFIXES = (*TEXT_SUFFIXES, ".lvm", *_BINARY, ".xlsx")
 
 
 def open_recording(path: Path, spelling: Spelling) -> Recording:
     """Read a file whole."""
     suffix = split_name(path.name)[1]
-    if suffix in (*PARQUET_SUFFIXES, ".xlsx"):
-        return arrays.sheet(path, spelling.decimal)
     data = read_bytes(path, MAX_SNAPSHOT_BYTES)
+    if suffix == ".xlsx":
+        return arrays.workbook(path, spelling.decimal)
     if suffix not in _BINARY:
         data = to_utf8(data)
         if b"LabVIEW Measurement" in data[:32]:

@@ -1,7 +1,7 @@
 """Parsing many text files in one call, where they are written just like a known one."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
@@ -82,8 +82,11 @@ class AlikeFiles:
         half = len(bodies) // 2
         return self._parsed(bodies[:half]) + self._parsed(bodies[half:]) if half else [None]
 
-    def _spans(self, bodies: Iterable[memoryview], clock: int) -> np.ndarray:
-        """Return the time from each file's first row to its last, without parsing those between."""
+    def _spans(self, bodies: list[memoryview], clock: int) -> np.ndarray:
+        """Return the time from each file's first row to its last, without parsing those between.
+
+        If a file begins or ends with an empty row, all get zero, and so are opened alone.
+        """
         ends = b"\n".join(
             re.sub(rb"(?s)\n.*\n", b"\n", b"\n".join([body[:999], body[-999:]])) for body in bodies
         )
@@ -91,7 +94,7 @@ class AlikeFiles:
             times = seconds(read_cells(ends, self.layout, 0, "")[0].to_series(clock))
         else:
             (times,) = parse(ends, self.layout, [clock], "")
-        return np.diff(times)[::2]
+        return np.diff(times)[::2] if len(times) == 2 * len(bodies) else np.zeros(len(bodies))
 
 
 def _text(path: Path | str) -> bytes:

@@ -2,15 +2,19 @@
 
 import io
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from rulkit.errors import InputError
 from rulkit.io.formats.delimited import seconds
 from rulkit.io.header import Header
-from rulkit.io.recording import MAX_SNAPSHOT_BYTES, NO_VALUES, Recording, Signal, signals_of
+from rulkit.io.recording import NO_VALUES, Recording, Signal, signals_of
 from rulkit.io.sheet import read_sheets
 from rulkit.io.stated import Stated, stated
+
+if TYPE_CHECKING:
+    import polars as pl
 
 _UNKNOWN_SIZE = 0xFFFF_FFFF
 
@@ -51,17 +55,38 @@ def wav(data: bytes, path: Path) -> Recording:
     return Recording(list(map(Signal, samples.T)), Stated(float(rate)))
 
 
-def sheet(path: Path, decimal: str | None) -> Recording:
-    """Read a Parquet file, or the longest sheet of a workbook."""
-    table = max(read_sheets(path, (), decimal, MAX_SNAPSHOT_BYTES), key=lambda s: len(s.lines))
-    titles = [" ".join(row) for row in table.header.titles]
-    signals = signals_of(table.header, [NO_VALUES] * table.frame.width)
-    for place, cells in enumerate(table.frame):
+def parquet(data: bytes, path: Path) -> Recording:
+    """Read a Parquet file with a column for each channel."""
+    import polars as pl
+
+    try:
+        frame = pl.read_parquet(data)
+    except pl.exceptions.PanicException as error:  # Unlike its other errors, this is no Exception.
+        raise ValueError(error) from None
+    return _typed_columns(Header.of(frame.columns), frame.get_columns())
+
+
+def workbook(path: Path, decimal: str | None) -> Recording:
+    """Read the longest sheet of a workbook."""
+    import polars as pl
+
+    sheet = max(read_sheets(path, (), decimal), key=lambda sheet: len(sheet.lines))
+    columns = [
+        pl.Series(sheet.numbers(place)) if sheet.is_numeric(place) else cells
+        for place, cells in enumerate(sheet.frame)
+    ]
+    return _typed_columns(sheet.header, columns)
+
+
+def _typed_columns(header: Header, columns: list["pl.Series"]) -> Recording:
+    titles, signals = (
+        [" ".join(row) for row in header.titles],
+        signals_of(header, [NO_VALUES] * len(columns)),
+    )
+    for place, cells in enumerate(columns):
         if cells.dtype.is_temporal():
             signals[place] = signals[place]._replace(values=seconds(cells), unit="s")
             titles.append(str(cells[0]))
-        elif cells.dtype.is_float() or cells.dtype.is_integer():
-            signals[place] = signals[place]._replace(values=cells.to_numpy())
-        elif table.is_numeric(place):
-            signals[place] = signals[place]._replace(values=table.numbers(place))
+        elif cells.dtype.is_numeric():
+            signals[place] = signals[place]._replace(values=np.asarray(cells.to_numpy(), float))
     return Recording(signals, stated(titles))

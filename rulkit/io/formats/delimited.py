@@ -20,7 +20,8 @@ from rulkit.io.text import TextLayout, find_layout, read_cells, single_spaced, s
 if TYPE_CHECKING:
     import polars as pl
 
-UNIX_TIME = re.compile(r"[12]\d{9}(\d{3}){0,3}([.,]\d+)?")
+_FRACTION = re.compile(r"[.,]\d+$|(?<=\d{10})\d+")
+_UNIX_TIME = re.compile(r"[12]\d{9}(\d{3}){0,3}([.,]\d+)?")
 _MOST_ROWS = 8
 """A few long lines are one snapshot's channels. More may as well be a snapshot each."""
 _BARE_EXPONENT = re.compile(rb"(?<=\d)(?=[-+]\d\d?(?![\d.]))")
@@ -56,7 +57,7 @@ def text(data: bytes, path: Path, spelling: Spelling, lines_above: int = 0) -> R
             signals[place] = signals[place]._replace(values=seconds(column), unit="s")
     bad_line = partial(_bad_line, body, layout, lines_above + header.height + 1)
     found = Recording(signals, stated(titles), bad_line, layout, waveform, layout.end < len(data))
-    return _unfolded(found) if waveform == "folded" else found
+    return _unfolded(found) if waveform == "folded" and len(signals) % 2 == 0 else found
 
 
 def text_layout(data: bytes, path: Path, spelling: Spelling) -> tuple[TextLayout, str]:
@@ -73,16 +74,24 @@ def _suggested_waveform(layout: TextLayout, path: Path) -> str:
         in_pairs = width > 2 and headings[2:] == headings[:-2] and is_time(headings[0])
         # Channels that each have their own column of times show the same time in a row.
         return "folded" if in_pairs and len(set(rows[-1][::2])) > 1 else "columns"
-    is_timed = "c" in layout.kinds[:3] or any(map(UNIX_TIME.fullmatch, rows[-1][:3]))
-    if is_timed and width > 2 * MAX_CHANNELS:
+    times = time_places(layout)
+    # Snapshots lie at least a second apart, unlike the samples of many channels.
+    moments = {_FRACTION.sub("", " ".join(row[: times[-1] + 1])) for row in rows if times}
+    if 2 * len(moments) > len(rows) and width > 2 * MAX_CHANNELS:
         return "lines"
-    if is_timed or len(rows) > _MOST_ROWS:
+    if times or len(rows) > _MOST_ROWS:
         raise InputError(
             f"{path}: has {width} cells on a line, which may be a snapshot, a channel (rows) or one"
             " sample of many channels (columns)",
             line='waveform = "lines"',
         )
     return "rows"
+
+
+def time_places(layout: TextLayout) -> list[int]:
+    """Return which of a line's first cells hold a date, a time of day or a Unix time."""
+    cells = zip(layout.last_rows[-1][:3], layout.kinds, strict=False)
+    return [i for i, (cell, kind) in enumerate(cells) if kind == "c" or _UNIX_TIME.fullmatch(cell)]
 
 
 def _unfolded(recording: Recording) -> Recording:
