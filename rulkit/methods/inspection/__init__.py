@@ -41,12 +41,12 @@ def step(state: State, rows: FeatureTable, prediction: Prediction) -> tuple[Pred
 
     Where the method has no status, −1 marks the rows to which there is nothing to add.
     """
-    inspectable = velocity_columns(rows) if rows.signal is None else "velocity" in rows.signal
-    if not inspectable or not len(rows):
+    columns = velocity_columns(rows) if rows.signal is None else {}
+    if not (columns or "velocity" in (rows.signal or ())) or not (count := len(rows)):
         return prediction, state
-    state = dict(state)
-    found = find(state, rows, _running(rows, prediction))
-    answer = _Answer.of(prediction, len(rows))
+    state, device = dict(state), rows.age_s.device
+    found = find(state, rows, columns, _running(rows, prediction, count))
+    answer = _Answer.of(prediction, count)
     before = answer.status.copy()
     if rows.signal is not None:
         found = _judge_faults(state, found, answer, prediction)
@@ -66,7 +66,7 @@ def step(state: State, rows: FeatureTable, prediction: Prediction) -> tuple[Pred
         return ". ".join(part.rstrip(".") for part in parts if part)
 
     def tensor(values: np.ndarray) -> Tensor:
-        return torch.from_numpy(values).to(rows.age_s.device)
+        return torch.from_numpy(values).to(device)
 
     gives_alarm = prediction.alarm is not None or severity.can_alarm
     amended = replace(
@@ -74,7 +74,7 @@ def step(state: State, rows: FeatureTable, prediction: Prediction) -> tuple[Pred
         status=tensor(answer.status),
         alarm=tensor(answer.alarm) if gives_alarm else None,
         action=None if prediction.action is None else tensor(answer.action),
-        reason=Reasons(len(rows), reason),
+        reason=Reasons(count, reason),
         fault=tensor(found.fault.astype(np.int64)),
         velocity=tensor(np.where(found.velocity < 0, np.nan, found.velocity)),
         zone=tensor(zone),
@@ -88,8 +88,8 @@ def after_event(state: State, event: str) -> State:
     return {key: v for key, v in state.items() if not key.startswith(PREFIX) or key in kept}
 
 
-def _running(rows: FeatureTable, prediction: Prediction) -> np.ndarray:
-    running = _host_copy(prediction.running, len(rows), True)
+def _running(rows: FeatureTable, prediction: Prediction, count: int) -> np.ndarray:
+    running = _host_copy(prediction.running, count, True)
     for name, values in rows.operating.items():
         if name == SPEED or rows.roles[name] == "running":
             running &= values.numpy(force=True) != 0

@@ -57,22 +57,26 @@ def velocity_columns(rows: FeatureTable) -> dict[int, float]:
     }
 
 
-def find(state: State, rows: FeatureTable, running: np.ndarray) -> Findings:
+def find(
+    state: State, rows: FeatureTable, columns: Mapping[int, float], running: np.ndarray
+) -> Findings:
     """Return each row's findings, and update the state in place.
 
-    A row in which the machine stands still keeps those of the last running row.
+    ``columns`` are a table's velocities. A row in which the machine stands still keeps the
+    findings of the last running row.
     """
-    found: dict[str, np.ndarray] = {}
-    if running.any():
-        found = (_in_table if rows.signal is None else _in_snapshots)(state, rows, running)
-    before = _recalled(state, "findings", len(Findings._fields))
-    last_running = np.cumsum(running)
-    findings = Findings._make(
-        np.concatenate([[last], found[name]])[last_running]
-        if name in found
-        else np.broadcast_to(last, len(rows))
-        for name, last in zip(Findings._fields, np.fmax(before, NOTHING).tolist(), strict=True)
-    )
+    last = np.fmax(_recalled(state, "findings", len(Findings._fields)), NOTHING)
+    findings = Findings._make(np.broadcast_to(last, (len(running), len(last))).T)
+    if not running.any():
+        found = {}
+    elif columns:
+        found = {"velocity": _highest_velocity(state, rows, columns, running)}
+    else:
+        found = _in_snapshots(state, rows, running)
+    last_running = running.cumsum()
+    for name, values in found.items():
+        found[name] = np.concatenate([getattr(findings, name)[:1], values])[last_running]
+    findings = findings._replace(**found)
     _remember(state, "findings", [values[-1] for values in findings])
     return findings
 
@@ -85,20 +89,28 @@ def held(state: State, key: str, values: np.ndarray) -> np.ndarray:
     return values[1:]
 
 
-def _in_table(state: State, rows: FeatureTable, running: np.ndarray) -> dict[str, np.ndarray]:
-    """The velocity is all that ready-made features can show."""
-    values, highest = rows.values.numpy(force=True), np.array(NOTHING)
-    for place, factor in velocity_columns(rows).items():
-        mm_s = values[running, place : place + 1] * factor
-        mm_s[(mm_s < 0) | (mm_s >= ERROR_CODE_MM_S)] = np.nan
-        highest = np.fmax(highest, _latest(state, f"velocity.{rows.names[place]}", mm_s)[:, 0])
-    return {"velocity": highest}
+def _highest_velocity(
+    state: State, rows: FeatureTable, columns: Mapping[int, float], running: np.ndarray
+) -> np.ndarray:
+    """The highest of a table's velocities in each running row, in mm/s."""
+    mm_s = rows.values.numpy(force=True).take(list(columns), 1)[running]
+    mm_s *= list(columns.values())
+    mm_s[(mm_s < 0) | (mm_s >= ERROR_CODE_MM_S)] = np.nan
+    # Each column has a memory of its own, because later rows may bring further columns.
+    keys = [f"velocity.{rows.names[place]}" for place in columns]
+    earlier = np.concatenate([_recalled(state, key, (RECENT_ROWS - 1, 1)) for key in keys], 1)
+    joined = np.concatenate([earlier, mm_s])
+    for place, key in enumerate(keys):
+        _remember(state, key, joined[1 - RECENT_ROWS :, place : place + 1])
+    return np.fmax.reduce(_latest(joined), 1, initial=NOTHING)
 
 
 def _in_snapshots(state: State, rows: FeatureTable, running: np.ndarray) -> dict[str, np.ndarray]:
     """The findings of the running rows, from gauges of the shape ``(rows, channels)``."""
     gauges = {name: gauge.numpy(force=True)[running] for name, gauge in (rows.signal or {}).items()}
-    velocity = np.fmax(_latest(state, "velocity.", gauges["velocity"]), NOTHING)
+    velocity = np.fmax(
+        _latest(_after_earlier(state, "velocity.", gauges["velocity"], RECENT_ROWS)), NOTHING
+    )
     roughest = np.arange(len(velocity)), velocity.argmax(1)
     rpm = np.full(len(velocity), 60.0 * (rows.bearing.shaft_hz or 1))
     if SPEED in rows.operating:
@@ -163,9 +175,12 @@ def _above_baseline(state: State, logs: np.ndarray) -> np.ndarray:
     return np.where(complete, logs - totals[..., :3] / totals[..., 3:], np.nan)
 
 
-def _latest(state: State, key: str, values: np.ndarray) -> np.ndarray:
-    """Fill each NaN from the recent rows. Sensors may report in turns, a row each."""
-    joined = _after_earlier(state, key, values, RECENT_ROWS)
+def _latest(joined: np.ndarray) -> np.ndarray:
+    """Return the rows after the remembered ones, with each NaN filled from the recent rows.
+
+    Sensors may report in turns, a row each.
+    """
+    values = joined[RECENT_ROWS - 1 :]
     for lag in range(1, RECENT_ROWS):
         if not (missing := np.isnan(values)).any():
             break
