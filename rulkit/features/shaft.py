@@ -27,14 +27,16 @@ def true_speed(x: Tensor, power: Tensor, noise: Tensor, stated: Tensor) -> tuple
     """
     ratios = SEARCH_CENTRE + SEARCH_WIDTH * search_grid(power, SEARCH_WIDTH)
     candidates = stated * ratios
-    in_envelope, envelope_shows = _best_in_envelope(power, noise, candidates)
-    in_signal, signal_shows = _best_in_signal(x, power.shape[1], candidates)
-    found = envelope_shows | signal_shows
-    return ratios[in_envelope.where(envelope_shows, in_signal)].where(found, 1), found
+    in_envelope, is_high, has_run = _best_in_envelope(power, noise, candidates)
+    in_signal, has_tone = _best_in_signal(x, power.shape[1], candidates)
+    # A tone is more exact than the envelope's first two lines, so it counts if they agree.
+    agree = has_tone & ((ratios[in_envelope] - ratios[in_signal]).abs() < 0.01)
+    found = has_run | is_high | has_tone
+    return ratios[in_envelope.where(has_run | (is_high & ~agree), in_signal)].where(found, 1), found
 
 
-def _best_in_envelope(power: Tensor, noise: Tensor, candidates: Tensor) -> tuple[Tensor, Tensor]:
-    """Return the place of the best candidate, and whether its lines stand out.
+def _best_in_envelope(power: Tensor, noise: Tensor, candidates: Tensor) -> tuple[Tensor, ...]:
+    """Return the best candidate's place, whether its first lines are high, and if it has a run.
 
     The first two harmonics decide, since a fault's lines may lie beside any higher one. Among the
     speeds that those allow, runs of four harmonics in a row pick the exact one.
@@ -48,15 +50,15 @@ def _best_in_envelope(power: Tensor, noise: Tensor, candidates: Tensor) -> tuple
     pairs = torch.minimum(lines[:, 1:], lines[:, :-1])
     runs = torch.minimum(pairs[:, 2:], pairs[:, :-2]).sum(1) + height - highest
     best_run, place = runs.masked_fill_(height < highest - 5, -math.inf).max(1, keepdim=True)
-    return place, (highest > 20) | (best_run > 8)
+    return place, highest > 20, best_run > 8
 
 
 def _best_in_signal(x: Tensor, points: int, candidates: Tensor) -> tuple[Tensor, Tensor]:
-    """The same from the shaft's first two tones in the plain spectrum of the signal."""
+    """Return the best candidate's place by the signal's plain spectrum, and if its tones show."""
     window = torch.hann_window(x.shape[1], dtype=x.dtype, device=x.device)
     spectrum = torch.fft.rfft((x - x.mean(1, keepdim=True)).mul_(window))
     tones, candidates = squared_magnitude(spectrum[:, : points // STEPS]), candidates / STEPS
-    around = harmonics(candidates[:, -1:] / 8, 4, 25)  # From half to 3.5 times the shaft rate.
+    around = harmonics(candidates[:, -1:] / 4, 2, 25)  # From half to 6.5 times the shaft rate.
     noise = nearest(tones, around)[..., 0].median(1, keepdim=True).values
     # In logarithms, the peak that a Hann window makes of a tone is nearly a parabola.
     levels = (tones / noise.clamp_min(torch.finfo(x.dtype).tiny)).log1p_()

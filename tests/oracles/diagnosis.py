@@ -126,7 +126,7 @@ def _grid(points: int, share: float) -> np.ndarray:
 def _shaft_tones(x: np.ndarray, points: int, tried: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     window = np.hanning(x.shape[1] + 1)[:-1].astype(F32)
     tones = _power(fft.rfft((x - x.mean(1, keepdims=True)) * window)[:, : points // 2])
-    noise = np.median(_at(tones, tried[:, -1:] / 16 * np.arange(4, 29)), 1, keepdims=True)
+    noise = np.median(_at(tones, tried[:, -1:] / 8 * np.arange(2, 27)), 1, keepdims=True)
     levels = _between(np.log1p(tones / noise), _multiples(tried / 2, 1, 2))
     place = (2 * levels[:, 0] + levels[:, 1]).argmax(1, keepdims=True)
     return place, np.take_along_axis(levels.max(1), place, 1) > math.log(30)
@@ -145,10 +145,12 @@ def _scores(x: np.ndarray, power: np.ndarray, strikes: np.ndarray, seconds: floa
     pairs = np.minimum(lines[:, 1:], lines[:, :-1])
     runs = np.minimum(pairs[:, 2:], pairs[:, :-2]).sum(1) + height - best
     runs[height < best - 5] = -np.inf
-    in_envelope = (best > 20) | (runs.max(1, keepdims=True) > 8)
-    place, in_signal = _shaft_tones(x, points, stated * ratios[None])
-    seen = in_envelope | in_signal
-    ratio = np.where(seen, ratios[np.where(in_envelope, runs.argmax(1, keepdims=True), place)], 1)
+    high, run = best > 20, runs.max(1, keepdims=True) > 8
+    place, tone = _shaft_tones(x, points, stated * ratios[None])
+    by_envelope, by_tone = ratios[runs.argmax(1, keepdims=True)], ratios[place]
+    refined = ~run & tone & (~high | (abs(by_envelope - by_tone) < 0.01))
+    seen = high | run | tone
+    ratio = np.where(seen, np.where(refined, by_tone, by_envelope), 1)
     shaft = stated * ratio
 
     halves = _at(power, _multiples(shaft, 0.5, 3)).min(1) > 4 * noise
