@@ -29,10 +29,12 @@ def nearest(spectrum: Tensor, positions: Tensor) -> Tensor:
 
 
 def interpolated(spectrum: Tensor, positions: Tensor) -> Tensor:
-    """Like :func:`nearest`, but on the parabola through the nearest three points."""
+    """Like :func:`nearest`, but at a peak it follows the parabola through three points."""
     low, middle, high = (nearest(spectrum, positions + step) for step in (-1, 0, 1))
     offset = positions - (positions + 0.5).floor()
-    return middle + offset * ((high - low) / 2 + offset * ((high + low) / 2 - middle))
+    rise = offset * ((high - low) / 2 + offset * ((high + low) / 2 - middle))
+    # On a flank the parabola overshoots, which would pull the best position off the peak.
+    return middle + rise * (middle >= low.maximum(high))
 
 
 def line_evidence(power: Tensor, noise: Tensor) -> Tensor:

@@ -48,8 +48,9 @@ def _best_in_envelope(power: Tensor, noise: Tensor, candidates: Tensor) -> tuple
     highest = height.amax(1, keepdim=True)
     lines = nearest(line_evidence(power, noise), positions)
     pairs = torch.minimum(lines[:, 1:], lines[:, :-1])
-    runs = torch.minimum(pairs[:, 2:], pairs[:, :-2]).sum(1) + height - highest
-    best_run, place = runs.masked_fill_(height < highest - 5, -math.inf).max(1, keepdim=True)
+    shortfall = highest - height
+    runs = torch.minimum(pairs[:, 2:], pairs[:, :-2]).sum(1) - shortfall
+    best_run, place = runs.masked_fill_(shortfall > 5, -math.inf).max(1, keepdim=True)
     return place, highest > 20, best_run > 8
 
 
@@ -73,7 +74,7 @@ def leakage(power: Tensor, noise: Tensor, shaft: Tensor, seconds: float) -> Tens
     # A rub or a loose part also strikes at every other turn, which gives half orders.
     has_half_orders = nearest(power, harmonics(shaft, 0.5, 3)).amin(1) > 4 * noise
     spacing = torch.where(has_half_orders, shaft / 2, shaft)
-    leaked = _comb_leakage(power, spacing, 0.001 * spacing)
+    leaked = _comb_leakage(power, spacing, 0.002 * spacing)
     for hz in MAINS_HZ:
         leaked = torch.maximum(leaked, _mains_leakage(power, noise, STEPS * hz * seconds))
     return leaked

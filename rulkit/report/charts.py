@@ -197,14 +197,6 @@ class Chart:
         marker = {"color": colour, "size": size, "line": {"color": "#fff", "width": size / 10}}
         self._add(x, y, label, mode="markers", marker=marker, text=[plain(t) for t in texts])
 
-    def intervals(self, cells: ArrayLike, ends: np.ndarray, colour: str, label: str) -> None:
-        """A dot on a horizontal bar per cell of y, from ``(cells, 3)``: low, middle and high."""
-        low, middle, high = ends.T
-        self.dots(middle, cells, colour, label, size=9)
-        reach = {"array": high - middle, "arrayminus": middle - low}
-        bars = {side: _packed(self.x.scaled(length)) for side, length in reach.items()}
-        self.traces[-1]["error_x"] = {"type": "data", "symmetric": False, "color": colour, **bars}
-
     def bars(self, cells: ArrayLike, heights: ArrayLike, colour: str, label: str) -> None:
         """A bar per cell of x."""
         self._add(cells, heights, label, type="bar", marker={"color": colour})

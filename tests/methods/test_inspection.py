@@ -232,12 +232,11 @@ def test_fault_orders_stand_for_the_geometry():
     assert inspected(recorded(snapshots(1, inner=1.0), bearing)).fault == FAULTS.index("inner")
 
 
-def test_the_users_limits_apply_to_the_velocity_of_snapshots():
-    limits = {"watch_above": Limit(2, "mm/s"), "alarm_above": Limit(0.2, "in/s")}
-    bearing = replace(PUMP, machine_group=None, **limits)
-    found = inspected(recorded(snapshots(3, [1.0, 3.0, 6.0]), bearing), LEARNING)
-    assert found.status.tolist() == [LEARNING, WATCH, ALARM]
-    assert "above the stated alarm limit of 5.08 mm/s" in found.reason[-1]
+def test_unbalance_does_not_withdraw_an_alarm_where_the_user_has_stated_a_limit():
+    bearing = replace(PUMP, machine_group=None, alarm_above=Limit(5, "mm/s"))
+    found = inspected(recorded(snapshots(20, [1.0] * 10 + [8.0] * 10), bearing), ALARM)
+    assert found.status[-1] == ALARM and actions(found)[-1] == "inspect"
+    assert found.rul_s[-1].isnan()
 
 
 @pytest.mark.parametrize("rpm", [90, 300, 580, 600, 640])

@@ -111,7 +111,8 @@ def _modulated(evidence: np.ndarray, tried: np.ndarray, modulation: np.ndarray) 
 def _between(spectrum: np.ndarray, positions: np.ndarray) -> np.ndarray:
     low, mid, high = (_at(spectrum, positions + step) for step in (-1, 0, 1))
     t = positions - np.floor(positions + 0.5)
-    return mid + t * ((high - low) / 2 + t * ((high + low) / 2 - mid))
+    parabola = mid + t * ((high - low) / 2 + t * ((high + low) / 2 - mid))
+    return np.where((mid >= low) & (mid >= high), parabola, mid)
 
 
 def _log_sum(logs: np.ndarray) -> np.ndarray:
@@ -143,8 +144,10 @@ def _scores(x: np.ndarray, power: np.ndarray, strikes: np.ndarray, seconds: floa
     best = height.max(1, keepdims=True)
     lines = _at(_evidence(power, noise), teeth)
     pairs = np.minimum(lines[:, 1:], lines[:, :-1])
-    runs = np.minimum(pairs[:, 2:], pairs[:, :-2]).sum(1) + height - best
-    runs[height < best - 5] = -np.inf
+    runs = np.minimum(pairs[:, 2:], pairs[:, :-2]).sum(1)
+    shortfall = best - height
+    runs -= shortfall
+    runs[shortfall > 5] = -np.inf
     high, run = best > 20, runs.max(1, keepdims=True) > 8
     place, tone = _shaft_tones(x, points, stated * ratios[None])
     by_envelope, by_tone = ratios[runs.argmax(1, keepdims=True)], ratios[place]
@@ -155,7 +158,7 @@ def _scores(x: np.ndarray, power: np.ndarray, strikes: np.ndarray, seconds: floa
 
     halves = _at(power, _multiples(shaft, 0.5, 3)).min(1) > 4 * noise
     spacing = np.where(halves, shaft / 2, shaft)
-    leak = _leakage(power, spacing, 0.001 * spacing)
+    leak = _leakage(power, spacing, 0.002 * spacing)
     for mains in (50, 60):
         count = math.ceil(points / 2 / seconds / mains)
         tried = F32(2 * mains * seconds) * (1 + 0.002 * _grid(points, 0.002))

@@ -143,9 +143,9 @@ def test_the_chart_is_of_the_column_that_decides_with_its_own_limits(read_page, 
     alarm_s = fleet.bearings[0].since.replace(tzinfo=UTC).timestamp()
     assert 0 <= alarm_s - x[(measured > limit).argmax()] <= 6 * 3600
     lines = [page.words(line) for line in page.root.find(".//*[@id='columns']")]
-    assert lines[0] == "Judged as vibration: loud, envelope."
-    assert any("blade" in line.lower() for line in lines[1:] if not line.startswith("Judged"))
-    assert lines[-1].startswith("Left out:") and "Battery" in lines[-1]
+    judged, left_out, not_judged, operating = lines
+    assert judged == "Judged as vibration: loud, envelope." and "Battery" in left_out
+    assert not_judged.endswith("no known symptom: blade.") and "speed" in operating
 
 
 @pytest.mark.parametrize(("last", "known"), [(1.45, {}), (5, {"failed": True})])

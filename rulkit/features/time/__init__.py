@@ -35,7 +35,12 @@ def time_features(x: Tensor, names: Sequence[str] = TIME_FEATURES) -> Tensor:
 
     Only the passes over the samples that ``names`` need are made, in batches of bounded size.
     A finite signal gives finite features, with 0 for a ratio over zero. A signal that holds NaN
-    or infinity gives NaN throughout. Counts and rates have no gradient.
+    or infinity gives NaN throughout. Counts and rates have no gradient, and a constant signal
+    passes 0 back.
+
+    Float64, int32 and int64 samples are processed in float64, and all others in float32. A sample
+    within rounding of a rate's threshold can move that rate by a count or two. Above a range of
+    about 1e15, the four features that depend on the unit saturate.
 
     Args:
         x: Real signals ``(..., samples)`` of at least 16 samples.

@@ -6,13 +6,13 @@ status, and they lower it only where a method has taken unbalance for bearing da
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from rulkit.core import SPEED, STATUSES, FeatureTable, Prediction, State, units
-from rulkit.core.bearing import Limit
+from rulkit.core import SPEED, STATUSES, FeatureTable, Prediction, State
 from rulkit.core.prediction import ACTIONS, Reasons
 from rulkit.features.severity import ZONES, zone_limits
 from rulkit.methods.inspection.findings import (
@@ -33,6 +33,7 @@ SMOOTH_MM_S, ROUGH_MM_S = zone_limits(2, "rigid")[1], zone_limits(1, "flexible")
 _PARTS = ("the outer race", "the inner race", "the cage", "a ball or roller")
 _WATCH, _ALARM, _NO_DATA = map(STATUSES.index, ("watch", "alarm", "no data"))
 _INSPECT, _PLAN = map(ACTIONS.index, ("inspect", "plan replacement"))
+_ZONE_C = ZONES.index("C")
 _BASELINE_KEYS = (f"{PREFIX}baseline", f"{PREFIX}quietest")
 
 
@@ -44,42 +45,38 @@ def step(state: State, rows: FeatureTable, prediction: Prediction) -> tuple[Pred
     columns = velocity_columns(rows) if rows.signal is None else {}
     if not (columns or "velocity" in (rows.signal or ())) or not (count := len(rows)):
         return prediction, state
-    state, device = dict(state), rows.age_s.device
+    state, bearing = dict(state), rows.bearing
     found = find(state, rows, columns, _running(rows, prediction, count))
-    answer = _Answer.of(prediction, count)
-    before = answer.status.copy()
-    if rows.signal is not None:
-        found = _judge_faults(state, found, answer, prediction)
-        found, prediction = _judge_unbalance(found, answer, prediction, rows)
-    severity = _Severity.of(rows, prediction)
-    zone = severity.judge(found, answer)
-
-    own_reasons, withdrawn, decided = prediction.reason, answer.withdrawn, answer.status != before
-
-    def reason(row: int) -> str:
-        values = Findings._make(column[row] for column in found)
-        ours = [severity.in_words(values, zone[row]), *_in_words(values)]
-        own = own_reasons[row] if own_reasons and not withdrawn[row] else ""
-        if not any(ours):
-            return own
-        parts = [*ours, own] if decided[row] else [own, *ours]
-        return ". ".join(part.rstrip(".") for part in parts if part)
-
-    def tensor(values: np.ndarray) -> Tensor:
-        return torch.from_numpy(values).to(device)
-
-    gives_alarm = prediction.alarm is not None or severity.can_alarm
-    amended = replace(
-        prediction,
-        status=tensor(answer.status),
-        alarm=tensor(answer.alarm) if gives_alarm else None,
-        action=None if prediction.action is None else tensor(answer.action),
-        reason=Reasons(count, reason),
-        fault=tensor(found.fault.astype(np.int64)),
-        velocity=tensor(np.where(found.velocity < 0, np.nan, found.velocity)),
-        zone=tensor(zone),
-    )
-    return amended, state
+    limits: Sequence[float] = ()
+    zone = np.full(count, -1)
+    if bearing.machine_group and bearing.mounting:
+        limits = zone_limits(bearing.machine_group, bearing.mounting)
+        zone = np.where(found.velocity < 0, -1, np.searchsorted(limits, found.velocity))
+    rough = (zone >= _ZONE_C) | (found.velocity > ROUGH_MM_S)
+    changes = {"zone": zone, "velocity": np.where(found.velocity < 0, np.nan, found.velocity)}
+    reasons = prediction.reason
+    # A smooth row of a table changes nothing in an answer that is already complete.
+    is_complete = reasons and prediction.status is not None and prediction.alarm is not None
+    if not (columns and is_complete) or rough.any():
+        answer = _Answer.of(prediction, count)
+        before = answer.status.copy()
+        if not columns:
+            found = _judge_faults(state, found, answer, prediction)
+            found, prediction = _judge_unbalance(found, answer, prediction, rows)
+        answer.ask_for_watch(rough)
+        answer.raise_alarm(zone > _ZONE_C, _INSPECT)
+        answer.raise_alarm((zone > _ZONE_C) & (found.has_lines > 0), _PLAN)
+        changes["status"] = answer.status
+        if limits or prediction.alarm is not None:
+            changes["alarm"] = answer.alarm
+        if prediction.action is not None:
+            changes["action"] = answer.action
+        reasons = _reasons(reasons, found, zone, answer.withdrawn, answer.status != before)
+    changes["fault"] = found.fault.astype(np.int64)
+    tensors: dict[str, Any] = {
+        name: torch.from_numpy(values).to(rows.age_s.device) for name, values in changes.items()
+    }
+    return replace(prediction, reason=reasons, **tensors), state
 
 
 def after_event(state: State, event: str) -> State:
@@ -168,69 +165,36 @@ def _judge_unbalance(
     return found._replace(shaft_rise=np.where(unbalanced, found.shaft_rise, NOTHING)), prediction
 
 
-@dataclass
-class _Severity:
-    """The velocities in mm/s above which a bearing gets a status."""
+def _reasons(
+    own: Sequence[str] | None,
+    found: Findings,
+    zone: np.ndarray,
+    withdrawn: np.ndarray,
+    decided: np.ndarray,
+) -> Reasons:
+    """Join the method's reasons and the findings, which come first where they have decided."""
 
-    zone_limits: Sequence[float]
-    """Where zones A, B and C end; empty without a machine group and a mounting."""
-    stated_watch: float
-    stated_alarm: float
-    """The user's own limits, or infinity."""
+    def reason(row: int) -> str:
+        ours = _in_words(Findings._make(column[row] for column in found), zone[row])
+        theirs = own[row] if own and not withdrawn[row] else ""
+        if not ours:
+            return theirs
+        parts = [*ours, theirs] if decided[row] else [theirs, *ours]
+        return ". ".join(part.rstrip(".") for part in parts if part)
 
-    @classmethod
-    def of(cls, rows: FeatureTable, prediction: Prediction) -> "_Severity":
-        bearing = rows.bearing
-        limits: Sequence[float] = ()
-        if bearing.machine_group and bearing.mounting:
-            limits = zone_limits(bearing.machine_group, bearing.mounting)
-        if prediction.alarm_limit is not None:
-            return cls(limits, np.inf, np.inf)  # A method that has limits applies the user's too.
-        return cls(limits, _in_mm_s(bearing.watch_above), _in_mm_s(bearing.alarm_above))
-
-    @property
-    def can_alarm(self) -> bool:
-        return bool(self.zone_limits) or self.stated_alarm < np.inf
-
-    def judge(self, found: Findings, answer: _Answer) -> np.ndarray:
-        """Amend the answer by the velocity, and return each row's zone."""
-        velocity = found.velocity
-        _, zone_c, zone_d = self.zone_limits or (0, ROUGH_MM_S, np.inf)
-        if (rough := velocity > min(zone_c, self.stated_watch, self.stated_alarm)).any():
-            answer.ask_for_watch(rough)
-            severe = velocity > min(zone_d, self.stated_alarm)
-            answer.raise_alarm(severe, _INSPECT)
-            answer.raise_alarm(severe & (found.has_lines > 0), _PLAN)
-        if not self.zone_limits:
-            return np.full(len(velocity), -1)
-        return np.where(velocity < 0, -1, np.searchsorted(self.zone_limits, velocity))
-
-    def in_words(self, found: Findings, zone: int) -> str:
-        """Say which limit one row's velocity has passed, if any."""
-        if found.velocity > self.stated_alarm:
-            passed = f"above the stated alarm limit of {self.stated_alarm:.3g} mm/s"
-        elif zone >= ZONES.index("C"):
-            passed = f"in zone {ZONES[zone]} of ISO 20816-3"
-        elif found.velocity > self.stated_watch:
-            passed = f"above the stated watch limit of {self.stated_watch:.3g} mm/s"
-        elif found.velocity > ROUGH_MM_S:
-            passed = "too high for any machine in ISO 20816-3"
-        else:
-            return ""
-        # One decimal would put 4.51 mm/s on the limit that it has passed.
-        if found.shaft_share > 0.5 and found.fault < 0:
-            return f"{found.velocity:.2f} mm/s, mostly at the shaft frequency, is {passed}"
-        return f"{found.velocity:.2f} mm/s is {passed}"
+    return Reasons(len(zone), reason)
 
 
-def _in_mm_s(limit: Limit | None) -> float:
-    factor = limit and units.factor(limit.unit, "mm/s")
-    return limit.value * factor if limit and factor else np.inf
-
-
-def _in_words(found: Findings) -> list[str]:
-    """Say what the spectra of one row show."""
+def _in_words(found: Findings, zone: int) -> list[str]:
+    """Put the findings of one row into sentences."""
     sentences = []
+    if zone >= _ZONE_C or found.velocity > ROUGH_MM_S:
+        # One decimal would put 4.51 mm/s on the limit that it has passed.
+        velocity = f"{found.velocity:.2f} mm/s"
+        if found.shaft_share > 0.5 and found.fault < 0:
+            velocity += ", mostly at the shaft frequency,"
+        judgement = f"in zone {ZONES[zone]} of" if zone >= 0 else "too high for any machine in"
+        sentences.append(f"{velocity} is {judgement} ISO 20816-3")
     if found.shaft_rise > 0:
         sentences.append(
             f"Vibration at the shaft frequency alone has risen {found.shaft_rise:.1f} times: "

@@ -66,19 +66,22 @@ def find(
     findings of the last running row.
     """
     last = np.fmax(_recalled(state, "findings", len(Findings._fields)), NOTHING)
-    findings = Findings._make(np.broadcast_to(last, (len(running), len(last))).T)
-    if not running.any():
+    last_running = running.cumsum()
+    if not last_running[-1]:
         found = {}
     elif columns:
         found = {"velocity": _highest_velocity(state, rows, columns, running)}
     else:
         found = _in_snapshots(state, rows, running)
-    last_running = running.cumsum()
+    # What is not found repeats its last value, in a view that takes no memory.
+    findings = list(np.broadcast_to(last, (len(running), len(last))).T)
+    final = last.copy()
     for name, values in found.items():
-        found[name] = np.concatenate([getattr(findings, name)[:1], values])[last_running]
-    findings = findings._replace(**found)
-    _remember(state, "findings", [values[-1] for values in findings])
-    return findings
+        place = Findings._fields.index(name)
+        findings[place] = np.concatenate([last[place : place + 1], values])[last_running]
+        final[place] = values[-1]
+    _remember(state, "findings", final)
+    return Findings(*findings)
 
 
 def held(state: State, key: str, values: np.ndarray) -> np.ndarray:

@@ -1,6 +1,6 @@
 """One bearing's charts over time. Every point that is drawn is a row, at that row's own time."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -9,6 +9,7 @@ from torch import Tensor
 from rulkit.core import STATUSES, Method
 from rulkit.core.roles import SYMPTOMS
 from rulkit.features import ZONES, zone_limits
+from rulkit.methods.forecast.reasons import column_label
 from rulkit.report.charts import AMBER, GREY, INK, RED, Axis, Chart, colour
 from rulkit.report.wording import time_unit
 from rulkit.serving.fleet import BearingSummary, Fleet, History
@@ -34,7 +35,9 @@ class _Timeline:
         table = summary.lives[-1].table
         dated = table.time_s is not None
         self.lives, self.detail = summary.lives if dated else summary.lives[-1:], detail
-        times = [_array(life.table.time_s if dated else life.table.age_s) for life in self.lives]
+        times = [
+            np.asarray(life.table.time_s if dated else life.table.age_s) for life in self.lives
+        ]
         breaks = np.concatenate(
             [_breaks(t, life.rows) for t, life in zip(times, self.lives, strict=True)]
         )
@@ -64,7 +67,7 @@ class _Timeline:
         parts = []
         for life in self.lives:
             values = pick(life)
-            parts.append(np.full(len(life.rows), np.nan) if values is None else _array(values))
+            parts.append(np.full(len(life.rows), np.nan) if values is None else values.numpy())
         return np.where(self._is_break, np.nan, np.concatenate(parts)[self._rows])
 
     def column(self, name: str, field: str = "") -> np.ndarray:
@@ -84,15 +87,6 @@ class _Timeline:
         for place, (time_s, event) in enumerate(sorted(self.events)):
             chart.rule(time_s, INK, event, row=place % 3)
         return chart
-
-    def draw_measured(self, chart: Chart, values: np.ndarray) -> None:
-        """Draw readings, in grey while the machine stood still."""
-        chart.line(self.x, np.where(self.stopped, values, np.nan), GREY, "stopped")
-        chart.line(self.x, np.where(self.stopped, np.nan, values), BLUE, "measured")
-
-
-def _array(values: Tensor | None) -> np.ndarray:
-    return np.empty(0) if values is None else values.numpy(force=True)
 
 
 def _breaks(times: np.ndarray, rows: np.ndarray) -> np.ndarray:
@@ -114,32 +108,26 @@ def trend_charts(fleet: Fleet, summary: BearingSummary, detail: int) -> list[Cha
 def _deciding_columns(life: History) -> list[str]:
     """The column that decides the status, and then others that are past their watch limit.
 
-    Where the method names none, the symptom that has risen most stands in.
+    Where the method names none, the symptom that stands highest takes its place: against its watch
+    limit or, if the method has no limits, against its first reading.
     """
     table, prediction = life.table, life.prediction
-    values, decided = _array(table.values), _array(prediction.indicator)
-    running = _array(prediction.running).nonzero()[0]
-    newest = values[running[-1] if len(running) else -1]
-    with np.errstate(all="ignore"):
-        if prediction.watch_limit is None:
-            rises = newest / np.sort(values, 0)[np.isfinite(values).sum(0) // 4, range(len(newest))]
-        else:
-            rises = newest / _array(prediction.watch_limit)[:, -1]
-    is_symptom = np.array([table.roles[name] in SYMPTOMS for name in table.names])
-    ranked = np.lexsort([-np.nan_to_num(rises), ~is_symptom])
-    places: Iterable[int] = [*decided[-1:][decided[-1:] >= 0], ranked[0]][:1]
-    if prediction.watch_limit is not None and int(_array(prediction.status)[-1]) in (
-        _WATCH,
-        _ALARM,
-    ):
-        places = [*places, *ranked[rises[ranked] > 1]]
-    return [table.names[place] for place in dict.fromkeys(places)][:MAX_INDICATORS]
+    limits = table.values[0] if prediction.watch_limit is None else prediction.watch_limit[:, -1]
+    rises = (table.values[-1] / limits).nan_to_num(0).tolist()
+    decider = -1 if prediction.indicator is None else int(prediction.indicator[-1])
+
+    def rank(place: int) -> tuple[bool, bool, float]:
+        return place == decider, table.roles[table.names[place]] in SYMPTOMS, rises[place]
+
+    first, *others = sorted(range(len(rises)), key=rank, reverse=True)[:MAX_INDICATORS]
+    risen = [place for place in others if decider >= 0 and rises[place] > 1]
+    return [table.names[place] for place in (first, *risen)]
 
 
 def _indicator(timeline: _Timeline, name: str) -> Chart:
     table, values = timeline.lives[-1].table, timeline.column(name)
     y = Axis(table.units.get(name) or "As recorded", from_zero=table.roles[name] == "vibration")
-    chart = timeline.chart(f"Trend of {name}", y)
+    chart = timeline.chart(f"Trend of {column_label(table, name)}", y)
     # A status goes on through a gap in the readings.
     status = timeline.status[np.maximum.accumulate(np.arange(len(values)) * (timeline.status >= 0))]
     chart.spans(timeline.x, status == _WATCH, AMBER, "watch")
@@ -147,7 +135,8 @@ def _indicator(timeline: _Timeline, name: str) -> Chart:
     chart.line(timeline.x, timeline.column(name, "alarm_limit"), RED, "alarm limit", "dash")
     chart.line(timeline.x, timeline.column(name, "watch_limit"), AMBER, "watch limit", "dash")
     chart.line(timeline.x, timeline.column(name, "baseline"), GREEN, "baseline")
-    timeline.draw_measured(chart, values)
+    chart.line(timeline.x, np.where(timeline.stopped, values, np.nan), GREY, "stopped")
+    chart.line(timeline.x, np.where(timeline.stopped, np.nan, values), BLUE, "measured")
     return chart
 
 

@@ -116,7 +116,9 @@ def columns(fleet: Fleet) -> list[str]:
         else:
             kinds.setdefault("Not judged, because they are no known symptom", []).append(name)
     kinds["Left out"] = [f"{name} ({why})" for name, why in fleet.ignored_columns.items()]
-    return [f"{kind}: {listing(names, MAX_COLUMNS)}." for kind, names in kinds.items() if names]
+    return sorted(
+        f"{kind}: {listing(named, MAX_COLUMNS)}." for kind, named in kinds.items() if named
+    )
 
 
 def caveats(fleet: Fleet) -> list[str]:
