@@ -1,6 +1,7 @@
-"""Fit the builtin forecaster's constants, and print the tables of docs/forecast.md.
+"""Fit the builtin forecaster's law of the time left, and print the tables of docs/forecast.md.
 
-Every figure comes from constants that were fitted without the rig that it is measured on.
+The law is always scored on a rig that it was not fitted to. The last table shows what each of the
+detector's rules is worth, by switching it off.
 """
 
 import argparse
@@ -8,65 +9,57 @@ import csv
 import json
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from statistics import fmean, geometric_mean
 
+from benchmarks.field import FieldLogs
 from rulkit.core import FeatureTable, Prediction
+from rulkit.core.stages import Stages
 from rulkit.data import Pronostia, Table
 from rulkit.errors import one_message
 from rulkit.evaluation import GEOMETRIC
 from rulkit.evaluation.cost import Costs
 from rulkit.evaluation.metrics import score
-from rulkit.evaluation.stages import Stages, find_stages
+from rulkit.evaluation.stages import stage_measures
 from rulkit.extraction import FeatureSet, extract
 from rulkit.methods import Forecast
 from rulkit.methods.forecast.damaged import DamageLaw, Ending
 from rulkit.methods.forecast.method import BUILTIN_FILE
 
-LINES = (1.4, 1.55, 1.7, 2.0, 2.5)
-"""The candidates for ``alarm_at``."""
-WARNED_GIVEN_UP = 0.015
-"""A higher line is safer on plants, and is taken if it costs no more than this."""
 TRUST = 0.3
 """How strongly the builtin law is drawn to one that knows nothing, in lives."""
-ALARM = ("silent", "warned", "false_alarms", "false_share", "episodes")
+ALARM = ("silent", "warned", "flagged", "false_alarms", "episodes")
 TIME_LEFT = ("rul_factor", "too_late", "cover_damaged")
+TINY, HUGE = 1e-9, 1e9
+REMOVALS: dict[str, dict[str, float]] = {
+    "Nothing": {},
+    "The running median": {"window": 1},
+    "The scatter in the watch limit": {"watch_scatters": TINY},
+    "The scatter in the alarm limit": {"alarm_scatters": TINY},
+    "The ceiling": {"ceiling_power": TINY},
+    "The noise in the persistence": {"noise_persistence": TINY},
+    "All persistence": {"persistence": TINY},
+    "The quorum of bands": {"snapshot_bands": 1},
+    "The delay of the baseline": {"reference_share": 1},
+    "The alarm's hold": {"rows_to_clear": 1},
+    "Fewer rows for sparse readings": {"enough_days": HUGE},
+    "Stops by the history": {"stop_ratio": HUGE},
+    "Possible starts": {"start_ratio": HUGE},
+    "The doubt about a new level": {"rows_to_trust": 1},
+    "Learning a new speed or load": {"new_point": HUGE},
+    "Standstill by the velocity": {"still_mm_s": TINY, "sound_mm_s": TINY},
+    "Running by the acceleration": {"still_g": HUGE},
+}
 DRAWN = {"Bearing1_3": "gradual", "Bearing2_2": "abrupt", "Bearing2_3": "a false alarm"}
 
 Rigs = dict[str, list[FeatureTable]]
 Answers = list[tuple[FeatureTable, Prediction]]
+StagesByTable = dict[int, Stages]
 
 
-class Study:
-    def __init__(self, rigs: Rigs, stages: dict[int, Stages]) -> None:
-        self.rigs, self.stages = rigs, stages
-        self.by_line = {
-            line: {rig: _answers(Forecast(alarm_at=line), tables) for rig, tables in rigs.items()}
-            for line in LINES
-        }
-
-    def means(self, answers: Answers, names: Sequence[str]) -> list[float]:
-        scores = [score(t, p, stages=self.stages[id(t)]) for t, p in answers]
-        found = {n: [s[n] for s in scores if not math.isnan(s.get(n, math.nan))] for n in names}
-        return [(geometric_mean if n in GEOMETRIC else fmean)(v) for n, v in found.items()]
-
-    def builtin(self, rigs: Sequence[str]) -> Forecast:
-        """The builtin model, as these rigs alone would have it."""
-        warned = {
-            line: self.means([a for rig in rigs for a in answers[rig]], ["warned"])[0]
-            for line, answers in self.by_line.items()
-        }
-        line = max(k for k, v in warned.items() if v >= max(warned.values()) - WARNED_GIVEN_UP)
-        method = Forecast(alarm_at=line)
-        tables = [table for rig in rigs for table in self.rigs[rig]]
-        endings = [Ending.of(table, method.tracker({}, table)) for table in tables]
-        return replace(method, prior=DamageLaw().refined(list(filter(None, endings)), TRUST))
-
-    def print_rigs(self, title: str, answers: dict[str, Answers], names: Sequence[str]) -> None:
-        rows = {rig: self.means(own, names) for rig, own in answers.items()}
-        rows["All"] = self.means([a for own in answers.values() for a in own], names)
-        _print_table(title, names, rows)
+def _law(tables: Sequence[FeatureTable]) -> DamageLaw:
+    endings = [Ending.of(table, Forecast().course(table)) for table in tables]
+    return DamageLaw().refined(list(filter(None, endings)), TRUST)
 
 
 def _answers(method: Forecast, tables: Sequence[FeatureTable]) -> Answers:
@@ -74,17 +67,37 @@ def _answers(method: Forecast, tables: Sequence[FeatureTable]) -> Answers:
     return [(table, fit.predict(table)) for table in tables]
 
 
-def _held_out(method: Forecast, tables: list[FeatureTable], lives: int | None = None) -> Answers:
-    """Each bearing from the others of its rig, or from so many that follow it in the list."""
-    sets = [(tables[at + 1 :] + tables[:at])[:lives] for at in range(len(tables))]
+def _held_out(method: Forecast, tables: list[FeatureTable]) -> Answers:
+    """Each bearing from the others of its rig."""
+    sets = [tables[:at] + tables[at + 1 :] for at in range(len(tables))]
     return [(t, fit.predict(t)) for t, fit in zip(tables, method.fit_each(sets), strict=True)]
 
 
-def _print_table(title: str, names: Sequence[str], rows: dict[str, list[float]]) -> None:
+def _means(answers: Answers, stages: StagesByTable, names: Sequence[str]) -> dict[str, float]:
+    scores = [
+        score(t, p, stages=stages[id(t)])
+        if "rmse" in names
+        else stage_measures(t, p, stages[id(t)])
+        for t, p in answers
+    ]
+    found = {n: [s[n] for s in scores if not math.isnan(s.get(n, math.nan))] for n in names}
+    return {n: (geometric_mean if n in GEOMETRIC else fmean)(v) for n, v in found.items()}
+
+
+def _print_rigs(
+    title: str, answers: dict[str, Answers], stages: StagesByTable, names: Sequence[str]
+) -> None:
+    every = answers | {"All": [answer for own in answers.values() for answer in own]}
+    _print_table(title, {rig: _means(own, stages, names) for rig, own in every.items()})
+
+
+def _print_table(title: str, rows: dict[str, dict[str, float]]) -> None:
+    names = list(dict.fromkeys(name for row in rows.values() for name in row))
     print(f"\n| {title} | " + " | ".join(f"`{name}`" for name in names) + " |")
     print("|---" + "|--:" * len(names) + "|")
-    for label, values in rows.items():
-        print(f"| {label} | " + " | ".join(f"{v:.{2 if v >= 1 else 3}f}" for v in values) + " |")
+    for label, row in rows.items():
+        cells = [f"{row[n]:.{2 if row[n] >= 1 else 3}f}" if n in row else "" for n in names]
+        print(f"| {label} | " + " | ".join(cells) + " |")
 
 
 def _draw(answers: Answers, path: Path) -> None:
@@ -114,9 +127,7 @@ def _draw(answers: Answers, path: Path) -> None:
     figure.savefig(path, dpi=100)
 
 
-def _stages(rigs: Rigs, path: Path | None) -> dict[int, Stages]:
-    if path is None:
-        return {id(table): find_stages(table) for tables in rigs.values() for table in tables}
+def _read_stages(rigs: Rigs, path: Path) -> StagesByTable:
     with path.open(newline="", encoding="utf-8") as file:
         given = {(row["rig"], row["bearing"]): row for row in csv.DictReader(file)}
     ages = Stages._fields[:3]
@@ -130,47 +141,47 @@ def _stages(rigs: Rigs, path: Path | None) -> dict[int, Stages]:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.forecast", description=__doc__)
     parser.add_argument("pronostia", help="the data set's folder")
-    parser.add_argument("tables", nargs="+", type=Path, help="a trend table for each other rig")
-    parser.add_argument(
-        "--stages", type=Path, help="CSV: rig, bearing, healthy_s, onset_s, severe_s"
-    )
+    parser.add_argument("shared", type=Path, help="a folder that holds trends/ and field/")
     parser.add_argument("--cache-dir", help="where extracted features are kept")
-    parser.add_argument("--write", action="store_true", help="store the constants and the figure")
+    parser.add_argument("--write", action="store_true", help="store the law and the figure")
     options = parser.parse_args()
-    sources = {"pronostia": Pronostia(options.pronostia)}
+    trends = options.shared / "trends"
     with one_message():
+        sources = {"pronostia": Pronostia(options.pronostia)}
+        sources |= {rig: Table(trends / f"{rig}.csv") for rig in ("xjtu", "paderborn")}
         rigs = {
             rig: extract(
                 list(map(s.open, s.names())), FeatureSet("trend"), "cpu", options.cache_dir
             )
-            for rig, s in (sources | {p.stem: Table(str(p)) for p in options.tables}).items()
+            for rig, s in sources.items()
         }
-    study = Study(rigs, _stages(rigs, options.stages))
-    unseen = {rig: study.builtin([other for other in rigs if other != rig]) for rig in rigs}
-    print("alarm_at, chosen without each rig:", {rig: m.alarm_at for rig, m in unseen.items()})
+    stages, field = _read_stages(rigs, trends / "stages.csv"), FieldLogs(options.shared)
+    lives = [table for tables in rigs.values() for table in tables]
+    _print_table("Field", field.scores(Forecast()))
 
+    unseen = {
+        rig: Forecast(prior=_law([t for other in rigs if other != rig for t in rigs[other]]))
+        for rig in rigs
+    }
     builtin = {rig: _answers(unseen[rig], tables) for rig, tables in rigs.items()}
-    study.print_rigs("Builtin", builtin, (*ALARM, *TIME_LEFT))
+    _print_rigs("Builtin", builtin, stages, (*ALARM, *TIME_LEFT))
     trained = {rig: _held_out(unseen[rig], tables) for rig, tables in rigs.items()}
-    measures = (*TIME_LEFT, "cover_healthy", "rmse")
-    study.print_rigs("Trained", trained, measures)
-    few = {
-        str(lives): [a for rig in rigs for a in _held_out(unseen[rig], rigs[rig], lives)]
-        for lives in (2, 4)
-    }
-    _print_table("Training lives", measures, {k: study.means(v, measures) for k, v in few.items()})
-    lines = {
-        str(line): study.means([a for own in answers.values() for a in own], ALARM)
-        for line, answers in study.by_line.items()
-    }
-    _print_table("`alarm_at`", ALARM, lines)
-    for rig, answers in trained.items():
+    _print_rigs("Trained", trained, stages, (*TIME_LEFT, "cover_healthy", "rmse"))
+    for rig, answers in builtin.items():
         bill = Costs().on_advice(*zip(*[a for a in answers if a[0].bearing.failed], strict=True))
-        print(f"{rig}: costs {bill.ratio:.2f} times foresight, {bill.unplanned.sum()} unplanned")
+        print(
+            f"{rig}: replace now costs {bill.ratio:.2f} times foresight, {bill.unplanned.sum()} unplanned"
+        )
 
-    final = study.builtin(list(rigs))
-    law = {name: [round(v, 3) for v in values] for name, values in vars(final.prior).items()}
-    print(constants := json.dumps({"alarm_at": final.alarm_at} | law))
+    removals = {}
+    for rule, settings in REMOVALS.items():
+        method = Forecast(**settings)
+        on_rigs = _means(_answers(method, lives), stages, ALARM)
+        removals[rule] = field.scores(method)["All"] | {f"rig {n}": v for n, v in on_rigs.items()}
+    _print_table("Removed", removals)
+
+    law = {name: [round(v, 3) for v in values] for name, values in vars(_law(lives)).items()}
+    print(constants := json.dumps(law))
     if options.write:
         BUILTIN_FILE.write_text(constants + "\n", "utf-8")
         _draw(trained["pronostia"], Path(__file__).parents[1] / "docs/forecast.png")

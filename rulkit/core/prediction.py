@@ -13,7 +13,7 @@ from rulkit.errors import InputError
 STATUSES = ("ok", "watch", "alarm", "learning", "no data")
 ACTIONS = ("none", "check data", "inspect", "plan replacement", "replace now")
 """What to do about a bearing, the least urgent first."""
-_PER_COLUMN = ("baseline", "watch_limit", "alarm_limit")
+_WITH_TWO_AXES = ("trials", "baseline", "watch_limit", "alarm_limit")
 _ESTIMATES = ("life_fraction", "rul_s", "rul_low_s", "rul_high_s", "trials")
 _NOT_FLOATS = dict.fromkeys(("alarm", "running"), torch.bool) | dict.fromkeys(
     ("state", "status", "fault", "zone", "action", "indicator"), torch.int64
@@ -88,19 +88,23 @@ class Prediction:
 
     def checked(self, age_s: Tensor, label: str) -> Self:
         """Return what a method gave for these ages, NumPy arrays too, in the types stated above."""
-        found: dict[str, Any] = {}
-        for name, given in vars(self).items():
-            if given is None or name == "reason":
+        converted: dict[str, Any] = {}
+        rows, device = age_s.shape[0], age_s.device
+        for name, values in vars(self).items():
+            if values is None or name == "reason":
                 continue
             dtype = _NOT_FLOATS.get(name, torch.float64)
-            found[name] = values = torch.as_tensor(given, dtype=dtype, device=age_s.device).detach()
-            axes = 2 if name in ("trials", *_PER_COLUMN) else 1
-            if values.ndim != axes or values.shape[-1] != len(age_s):
+            fits = isinstance(values, Tensor) and values.dtype == dtype and values.device == device
+            if not fits or values.requires_grad:
+                values = converted[name] = torch.as_tensor(
+                    values, dtype=dtype, device=device
+                ).detach()
+            shape = values.shape
+            if len(shape) != (2 if name in _WITH_TWO_AXES else 1) or shape[-1] != rows:
                 raise InputError(
-                    f"{label}: step gave {name} the shape {tuple(values.shape)} "
-                    f"for {len(age_s)} rows"
+                    f"{label}: step gave {name} the shape {tuple(shape)} for {rows} rows"
                 )
-        return replace(self, **found)
+        return replace(self, **converted) if converted else self
 
     def withheld(self, rows: Tensor) -> Self:
         """Return it with no estimate of the life in the rows that are true."""

@@ -56,11 +56,12 @@ def test_measures_by_hand():
     alarm = torch.tensor([0, 1, 0, 0, 0, 0, 0, 1, 1, 1, 0, 1]).bool()
     guess = 2 * (table.rul_s + 1) - 1
     guess[0] = torch.nan
-    prediction = Prediction(guess, guess, guess - 3, guess + 3, alarm=alarm)
+    status = torch.tensor([0, 2, 1, 0, 0, 0, 1, 2, 2, 2, 0, 2])
+    prediction = Prediction(guess, guess, guess - 3, guess + 3, alarm=alarm, status=status)
     expected = {"silent": 1 / 3, "warned": 4 / 7, "false_share": 1 / 4, "false_alarms": 1}
     expected |= {"episodes": 3, "rul_factor": 2, "too_late": 3 / 7, "cover_damaged": 4 / 7}
     measures = stage_measures(table, prediction, Stages(4, 6, 7))
-    assert measures == pytest.approx(expected | {"cover_healthy": 0})
+    assert measures == pytest.approx(expected | {"cover_healthy": 0, "flagged": 5 / 7})
 
 
 def test_no_answer_is_a_guess_of_the_age_unless_the_method_only_warns():
@@ -74,8 +75,14 @@ def test_no_answer_is_a_guess_of_the_age_unless_the_method_only_warns():
 def test_a_running_bearing_gets_the_measures_of_its_alarm():
     table = replace(life(), bearing=Bearing("b", failed=False))
     measures = score(table, Forecast().fit([]).predict(table))
-    assert list(measures) == ["silent", "warned", "false_share", "false_alarms", "episodes"]
-    assert measures["warned"] > 0.9
+    assert "rul_factor" not in measures and measures["episodes"] == 1
+    assert measures["flagged"] == 1 and 0.5 < measures["warned"] < 0.8
+
+
+@pytest.mark.parametrize(("gain", "stopped"), [(0.02, 50), (0.25, 0)])
+def test_a_quiet_opening_is_a_stop_only_if_it_ends_in_a_large_leap(gain, stopped):
+    running = find_stages(life(np.where(np.arange(300) < 50, gain, 1))).running
+    assert (0 if running is None else (~running).sum()) == stopped
 
 
 def test_onsets_agree_with_the_reference_stages(trend_lives, shared_data):

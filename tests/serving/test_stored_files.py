@@ -1,7 +1,8 @@
 """What a released version saved keeps its answers. Never regenerate these files.
 
 Each model was fitted on simulated bearings, and its monitor has seen ``snapshot(1)`` to
-``snapshot(20)``. ``answers.json`` holds what it said to the next ten, to six digits.
+``snapshot(20)``. ``answers.json`` holds what it said to the next ten, to six digits. The
+forecaster alone may change its answers, and must keep its baselines and its alarm.
 """
 
 import json
@@ -10,9 +11,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
+from safetensors import safe_open
 
 import rulkit
+from rulkit.core import FeatureTable
 from rulkit.data import Folder
+from rulkit.methods import Forecast
 
 STORED = Path(__file__).parent / "format1"
 ANSWERS = json.loads((STORED / "answers.json").read_text())
@@ -20,6 +25,7 @@ EVERY = [
     pytest.param(path.parent, name, rows, id=f"{path.parent.name}-{name}")
     for path in sorted(STORED.parent.glob("format*/answers.json"))
     for name, rows in json.loads(path.read_text()).items()
+    if name not in ("forecast", "builtin")
 ]
 
 
@@ -52,3 +58,48 @@ def test_dated_files_without_a_start_keep_their_ages_and_answers(name, tmp_path)
     outcome = model.predict(Folder(tmp_path, sample_rate=25600).open("pump")).columns()
     assert outcome["age_s"] == pytest.approx([600 * number for number in range(1, 31)])
     assert outcome["rul_s"][-1] == pytest.approx(ANSWERS[name][-1]["rul_s"], rel=2e-5)
+
+
+def restored(folder, name):
+    model = rulkit.load(name if name == "builtin" else folder / f"{name}.safetensors", "cpu")
+    return model, model.restore_monitor(folder / f"{name}-monitor.safetensors")
+
+
+def test_a_forecaster_of_format_1_keeps_its_alarm():
+    _, monitor = restored(STORED, "forecast")
+    rows = [monitor.update(snapshot(number), 600 * number) for number in range(21, 31)]
+    assert (
+        [row["alarm"] for row in rows] == [row["alarm"] for row in ANSWERS["forecast"]] == [1] * 10
+    )
+    assert all(row["rul_s"] > 0 for row in rows)
+
+
+@pytest.mark.parametrize("name", ["forecast", "builtin"])
+def test_a_forecaster_of_format_2_keeps_its_baselines_and_goes_on(name, tmp_path):
+    folder = STORED.with_name("format2")
+    model, monitor = restored(folder, name)
+    assert model.method.alarm_at == Forecast().alarm_at
+    monitor.save(tmp_path / "new.safetensors")
+    monitor = model.restore_monitor(tmp_path / "new.safetensors")
+    with safe_open(folder / f"{name}-monitor.safetensors", "pt") as file:
+        key = next(key for key in list(file.keys()) if key.startswith("state.baseline#"))
+        baseline = file.get_tensor(key)
+    names, values = model.features(torch.tensor(snapshot(21)).float()[None], monitor.bearing)
+    row = FeatureTable(monitor.bearing, torch.tensor([12600.0]).double(), names, values)
+    torch.testing.assert_close(model.method.step(monitor.state, row)[0].baseline[:, 0], baseline)
+    statuses = [
+        monitor.update(snapshot(number), 600 * number)["status"] for number in range(21, 41)
+    ]
+    assert (statuses[0], statuses[-1]) == ("watch", "alarm")
+
+
+def test_a_monitor_of_format_2_keeps_its_alarm_and_its_speeds():
+    """It has seen 2 mm/s at 1,000 rpm and 4 mm/s at 2,000 rpm, and then 3 times that."""
+    monitor = rulkit.load("builtin", "cpu").restore_monitor(
+        STORED.with_name("format2") / "alarm-monitor.safetensors"
+    )
+    for hour, rpm in enumerate([1000, 1000, 1000, 2000, 2000, 2000], 301):
+        row = monitor.update(
+            {"rms [mm/s]": 0.006 * rpm + hour / 1e4, "speed [rpm]": rpm}, 3600 * hour
+        )
+        assert row["status"] == "alarm" and row["damage"] == pytest.approx(3, rel=0.15)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from types import SimpleNamespace
 from typing import Any, NamedTuple, Self
 
 import torch
@@ -17,31 +18,21 @@ COVERED = (0.04, 0.985)
 """The quantiles of the training errors that bound the interval. New bearings miss more often."""
 PRIOR_LIVES = 4
 """The bounds that a fit starts from count as this many lives."""
+Course = Any
+"""What :func:`course_of` returns."""
 FLAT_SHARES = (0.15, 0.5, 1.0)
 """The bounds and the median are at least these shares of the time that the level has been flat."""
 
 
-class Course(NamedTuple):
-    """The fields of the detector's verdicts from which the time left is forecast."""
+def course_of(verdicts: Any, device: torch.device) -> Any:
+    """The detector's verdicts with a tensor for each field of :class:`Verdict`."""
+    fields = verdicts.dtype.names
+    return SimpleNamespace(**{n: torch.from_numpy(verdicts[n].copy()).to(device) for n in fields})
 
-    finding: Tensor
-    running: Tensor
-    running_s: Tensor
-    highest_rise: Tensor
-    risen: Tensor
-    since_s: Tensor
-    rise_rows: Tensor
-    peak: Tensor
-    growth: Tensor
-    flat_s: Tensor
 
-    @classmethod
-    def of(cls, verdicts: Any, device: torch.device) -> Self:
-        return cls(*(torch.from_numpy(verdicts[name].copy()).to(device) for name in cls._fields))
-
-    def end_s(self, table: FeatureTable) -> float:
-        """The running time at the end of the whole life that was followed."""
-        return float(self.running_s[-1]) + table.end_s - float(table.age_s[-1])
+def running_end_s(table: FeatureTable, course: Course) -> float:
+    """The running time at the end of the whole life that was followed."""
+    return float(course.running_s[-1] - table.age_s[-1]) + table.end_s
 
 
 class Ending(NamedTuple):
@@ -57,7 +48,7 @@ class Ending(NamedTuple):
         """None if the life ends with no alarm."""
         if course.finding[-1] != Finding.ALARM:
             return None
-        left_s = course.end_s(table) - course.running_s
+        left_s = running_end_s(table, course) - course.running_s
         # An earlier rise has its own origin, and says nothing of this one.
         at = (course.risen.flip(0).cumprod(0).flip(0) * course.running).nonzero()[:, 0]
         at = at[thinned(len(at), MOMENTS, at.device)]

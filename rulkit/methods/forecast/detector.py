@@ -15,71 +15,119 @@ import numpy as np
 from numba import njit
 from numba.extending import register_jitable
 
-from rulkit.methods.forecast.grading import judge, rows_needed
-from rulkit.methods.forecast.readings import compare, is_overdue, read, value_at
+from rulkit.methods.forecast.baseline import STEEPEST, learn
+from rulkit.methods.forecast.grading import grade, report
+from rulkit.methods.forecast.readings import compare, is_overdue
 from rulkit.methods.forecast.settings import DetectorSettings
-from rulkit.methods.forecast.standstill import choose_level, find_motion
-from rulkit.methods.forecast.state import SAMPLES, DetectorState, Finding, Machine, Problem, Said
+from rulkit.methods.forecast.standstill import choose_level, find_motion, said_of_motion
+from rulkit.methods.forecast.state import (
+    ALARM,
+    LONGEST_WINDOW,
+    STOPPED,
+    WATCH,
+    Finding,
+    Kind,
+    Machine,
+    Problem,
+    Said,
+)
 
+REPEATS = 10
+"""A logger may write the same values in fewer rows than this by chance."""
 GAP = 10
 """An interval this many times the mean may hide a stop, and adds only so much to a rise's age."""
 
 
 @register_jitable
 def update(
-    settings: DetectorSettings, state: DetectorState, cells: Any, row: Any, buffer: Any
+    settings: DetectorSettings,
+    machine: Machine,
+    histories: Any,
+    levels: Any,
+    age_s: float,
+    cells: Any,
+    stated: Any,
+    buffer: Any,
 ) -> None:
-    """Take one row. ``row`` is a record of :class:`Context`, and ``buffer`` is scratch space."""
-    machine: Machine = state.machine[0]
-    columns = state.columns[machine.level if machine.known_to_run else 0]
-    was_running = machine.running
-    problem = read(settings, columns, cells)
-    beyond = compare(settings, columns)
-    if problem == Problem.NONE and row.said != Said.STOPPED and not machine.known_to_run:
-        choose_level(settings, machine, state, cells, buffer)
-    history, columns = state.histories[machine.level], state.columns[machine.level]
-    if problem == Problem.NONE or row.said == Said.STOPPED:
-        problem = find_motion(settings, machine, history, columns, row.said, beyond, buffer)
-    elif problem == Problem.ZERO:
-        machine.running = row.said == Said.TURNING
-    _keep_time(machine, row.age_s, was_running)
+    """Take one row. ``stated`` holds the user's limits, and ``buffer`` is scratch space."""
+    columns, was_running = levels[machine.level if machine.known_to_run else 0], machine.running
+    beyond, said = (
+        compare(settings, columns, cells),
+        said_of_motion(columns, cells, stated[STOPPED]),
+    )
+    problem, patience = Problem.BLANK, min(settings.window, machine.enough_rows)
+    for place, column in enumerate(columns):
+        if column.fresh and column.kind < Kind.OPERATING:
+            problem = Problem.NONE
+        elif column.logarithmic and cells[place] == column.cell:
+            patience = REPEATS
+    if problem == Problem.NONE and said != Said.STOPPED and not machine.known_to_run:
+        choose_level(settings, machine, histories, levels, cells, buffer)
+    history, columns = histories[machine.level], levels[machine.level]
+    if problem == Problem.NONE or said == Said.STOPPED:
+        problem = find_motion(settings, machine, history, columns, said, beyond, buffer)
+    _keep_time(settings, machine, age_s, was_running)
+
     if machine.running and problem == Problem.NONE:
-        judge(settings, machine, history, columns, row.quorum, beyond, buffer)
-    _conclude(settings, machine, state.histories[0].rows, problem, row.stated)
+        new_point = beyond > settings.new_point and _is_explained(columns, STEEPEST * beyond)
+        if not new_point:
+            grade(settings, machine, columns, buffer)
+        if new_point or not machine.alarm or machine.indicator < 0:
+            learn(settings, history, columns, new_point)
+        if not machine.rise_rows:
+            history.sound_rows = history.rows
+    doubted = (
+        machine.level and not machine.known_to_run and histories[0].rows >= settings.learning_rows
+    )
+    if doubted and machine.finding < Finding.POSSIBLE_START:
+        machine.finding = Finding.POSSIBLE_START
+    _apply_stated_limits(machine, columns, cells, stated)
+    overdue = is_overdue(machine, problem != Problem.NONE, patience)
+    machine.problem = problem if overdue else Problem.NONE
 
 
 @register_jitable
-def _keep_time(machine: Machine, age_s: float, was_running: bool) -> None:
+def _keep_time(
+    settings: DetectorSettings, machine: Machine, age_s: float, was_running: bool
+) -> None:
     interval_s = gapless_s = age_s - machine.age_s
     if machine.rows > 1:
         gapless_s = min(interval_s, GAP * machine.spacing_s)
     if machine.rows:
         machine.spacing_s += (interval_s - machine.spacing_s) / machine.rows
+        machine.enough_rows = math.ceil(86400 * settings.enough_days / (machine.spacing_s + 1e-3))
     if machine.running or not machine.rows:  # The time before the first row counts as running.
         machine.running_s += interval_s if was_running else gapless_s
-        machine.unjudged_s += gapless_s
+        machine.since_s += gapless_s
+        machine.flat_s += gapless_s
     machine.age_s, machine.rows = age_s, machine.rows + 1
 
 
 @register_jitable
-def _conclude(
-    settings: DetectorSettings, machine: Machine, opening_rows: int, problem: int, stated: int
-) -> None:
-    """Add what holds whether or not the row could be judged."""
-    if stated == Finding.ALARM:
-        machine.alarm, machine.calm_rows = True, 0
-    doubted = (
-        machine.level == 1 and not machine.known_to_run and opening_rows >= settings.learning_rows
-    )
+def _is_explained(columns: Any, allowance: float) -> bool:
+    """Whether a change of speed or load may account for all that has risen in this row."""
+    explained = True
+    for column in columns:
+        explained &= not column.latest - allowance > column.rise + column.limits[ALARM]
+    return explained
+
+
+@register_jitable
+def _apply_stated_limits(machine: Machine, columns: Any, cells: Any, stated: Any) -> None:
+    """The user's own limits count in every row, and from a single reading."""
+    machine.stated_limit = math.nan
+    for limit in (WATCH, ALARM):
+        for place, cell in enumerate(cells):
+            if cell > stated[limit, place] and (limit == ALARM or not machine.alarm):
+                report(machine, place, columns[place], columns[place].latest)
+                machine.value, machine.stated_limit = cell, stated[limit, place]
+                machine.finding, machine.alarm, machine.calm_rows = (
+                    Finding.RAISED,
+                    limit == ALARM,
+                    0,
+                )
     if machine.alarm:
         machine.finding = Finding.ALARM
-    elif doubted and machine.finding != Finding.RAISED:
-        machine.finding = Finding.POSSIBLE_START
-    patience = rows_needed(settings, machine, settings.window) - 1
-    if problem == Problem.REPEATED:
-        patience = 4 * settings.window
-    overdue = is_overdue(machine, problem != Problem.NONE, patience)
-    machine.problem = problem if overdue else Problem.NONE
 
 
 @cache
@@ -90,26 +138,25 @@ def compiled_loop() -> Callable[..., int]:
 
     def loop(
         settings: Any,
-        machine: Any,
+        stated: Any,
+        machines: Any,
         histories: Any,
-        columns: Any,
+        levels: Any,
         verdict: Any,
+        age_s: Any,
         cells: Any,
-        rows: Any,
         verdicts: Any,
         limits: Any,
     ) -> int:
-        state = DetectorState(machine, histories, columns)
-        buffer = np.empty(SAMPLES + cells.shape[1])
-        for row in range(len(rows)):
-            update(settings[0], state, cells[row], rows[row], buffer)
+        machine, buffer = machines[0], np.empty(LONGEST_WINDOW + cells.shape[1])
+        for row, age in enumerate(age_s):
+            update(settings[0], machine, histories, levels, age, cells[row], stated, buffer)
             verdicts[row] = verdict[0]
             for place in range(limits.shape[1]):
-                column = columns[machine[0].level, place]
-                judged = not math.isnan(column.rise)
-                limits[0, place, row] = value_at(column, 0.0) if judged else math.nan
-                limits[1, place, row] = value_at(column, column.watch_rise)
-                limits[2, place, row] = value_at(column, column.alarm_rise)
+                column = levels[machine.level, place]
+                baseline = math.nan if math.isnan(column.rise) else column.expected
+                for limit in range(3):
+                    limits[limit, place, row] = baseline + column.limits[limit] * column.step
         return sources
 
     try:

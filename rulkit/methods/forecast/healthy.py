@@ -1,6 +1,7 @@
 """The time left while nothing has risen: a prior from known lives, tilted by the usual levels."""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
@@ -161,3 +162,13 @@ def _folds(runs: Tables) -> list[tuple[Tables, Tables]]:
         for train, held in (inner_folds(runs) if len(runs) > 1 else [])
     ]
     return [fold for fold in folds if any(run.bearing.failed for run in fold[0])]
+
+
+def logged_columns(tables: Sequence[FeatureTable]) -> dict[str, bool]:
+    """Every column, with whether it is positive by nature."""
+    negative: dict[str, list[float]] = defaultdict(list)
+    for table in tables:
+        shares = (table.values < 0).double().mean(0).tolist()
+        for name, share in zip(table.names, shares, strict=True):
+            negative[name].append(share)
+    return {name: sum(shares) < 0.01 * len(shares) for name, shares in negative.items()}

@@ -16,10 +16,15 @@ from torch import Tensor
 from rulkit.core import STATUSES, FeatureTable, Method, Prediction, State
 from rulkit.core.prediction import ACTIONS, Reasons
 from rulkit.methods.clock import LEVELS
-from rulkit.methods.forecast.damaged import Course, DamageLaw, Ending
-from rulkit.methods.forecast.healthy import HIGHEST_RISE, HealthyStage, Life, usual_levels
+from rulkit.methods.forecast.damaged import Course, DamageLaw, Ending, course_of, running_end_s
+from rulkit.methods.forecast.healthy import (
+    HIGHEST_RISE,
+    HealthyStage,
+    Life,
+    logged_columns,
+    usual_levels,
+)
 from rulkit.methods.forecast.inputs import Track, follow
-from rulkit.methods.forecast.learned_columns import logged_columns, signed_columns
 from rulkit.methods.forecast.reasons import reason
 from rulkit.methods.forecast.settings import DetectorSettings
 from rulkit.methods.forecast.state import DetectorState, Finding
@@ -33,16 +38,11 @@ EXPECTED_SIGMA = 0.8
 """The scatter of ln life around the life that an owner expects."""
 BATCH_ROWS = 32768
 """The rows whose time left is forecast at once, which bounds the memory."""
-_MEANINGS = {
-    Finding.OK: ("ok", "none"),
-    Finding.LEARNING: ("learning", "none"),
-    Finding.LOST_COLUMN: ("watch", "check data"),
-    Finding.POSSIBLE_START: ("watch", "inspect"),
-    Finding.RAISED: ("watch", "inspect"),
-    Finding.ALARM: ("alarm", "plan replacement"),
-}
-_STATUS = np.array([STATUSES.index(status) for status, _ in _MEANINGS.values()])
-_ACTION = np.array([ACTIONS.index(action) for _, action in _MEANINGS.values()])
+_STATUS = np.array([*map(STATUSES.index, ("learning", "ok", "watch", "watch", "watch", "alarm"))])
+_ACTION = np.array(
+    [*map(ACTIONS.index, ("none", "none", "check data", "inspect", "inspect", "plan replacement"))]
+)
+"""The status and the action for each ``Finding``."""
 
 
 @dataclass
@@ -74,8 +74,6 @@ class Forecast(DetectorSettings, Method):
     """None until a bearing has failed."""
     logged: dict[str, bool] = field(init=False, default_factory=dict)
     """The columns that the healthy stage reads, and whether as logarithms."""
-    signed: tuple[str, ...] = field(init=False, default=())
-    """The columns that tell of failure by falling, or by a small rise."""
 
     @property
     def alarm_level(self) -> float:
@@ -90,21 +88,23 @@ class Forecast(DetectorSettings, Method):
 
     def course(self, table: FeatureTable) -> Course:
         """Follow a whole run with the detector alone."""
-        track, _ = follow(self, DetectorState.new(), table, self.signed)
-        return Course.of(track.verdicts, table.age_s.device)
+        track, _ = follow(self, DetectorState.of({}), table)
+        return course_of(track.verdicts, table.age_s.device)
 
     @torch.no_grad()
     def fit(self, tables: Sequence[FeatureTable]) -> Self:
         tables = [table for table in tables if len(table)]
         failed = [table for table in tables if table.bearing.failed]
-        self.signed = signed_columns(failed)
         self.logged = logged_columns(tables) | {HIGHEST_RISE: False} if failed else {}
         endings, lives = [], []
         for table in tables:
             course = self.course(table)
             endings.append(Ending.of(table, course))
             if failed:
-                levels, end_s = usual_levels({}, table, self.logged, course), course.end_s(table)
+                levels, end_s = (
+                    usual_levels({}, table, self.logged, course),
+                    running_end_s(table, course),
+                )
                 run = FeatureTable(table.bearing, course.running_s, (), levels, life_s=end_s)
                 lives.append(Life(run, course.running & ~course.risen))
         self.law = self.prior.refined([ending for ending in endings if ending])
@@ -112,13 +112,13 @@ class Forecast(DetectorSettings, Method):
         return self
 
     def step(self, state: State, rows: FeatureTable) -> tuple[Prediction, State]:
-        track, detector = follow(self, DetectorState.of(state), rows, self.signed)
+        track, detector = follow(self, DetectorState.of(state), rows)
         state, verdicts = state | detector.as_dict(), track.verdicts
         estimates = rows.age_s.new_full((4, len(rows)), math.nan)
         if self.healthy or rows.bearing.expected_life_s or verdicts["risen"].any():
             for start in range(0, len(rows), BATCH_ROWS):
                 batch = slice(start, start + BATCH_ROWS)
-                course = Course.of(verdicts[batch], estimates.device)
+                course = course_of(verdicts[batch], estimates.device)
                 estimates[:, batch] = self._time_left(state, rows[batch], course)
         fraction, low, median, high = estimates.unbind()
         graded = self._graded(track).items()
@@ -132,28 +132,25 @@ class Forecast(DetectorSettings, Method):
         return state | changes[event]().as_dict() if event in changes else state
 
     def _graded(self, track: Track) -> dict[str, Any]:
-        """The detector's part of a prediction, with the user's own limits worked in."""
-        verdicts, limits = track.verdicts, track.limits
-        finding = verdicts["finding"]
-        for stated, measurement in track.stated:
-            above = measurement.values > measurement.limit
-            finding[above] = finding[above].clip(stated)
-            if (place := measurement.place) >= 0:
-                limit = limits[2 if stated == Finding.ALARM else 1, place]
-                np.fmin(limit, measurement.limit, out=limit)
+        """The detector's part of a prediction."""
+        verdicts, (baseline, watch_limit, alarm_limit) = track.verdicts, track.limits
+        finding, indicator = verdicts["finding"], verdicts["indicator"]
         status, action, alarm = _STATUS[finding], _ACTION[finding], finding == Finding.ALARM.value
         far_along = (verdicts["peak"] >= math.log(self.replace_at)) & (verdicts["calm_rows"] == 0)
         action[alarm & verdicts["risen"] & far_along] = ACTIONS.index("replace now")
         unreadable = verdicts["problem"] > 0
         status[unreadable & ~alarm] = STATUSES.index("no data")
         action[unreadable] = ACTIONS.index("check data")
-        return {name: verdicts[name].copy() for name in ("running", "indicator", "damage")} | {
+        return {
             "status": status,
             "action": action,
             "alarm": alarm,
-            "baseline": limits[0],
-            "watch_limit": limits[1],
-            "alarm_limit": limits[2],
+            "running": verdicts["running"].copy(),
+            "indicator": np.where(indicator < len(baseline), indicator, -1),
+            "damage": verdicts["damage"].copy(),
+            "baseline": baseline,
+            "watch_limit": watch_limit,
+            "alarm_limit": alarm_limit,
         }
 
     def _time_left(self, state: State, rows: FeatureTable, course: Course) -> Tensor:

@@ -1,14 +1,17 @@
 """A row's status in words. A reason is written only when someone asks for it."""
 
+import math
 import re
+from collections import namedtuple
 from typing import Any
 
 from rulkit.core import FeatureTable
 from rulkit.core.roles import TEMPERATURE
 from rulkit.features.trend import TREND_FEATURES, band_edges
 from rulkit.methods.forecast.inputs import Track
-from rulkit.methods.forecast.state import Finding, Problem
+from rulkit.methods.forecast.state import Finding, Problem, Verdict
 
+_Row: Any = namedtuple("_Row", Verdict.__annotations__)
 _FINDINGS = {
     Finding.OK: "The readings are at their usual level.",
     Finding.LEARNING: "Learning what is normal from its first running readings.",
@@ -16,9 +19,8 @@ _FINDINGS = {
     "running, this is severe damage. A speed column or the setting stopped_below settles it.",
 }
 _PROBLEMS = {
-    Problem.BLANK: "No new readings: the sensor is dead, or the logger has stopped.",
-    Problem.ZERO: "The vibration reads zero: the sensor is dead, or the machine is switched off.",
-    Problem.REPEATED: "The same values keep coming: check the logger.",
+    Problem.BLANK: "No new readings: the sensor is dead or reads zero, or the logger has stopped "
+    "or repeats itself.",
     Problem.QUIET_AT_SPEED: "The machine is said to run, but is far quieter than it ever ran: "
     "check the sensor. If it was moved, record remounted in events.csv.",
     Problem.LOUD_AT_REST: "The speed says that it stands still, but it vibrates as when it runs: "
@@ -32,43 +34,38 @@ _HELD = (
 
 def reason(track: Track, table: FeatureTable, row: int) -> str:
     """Explain one row, naming its indicator as the user does."""
-    verdict = track.verdicts[row]
-    finding, problem = verdict["finding"], verdict["problem"]
-    sentences = [
-        f"{m.label} is {_amount(m.values[row], m.unit)}, above the stated limit of "
-        f"{_amount(m.limit, m.unit)}."
-        for stated, m in track.stated
-        if stated == finding and m.values[row] > m.limit
-    ][:1]
-    if finding in _FINDINGS:
-        sentences = [_FINDINGS[finding]]
-    elif verdict["indicator"] >= 0:
-        sentences.append(_indicator(track, table, row))
-    if finding == Finding.ALARM and verdict["calm_rows"]:
+    verdict = _Row(*track.verdicts[row].item())
+    alarm, sentences = verdict.finding == Finding.ALARM, []
+    if verdict.finding in _FINDINGS:
+        sentences.append(_FINDINGS[verdict.finding])
+    elif verdict.indicator >= 0:
+        sentences.append(_indicator(track, table, row, verdict))
+    if alarm and verdict.calm_rows:
         sentences.append(_HELD)
-    if problem:
-        return " ".join([*(sentences if finding == Finding.ALARM else []), _PROBLEMS[problem]])
-    if not verdict["running"]:
+    if verdict.problem:
+        sentences = [*(sentences if alarm else ()), _PROBLEMS[verdict.problem]]
+    elif not verdict.running:
         sentences.append("The machine stands still.")
     return " ".join(sentences)
 
 
-def _indicator(track: Track, table: FeatureTable, row: int) -> str:
-    verdict = track.verdicts[row]
-    name = table.names[verdict["indicator"]]
-    label, unit = column_label(table, name), table.units.get(name, "")
-    if verdict["finding"] == Finding.LOST_COLUMN:
+def _indicator(track: Track, table: FeatureTable, row: int, verdict: Verdict) -> str:
+    name, role, unit = track.headings[verdict.indicator]
+    label = column_label(table, name)
+    if verdict.finding == Finding.LOST_COLUMN:
         return f"{label} has stopped giving readings. The others are at their usual level."
-    value, baseline = verdict["value"], track.limits[0, verdict["indicator"], row]
-    change = "far from"
-    if table.roles[name] == TEMPERATURE:
-        change = f"{value - baseline:.0f} degrees above"
-    elif verdict["damage"] > 0:
-        change = f"{verdict['damage']:.1f} times"
-    return f"{label} is {_amount(value, unit)}, {change} its baseline of {_amount(baseline, unit)}."
+    words = f"{label} is {_amount(verdict.value, unit)}"
+    if name in table.names and not math.isnan(baseline := track.limits[0, verdict.indicator, row]):
+        change = f"{verdict.damage:.1f} times" if verdict.damage > 0 else "far from"
+        if role == TEMPERATURE:
+            change = f"{verdict.value - baseline:.0f} degrees above"
+        words += f", {change} its baseline of {_amount(baseline, unit)}"
+    if not math.isnan(verdict.stated_limit):
+        words += f", which is above the stated limit of {_amount(verdict.stated_limit, unit)}"
+    return f"{words}."
 
 
-def _amount(value: Any, unit: str) -> str:
+def _amount(value: float, unit: str) -> str:
     return f"{float(f'{value:.3g}'):g} {unit}".strip()
 
 

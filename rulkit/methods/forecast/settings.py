@@ -34,7 +34,7 @@ class DetectorSettings:
     """How far the excess over a limit must add up, in ln multiple, before it counts as lasting."""
     noise_persistence: float = 100.0
     """An alarm's excess must also add up to this many times the indicator's squared noise."""
-    ceiling_margin: float = 1.1
+    ceiling_power: float = 1.1
     """The alarm limit is at least this power of the highest multiple that has come and gone."""
     snapshot_bands: int = 3
     """How many features of raw snapshots must pass a limit together. One alone gives a watch."""
@@ -69,7 +69,7 @@ class DetectorSettings:
             name, value = f"method.{setting.name}", getattr(self, setting.name)
             if setting.type is int:
                 check_count(name, value)
-            elif not 0 <= value < math.inf:
-                raise InputError(f"{name}={value}: expected a finite number, 0 or more")
+            elif not 0 < value < math.inf:
+                raise InputError(f"{name}={value}: expected a positive number")
         if self.alarm_at < 1.2:
             raise InputError(f"method.alarm_at={self.alarm_at}: expected 1.2 times healthy or more")

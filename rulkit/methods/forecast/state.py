@@ -10,7 +10,7 @@ A *reading* is a cell on the scale on which it is judged: its logarithm, for mos
 from enum import IntEnum
 from functools import cache
 from math import inf, nan
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, get_type_hints
 
 import numpy as np
 import torch
@@ -22,6 +22,9 @@ SAMPLES = 64
 LONGEST_WINDOW = 32
 MOST_OPERATING = 4
 """The operating variables that are used: the speed, and then the first loads."""
+STOPPED, WATCH, ALARM = range(3)
+"""A column's grades, and the places of its limits. Place 0 holds the baseline or, among the user's
+own limits, ``stopped_below``."""
 
 
 class Kind(IntEnum):
@@ -33,7 +36,7 @@ class Kind(IntEnum):
     """By its multiple."""
     TEMPERATURE = 2
     SIGNED = 3
-    """By its distance from the baseline in either direction, against its own scatter."""
+    """By its distance from the baseline in either direction, against its own range."""
     OPERATING = 4
     UNUSED = 5
 
@@ -41,8 +44,8 @@ class Kind(IntEnum):
 class Finding(IntEnum):
     """What a row says of the bearing."""
 
-    OK = 0
-    LEARNING = 1
+    LEARNING = 0
+    OK = 1
     LOST_COLUMN = 2
     POSSIBLE_START = 3
     RAISED = 4
@@ -54,10 +57,8 @@ class Problem(IntEnum):
 
     NONE = 0
     BLANK = 1
-    ZERO = 2
-    REPEATED = 3
-    QUIET_AT_SPEED = 4
-    LOUD_AT_REST = 5
+    QUIET_AT_SPEED = 2
+    LOUD_AT_REST = 3
 
 
 class Said(IntEnum):
@@ -71,206 +72,183 @@ class Said(IntEnum):
     """By the user's ``stopped_below``."""
 
 
-class Facts:
-    """What a column's role and unit say of it. The levels are readings, or NaN if unknown."""
-
-    key: int = 0
-    """A checksum of its name, by which it is found again when the table's columns change."""
-    kind: int = 0
-    may_be_signed: bool = False
-    is_speed: bool = False
-    linear_step: float = 0.0
-    """If the reading is the cell itself, the change that counts as a rise of 1. Else zero."""
-    still_below: float = nan
-    """Below this, the machine may be standing."""
-    sound_below: float = nan
-    """Below this, a running machine is in good order."""
-    harmless_below: float = nan
-    """Below this, there is no alarm."""
-
-
 class Silence:
     """For how many rows there has been nothing to judge, now and the last time."""
 
-    silent_rows: int = 0
-    last_silence: int = 0
+    silent_rows: int
+    last_silence: int
 
 
-class Column(Silence, Facts):
-    """One column of the table."""
+class Column(Silence):
+    """One column of the table. The first fields come from its role and unit."""
+
+    key: int
+    """A checksum of its name, by which it is found again when the table's columns change."""
+    kind: int
+    logarithmic: bool
+    may_be_signed: bool
+    tells_motion: bool
+    """Whether it is a speed or a run flag."""
+    step: float = 1.0
+    """The change of its reading that is a rise of 1."""
+    still_below: float = nan
+    """The reading below which the machine may be standing."""
+    sound_below: float = nan
+    """The reading below which a running machine is in good order."""
+    harmless_below: float = -inf
+    """The reading below which there is no alarm."""
 
     cell: float = nan
-    """The last cell that was not blank."""
     reading: float = nan
-    fresh: bool = False
-    """Whether the current row has a reading."""
+    fresh: bool
+    """Whether those two are from the current row."""
     finest_change: float = inf
-    samples: np.ndarray = np.full(SAMPLES, nan)
-    learned_rows: int = 0
+
+    samples: np.ndarray = np.zeros(SAMPLES) + nan
+    learned_rows: int
     baseline: float = nan
     """The median reading of the reference samples, at the usual operating point."""
-    scatter: float = 0.0
+    scatter: float
     """The rise from there to their 90th percentile."""
+    lowest: float
+    highest: float
     slopes: np.ndarray = np.zeros(MOST_OPERATING)
-    lowest: float = nan
-    highest: float = nan
-    """The range in which an operating variable has been seen."""
-    expected: float = nan
+    """Against the operating variables, from the last column backwards."""
+    expected: float
     """The baseline at the current operating point."""
-    latest: float = nan
+
+    latest: float
     """The rise of the current row alone."""
     recent: np.ndarray = np.zeros(LONGEST_WINDOW)
-    judged_rows: int = 0
     rise: float = nan
     """The running median of ``recent``."""
-    noise: float = 0.0
+    noise: float
     """The mean change of ``latest`` from one row to the next."""
-    watch_rise: float = nan
-    alarm_rise: float = nan
-    """The limits."""
-    watch_evidence: float = 0.0
-    alarm_evidence: float = 0.0
-    """The cumulative sums of the excess over each limit."""
-    watch: bool = False
-    alarm: bool = False
-    """Whether each limit has been passed for long enough."""
-    calm_rows: int = 0
-    peak: float = 0.0
-    ceiling: float = 0.0
-    """The highest ``peak`` that has come and gone."""
-
-
-class Context:
-    """What comes with a row besides its cells."""
-
-    age_s: float = 0.0
-    said: int = Said.NOTHING
-    stated: int = Finding.OK
-    """The finding by the user's own limits."""
-    quorum: int = 1
-    """How many columns must pass a limit."""
+    limits: np.ndarray = np.zeros(3)
+    evidence: np.ndarray = np.zeros(3)
+    """The cumulative sum of the excess over each limit."""
+    passed: np.ndarray = np.zeros(3)
+    grade: int
+    """The highest limit that has been passed for long enough."""
+    peak: float
+    calm_rows: int
+    """The rows with no grade since that peak."""
+    ceiling: float
+    """The highest peak that has come and gone."""
 
 
 class History:
     """How much has been learned of one level of the machine."""
 
-    rows: int = 0
-    sound_rows: int = 0
+    rows: int
+    sound_rows: int
     """The rows before the current rise."""
-    count: int = 0
+    count: int
     """The places of ``Column.samples`` that are in use."""
-    stride: int = 1
-    """One row in so many is sampled."""
-    next_review: int = 0
+    doublings: int
+    """How often the stride between samples has doubled."""
+    next_review: int
 
 
 class Verdict:
     """What the detector reports of a row. A row that cannot be judged repeats the last."""
 
-    finding: int = Finding.LEARNING
-    problem: int = Problem.NONE
+    finding: int
+    problem: int
     """Set once the problem has lasted for longer than is usual."""
     running: bool = True
-    running_s: float = 0.0
+    running_s: float
     """The age without the stops."""
     indicator: int = -1
     """The column that decides."""
-    value: float = nan
+    value: float
     """Its running median, in its own unit."""
     damage: float = nan
     """That as a multiple of its baseline."""
-    highest_rise: float = 0.0
-    """Of any one column."""
-    calm_rows: int = 0
+    stated_limit: float
+    """The user's own limit that it has passed, or NaN."""
+    highest_rise: float
+    calm_rows: int
     """Rows towards the end of the alarm."""
-    risen: bool = False
+    risen: bool
     """Whether there is a rise to forecast from. The remaining fields give its course."""
-    since_s: float = 0.0
-    rise_rows: float = 0.0
-    peak: float = 0.0
-    growth: float = 0.0
+    since_s: float
+    rise_rows: float
+    peak: float
+    growth: float
     """The rise less its mean since it began."""
-    flat_s: float = 0.0
+    flat_s: float
     """The running time since it last grew clearly."""
 
 
 class Machine(Silence, Verdict):
     """The bearing as a whole. Its record begins with that of its last verdict."""
 
-    layout: int = 0
-    """A checksum of the columns' facts."""
-    rows: int = 0
-    age_s: float = 0.0
-    spacing_s: float = 0.0
+    rows: int
+    age_s: float
+    spacing_s: float
     """The mean time between rows."""
-    unjudged_s: float = 0.0
-    """The running time since the last row that was judged, without long gaps in the record."""
-    level: int = 0
+    enough_rows: int = 1000
+    """The rows that span ``enough_days``. No count of rows needs to be higher than this."""
+    level: int
     """0 for the level at which the log opened, and 1 for that after a possible start."""
-    rows_at_level: int = 0
-    known_to_run: bool = False
+    rows_at_level: int
+    known_to_run: bool
     """Whether that level is known to be the running one."""
     last_overall: float = nan
     """The last row's overall rise above level 0."""
-    quiet_rows: int = 0
-    alarm: bool = False
-    repaired: bool = False
-    rise_sum: float = 0.0
-    plateau: float = 0.0
+    quiet_rows: int
+    alarm: bool
+    repaired: bool
+    """Whether a repair has been recorded during this alarm."""
+    rise_sum: float
+    plateau: float
     """The rise when ``flat_s`` began."""
 
 
 @cache
 def blank(kind: type) -> Any:
-    """Return a record with the fields and defaults that a class declares. Do not change it."""
-    names = [name for base in kind.__mro__[-2::-1] for name in base.__annotations__]
-    defaults = {name: np.asarray(getattr(kind, name)) for name in names}
+    """Return a record with a class's fields, at their defaults or else zero. Do not change it."""
+    types = get_type_hints(kind)
+    defaults = {name: np.asarray(getattr(kind, name, types[name](0))) for name in types}
     fields = [(name, value.dtype, value.shape) for name, value in defaults.items()]
     return np.array(tuple(defaults.values()), fields)
 
 
 class DetectorState(NamedTuple):
-    """Arrays of records. ``histories`` and ``columns`` have a row for each ``Machine.level``."""
+    """Arrays of records. ``histories`` and ``levels`` have a row for each ``Machine.level``."""
 
     machine: Any
     histories: Any
-    columns: Any
-
-    @classmethod
-    def new(cls) -> Self:
-        """The state before any row or column is known."""
-        return cls(*(np.tile(blank(kind), shape) for kind, shape in _NEW))
+    levels: Any
+    """``(2, columns)`` of :class:`Column`."""
 
     @classmethod
     def of(cls, state: State) -> Self:
-        """Return a copy of the detector's part of a method's state."""
-        if _KEYS[0] not in state:
-            return cls.new()
-        parts = zip(_KEYS, _NEW, strict=True)
-        return cls(*(state[k].numpy(force=True).copy().view(blank(r).dtype) for k, (r, _) in parts))
+        """Return a copy of the detector's part of a method's state, or a new one if it has none."""
+        return cls._make(
+            state[key].numpy(force=True).copy().view(new.dtype) if key in state else new.copy()
+            for key, new in _NEW.items()
+        )
 
     def as_dict(self) -> State:
-        pairs = zip(_KEYS, self, strict=True)
+        pairs = zip(_NEW, self, strict=True)
         return {key: torch.from_numpy(records.view(np.uint8)) for key, records in pairs}
 
-    def with_columns(self, described: Any, layout: int) -> Self:
+    def with_columns(self, described: Any) -> Self:
         """Lay the state out for these columns, keeping what is known of those seen before."""
-        if self.machine["layout"][0] == layout:
+        keys, known = described["key"], self.levels["key"][0]
+        if keys.tolist() == known.tolist():
             return self
-        columns, facts = np.tile(described, (2, 1)), list(Facts.__annotations__)
-        new, old = np.nonzero(described["key"][:, None] == self.columns["key"][0])
-        columns[:, new] = self.columns[:, old]
-        for level in columns:  # A column that has proved to be signed stays so.
-            unsigned = level["kind"] != Kind.SIGNED
-            level[facts][unsigned] = described[facts][unsigned]
-        self.machine["layout"], self.histories["next_review"] = layout, 0
-        return self._replace(columns=columns)
+        levels = np.tile(described, (2, 1))
+        new, old = np.nonzero(keys[:, None] == known)
+        levels[:, new] = self.levels[:, old]
+        return self._replace(levels=levels)
 
     def repaired(self) -> Self:
         """Forget the fault, so that it shapes no limit. The next sound row ends the alarm."""
-        self.machine["repaired"] = self.machine["alarm"]
-        self.columns[["recent", "watch_evidence", "alarm_evidence", "peak", "ceiling"]] = 0
-        histories = self.histories
+        self.machine["repaired"], histories = self.machine["alarm"], self.histories
+        self.levels[["recent", "evidence", "peak", "ceiling"]] = 0
         histories["count"] = (
             histories["count"] * histories["sound_rows"] / histories["rows"].clip(1)
         )
@@ -279,10 +257,13 @@ class DetectorState(NamedTuple):
 
     def remounted(self) -> Self:
         """Forget all but the time."""
-        fresh, clock = self.new(), ["rows", "age_s", "spacing_s", "running_s"]
+        fresh, clock = self.of({}), ["rows", "age_s", "spacing_s", "running_s"]
         fresh.machine[clock] = self.machine[clock]
         return fresh
 
 
-_KEYS = [f"forecast.{name}" for name in DetectorState._fields]
-_NEW = (Machine, 1), (History, 2), (Column, (2, 0))
+_NEW = {
+    "forecast.machine": np.tile(blank(Machine), 1),
+    "forecast.histories": np.tile(blank(History), 2),
+    "forecast.levels": np.tile(blank(Column), (2, 0)),
+}

@@ -37,14 +37,13 @@ def _forecast(node: Node, tensors: Tensors) -> None:
     fitted = node["fitted"]
     names, parts = fitted["names"]["tuple"], fitted["model"]["settings"]
     logged = tensors[fitted["floor"]["tensor"]].isfinite().tolist()
-    falls = (tensors[parts.pop("index")["fitted"]["failure_rise"]["tensor"]] < 0).tolist()
+    del parts["index"]
     scores = parts["posterior"]["fitted"]["scores"]["tensor"]
     tensors[scores] = tensors[scores][5:]
     healthy = {"class": "HealthyStage", "settings": parts | {"tail": fitted["tail"]}, "fitted": {}}
     node["fitted"] = {
         "healthy": healthy,
         "logged": {"dict": dict(zip(names, logged, strict=True))},
-        "signed": {"tuple": [name for name, fall in zip(names, falls, strict=True) if fall]},
     }
 
 

@@ -47,15 +47,15 @@ def upgraded_state(monitor: Any, version: int) -> State:
             units=unit_of,
             operating={name: cells for name, cells in past.cells.items() if name not in names},
         )
-    _, detector = follow(method, DetectorState.new(), table, method.signed)
-    if detector.histories["rows"][0]:
+    _, detector = follow(method, DetectorState.of({}), table)
+    if detector.histories["rows"][0]:  # Else the old state had not learned anything yet.
         detector.histories["rows"][0] = detector.histories["sound_rows"][0] = past.rows
-        detector.histories["stride"][0] = max(1, past.rows // REPLAYED_ROWS)
+        detector.histories["doublings"][0] = (past.rows // (2 * REPLAYED_ROWS)).bit_length()
     clock = {"rows": past.rows, "spacing_s": monitor.age_s / past.rows, "silent_rows": 0}
     for name, value in (clock | past.machine).items():
         detector.machine[name] = value
     for name, value in past.columns.items():
-        detector.columns[name] = value
+        detector.levels[name] = value
     if detector.machine["alarm"][0]:
         detector.machine["finding"], detector.machine["risen"] = Finding.ALARM, True
     # Keys with a dot belong to other layers.
@@ -81,7 +81,7 @@ def _of_format1(old: State, method: Forecast) -> _Past:
     # The mean has swallowed part of any lasting rise, so what is left of one is an alarm.
     machine = {"alarm": rise > math.log(1.2), "known_to_run": True, "peak": rise}
     healthy = dict(zip(method.logged, cells[:, None].expand(-1, REPLAYED_ROWS), strict=True))
-    return _Past(healthy, REPLAYED_ROWS, machine, {})
+    return _Past(healthy, REPLAYED_ROWS, machine, {"recent": rise})
 
 
 def _of_format2(old: State, names: tuple[str, ...], unit_of: dict[str, str]) -> _Past:
