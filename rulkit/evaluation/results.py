@@ -65,7 +65,7 @@ class Outcome:
             "damage": _numbers(prediction.damage, rows),
             "fault": _words(prediction.fault, FAULTS, rows),
             "status": _words(prediction.status, STATUSES, rows),
-            "reason": [""] * rows if prediction.reason is None else list(prediction.reason),
+            "reason": [""] * rows if prediction.reason is None else list(prediction.reason[:]),
             "action": _words(prediction.action, ACTIONS, rows),
         }
 
