@@ -3,11 +3,12 @@
 import logging
 import re
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from rulkit.core import Run
 from rulkit.data.checks import check_name, chosen, existing, make_plain, some
-from rulkit.data.public.published import Published, by_bearing
+from rulkit.data.public.published import Folders, Published, by_bearing
 from rulkit.errors import InputError
 from rulkit.files import cache_folder
 
@@ -74,13 +75,10 @@ class Pronostia:
         make_plain(self, texts=["root", "cache_dir", "url"], lists=["bearings"])
 
     def names(self) -> list[str]:
-        root = self._root()
-        return chosen(list(PRONOSTIA.find(root)), self.bearings, root)
+        return chosen(list(self._folders), self.bearings, self._root())
 
     def open(self, name: str) -> Run:
-        root = self._root()
-        folders = PRONOSTIA.find(root)
-        check_name(name, folders, root)
+        check_name(name, folders := self._folders, self._root())
         whole = [folder for folder in folders[name] if not _lies_in(folder, "test_set")]
         if not whole:
             log.warning("%s is only in Test_set, which cuts lives short, so it is censored", name)
@@ -114,6 +112,10 @@ class Pronostia:
                     f" from file {official}"
                 )
         return learning, test, {run.bearing.name: OFFICIAL_RUL_S[run.bearing.name] for run in test}
+
+    @cached_property
+    def _folders(self) -> Folders:
+        return PRONOSTIA.find(self._root())
 
     def _root(self) -> Path:
         if self.root is not None:

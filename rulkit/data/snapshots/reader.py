@@ -18,7 +18,7 @@ from rulkit.io.formats import open_recording
 from rulkit.io.recording import Recording, Spelling
 from rulkit.io.stated import Stated
 
-_GROUP_SAMPLES = 1 << 18
+_GROUP_CELLS = 3 << 19
 """This many in one call to the parser hide the cost of the call. More gain nothing."""
 _SHORTEST_RECORD = 256
 """Analysers record no fewer samples, so a file with fewer than that is cut short."""
@@ -70,8 +70,8 @@ class SnapshotReader(Reader):
 
     def each(self, indices: Sequence[int]) -> list[Snapshot | InputError]:
         usual, names = self.usual, [self.files[index] for index in indices]
-        threads = torch.get_num_threads()
-        size = min(_GROUP_SAMPLES // usual.length, math.ceil(len(names) / threads)) or 1
+        threads, cells = torch.get_num_threads(), usual.length * len(usual.columns)
+        size = min(_GROUP_CELLS // cells, math.ceil(len(names) / threads)) or 1
 
         def read(start: int) -> list[Snapshot | InputError]:
             group = names[start : start + size]

@@ -32,7 +32,8 @@ class AlikeFiles:
     ) -> None:
         self.known, self.columns, self.clock = known, columns, clock
         if known.layout and known.waveform == "columns":
-            self.layout, data = known.layout, _text(path)
+            self.layout, data = known.layout, to_utf8(raw := _bytes(path))
+            self.needs_decoding = data != raw
             self.ending, pattern = data[self.layout.end :], b""
             for line in data[: self.layout.start].splitlines(keepends=True):
                 if self._cells(line) in self.layout.header.titles:
@@ -45,7 +46,7 @@ class AlikeFiles:
         """Return None for each file that is unlike the known one, as all are in other formats."""
         bodies, told, known = {}, {}, self.known.stated
         for path in paths if self.known.waveform == "columns" else ():
-            data = _text(path)
+            data = to_utf8(_bytes(path)) if self.needs_decoding else _bytes(path)
             if (top := self.top.match(data)) and data.endswith(self.ending):
                 told[path] = own = self._stated(top.groups())
                 if (own.rate, own.unit) == (known.rate, known.unit):
@@ -97,8 +98,8 @@ class AlikeFiles:
         return np.diff(times)[::2] if len(times) == 2 * len(bodies) else np.zeros(len(bodies))
 
 
-def _text(path: Path | str) -> bytes:
+def _bytes(path: Path | str) -> bytes:
     """A file that cannot be read gives nothing here, and its error when it is opened alone."""
     with suppress(InputError):
-        return to_utf8(read_bytes(path, MAX_SNAPSHOT_BYTES))
+        return read_bytes(path, MAX_SNAPSHOT_BYTES)
     return b""
