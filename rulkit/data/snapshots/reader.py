@@ -73,6 +73,7 @@ class SnapshotReader(Reader):
         threads, cells = torch.get_num_threads(), usual.length * len(usual.columns)
         size = min(_GROUP_CELLS // cells, math.ceil(len(names) / threads)) or 1
 
+        @np.errstate(over="ignore")  # A sample that is too large is reported as an error.
         def read(start: int) -> list[Snapshot | InputError]:
             group = names[start : start + size]
             pairs = zip(self._together(group, usual), group, strict=True)
@@ -120,15 +121,14 @@ class SnapshotReader(Reader):
 
     def _snapshot(self, file: File, usual: File, arrays: Arrays, told: Stated) -> Snapshot | None:
         """Make a snapshot of the channels and operating data, unless a sample is not finite."""
-        scale, operating = self.settings.description.scale or 1, {}
-        with np.errstate(over="ignore"):
-            channels = arrays[: len(usual.places)]
-            samples = np.asarray(
-                channels if scale == 1 else np.multiply(channels, scale, dtype=float), np.float32
-            )
-        for name, reading in file.readings(arrays, told).items():
-            unit = usual.operating_data.get(name, reading).unit
-            operating[name] = float(reading.value) * (units.factor(reading.unit, unit) or 1)
+        samples, operating = arrays[: len(usual.places)], {}
+        if scale := self.settings.description.scale:
+            samples = np.multiply(samples, scale, dtype=float)
+        if file.operating or told.numbers:
+            for name, reading in file.readings(arrays, told).items():
+                unit = usual.operating_data.get(name, reading).unit
+                operating[name] = float(reading.value) * (units.factor(reading.unit, unit) or 1)
+        samples = np.asarray(samples, np.float32)
         return Snapshot(samples, operating) if np.isfinite(samples).all() else None
 
 
