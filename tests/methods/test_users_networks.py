@@ -91,12 +91,19 @@ class PretrainedModule(LightningModule):
         return torch.optim.Adam(self.parameters())
 
 
-@pytest.mark.parametrize("kind", [Pretrained, PretrainedModule])
-def test_a_saved_model_never_reads_its_checkpoint_again(kind, tmp_path):
+class PretrainedByDefault(Pretrained):
+    def __init__(self, features, checkpoint="pretrained.pt"):
+        super().__init__(features, checkpoint)
+
+
+@pytest.mark.parametrize("kind", [Pretrained, PretrainedModule, PretrainedByDefault])
+def test_a_saved_model_never_reads_its_checkpoint_again(kind, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     checkpoint, saved = tmp_path / "pretrained.pt", tmp_path / "model.safetensors"
     torch.save({"scale": torch.tensor(3.0)}, checkpoint)
     test, *train = lives()[:3]
-    fit = quick(kind, arguments={"checkpoint": str(checkpoint)}).fit(train)
+    arguments = {} if kind is PretrainedByDefault else {"checkpoint": str(checkpoint)}
+    fit = quick(kind, arguments=arguments).fit(train)
     storage.write(saved, "model", fit)
     for change in (partial(torch.save, {"scale": torch.tensor(-1.0)}), os.remove):
         change(checkpoint)

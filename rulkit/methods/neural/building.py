@@ -51,6 +51,13 @@ class NetworkBuilder:
     label: str
     """What messages call the network."""
 
+    @property
+    def reads_a_file(self) -> bool:
+        """Whether an argument of the constructor, given or by default, names a file."""
+        parameters = inspect.signature(self.kind).parameters
+        defaults = {name: parameter.default for name, parameter in parameters.items()}
+        return _names_a_file({**defaults, **self.arguments})
+
     def build(
         self, inputs: Inputs, count: int, template: nn.Module | None = None
     ) -> list[nn.Module]:
@@ -83,12 +90,12 @@ def _keywords(
     return {**keywords, **arguments}
 
 
-def names_a_file(setting: Any) -> bool:
+def _names_a_file(setting: Any) -> bool:
     """Whether a setting, or any within it, is the path of a file or folder that exists."""
     if isinstance(setting, Mapping):
-        return any(map(names_a_file, setting.values()))
+        return any(map(_names_a_file, setting.values()))
     if isinstance(setting, list | tuple):
-        return any(map(names_a_file, setting))
+        return any(map(_names_a_file, setting))
     if not isinstance(setting, str | os.PathLike):
         return False
     # Path would take "" for the working folder, and raise for text that is too long for a name.

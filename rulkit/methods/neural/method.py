@@ -15,13 +15,7 @@ from rulkit.core.targets import Target
 from rulkit.devices import batch_size
 from rulkit.errors import WHO_FAILED, InputError, check_count
 from rulkit.methods.neural import checks
-from rulkit.methods.neural.building import (
-    NetworkBuilder,
-    check_class,
-    lightning_package,
-    names_a_file,
-    seeded,
-)
+from rulkit.methods.neural.building import NetworkBuilder, check_class, lightning_package, seeded
 from rulkit.methods.neural.inputs import Inputs
 from rulkit.methods.neural.interval import Interval
 from rulkit.methods.neural.sampling import Sampling, Trained, TrainingSet
@@ -215,7 +209,7 @@ class Neural(Method):
         fold = trained.fold
         self.scaling, self.fitted_target = fold.inputs, fold.target
         self.weights = {name: stack.to(fold.device) for name, stack in trained.weights.items()}
-        if names_a_file(self.arguments):
+        if self._builder.reads_a_file:
             (self.template,) = self._builder.build(fold.inputs, 1)
         x, labels = fold.windows[fold.held_out_items]
         first = self.members[0]
