@@ -117,7 +117,7 @@ def _basis(means: Sequence[Estimate]) -> str:
     """Say over how many bearings and seeds the means were taken."""
     counts = [mean.bearings for mean in means]
     bearings = " to ".join(map(str, sorted({min(counts), max(counts)})))
-    text = f"Test bearings: {bearings}. Means are over them"
+    text = "One test bearing" if bearings == "1" else f"Means over {bearings} test bearings"
     if (seeds := max(mean.seeds for mean in means)) > 1:
         text += f" and up to {seeds} seeds, ± the SD over seeds"
     return f"{text}."
