@@ -34,8 +34,7 @@ TINY, HUGE = 1e-9, 1e9
 REMOVALS: dict[str, dict[str, float]] = {
     "Nothing": {},
     "The running median": {"window": 1},
-    "The scatter in the watch limit": {"watch_scatters": TINY},
-    "The scatter in the alarm limit": {"alarm_scatters": TINY},
+    "The scatter in the limits": {"scatters": TINY},
     "The ceiling": {"ceiling_power": TINY},
     "The noise in the persistence": {"noise_persistence": TINY},
     "All persistence": {"persistence": TINY},

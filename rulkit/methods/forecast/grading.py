@@ -77,11 +77,9 @@ def _set_limits(
     watch, alarm, highest = rises
     if column.kind == Kind.TEMPERATURE:
         watch, alarm = settings.watch_degrees / settings.alarm_degrees, 1.0
-    restless = max(
-        settings.alarm_scatters * column.scatter, settings.ceiling_power * column.ceiling
-    )
-    alarm = max(alarm, min(restless, highest))
-    column.limits[WATCH] = min(max(watch, settings.watch_scatters * column.scatter), alarm)
+    watch = max(watch, settings.scatters * column.scatter)
+    alarm = max(alarm, min(max(watch, settings.ceiling_power * column.ceiling), highest))
+    column.limits[WATCH] = min(watch, alarm)
     if column.kind == Kind.TEMPERATURE or not machine.known_to_run:
         alarm = max(alarm, (column.harmless_below - column.expected) / column.step)
     column.limits[ALARM] = alarm

@@ -22,10 +22,8 @@ class DetectorSettings:
     """The least multiple that asks for a watch."""
     replace_at: float = 4.0
     """The multiple at which the action is ``replace now``. It is an alarm at any scatter."""
-    watch_scatters: float = 2.0
-    """The watch limit is also at least this many times the indicator's scatter."""
-    alarm_scatters: float = 3.0
-    """The same for the alarm limit."""
+    scatters: float = 2.5
+    """Both limits are also at least this many times the indicator's own scatter."""
     watch_degrees: float = 15.0
     """The least rise of a temperature that asks for a watch, in kelvins."""
     alarm_degrees: float = 30.0
