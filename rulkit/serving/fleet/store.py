@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
 from rulkit.errors import InputError
-from rulkit.serving.fleet.readings import Columns, joined, merged, taken, without_resampled
+from rulkit.serving.fleet.readings import Columns, merged, taken, without_resampled
 
 log = logging.getLogger(__name__)
 
@@ -35,6 +36,11 @@ LARGEST_BLOCK_CELLS = 1 << 19
 """A method is given one block at a time, which bounds the memory that a long history takes."""
 WAIT_S = 3600
 """How long a job waits for another one that is using the store."""
+_BLOCKS_TO_JOIN = """
+    SELECT rowid, last FROM readings WHERE position = ?1 AND (last >= ?2 OR (
+        length(keys) < ?3 AND last = (SELECT max(last) FROM readings WHERE position = ?1)
+    )) ORDER BY last"""
+"""The blocks that end at or after a key, and the last block if it is small."""
 
 
 @dataclass
@@ -75,26 +81,22 @@ class Store:
 
     def add(self, position: int, rows: Columns, whole_export: bool) -> None:
         """Merge rows into the stored ones. A late or corrected row voids later checkpoints."""
-        first = rows["key"][0]
-        where = "WHERE position = ?1 AND (last >= ?2 OR (length(keys) < ?3 AND last = ("
-        where += "SELECT max(last) FROM readings WHERE position = ?1)))"
-        values = position, first, 8 * SMALL_BLOCK_ROWS
-        found = self.database.execute(f"SELECT data FROM readings {where} ORDER BY last", values)
-        if stored := [load(data) for (data,) in found]:
-            old = joined(stored)
-            rows = merged(without_resampled(old, rows["key"]) if whole_export else old, rows)
-        self.database.execute(f"DELETE FROM readings {where}", values)
-        self.database.execute(
-            "DELETE FROM checkpoints WHERE position = ? AND last >= ?", values[:2]
-        )
-        size = max(SMALL_BLOCK_ROWS, LARGEST_BLOCK_CELLS // len(rows))
-        for start in range(0, len(rows["key"]), size):
-            block = taken(rows, slice(start, start + size))
-            keys, fingerprints = block["key"], block["fingerprint"]
-            self.database.execute(
-                "INSERT INTO readings VALUES (?, ?, ?, ?, ?, ?)",
-                [position, *keys[[0, -1]], keys.tobytes(), fingerprints.tobytes(), packed(block)],
-            )
+        keys, execute = rows["key"], self.database.execute
+        execute("DELETE FROM checkpoints WHERE position = ? AND last >= ?", [position, keys[0]])
+        blocks = execute(_BLOCKS_TO_JOIN, [position, keys[0], 8 * SMALL_BLOCK_ROWS]).fetchall()
+        if not blocks:
+            self._insert(position, rows)
+            return
+        cuts = np.searchsorted(keys, [last for _, last in blocks[:-1]], "right")
+        for (row_id, _), (start, stop) in zip(blocks, pairwise([0, *cuts, len(keys)]), strict=True):
+            if start < stop:
+                old = load(
+                    execute("SELECT data FROM readings WHERE rowid = ?", [row_id]).fetchone()[0]
+                )
+                execute("DELETE FROM readings WHERE rowid = ?", [row_id])
+                if whole_export:
+                    old = without_resampled(old, keys[max(start - 1, 0) : stop + 1])
+                self._insert(position, merged(old, taken(rows, slice(start, stop))))
 
     def forget(self, position: int) -> None:
         for table in ("readings", "checkpoints"):
@@ -131,6 +133,16 @@ class Store:
             log.warning("%s has none of these bearings, so it is kept as %s", self.path, kept.name)
         for table in TABLES:
             self.database.execute(f"DELETE FROM {table}")
+
+    def _insert(self, position: int, rows: Columns) -> None:
+        size = max(SMALL_BLOCK_ROWS, LARGEST_BLOCK_CELLS // len(rows))
+        for start in range(0, len(rows["key"]), size):
+            block = taken(rows, slice(start, start + size))
+            keys, fingerprints = block["key"], block["fingerprint"]
+            self.database.execute(
+                "INSERT INTO readings VALUES (?, ?, ?, ?, ?, ?)",
+                [position, *keys[[0, -1]], keys.tobytes(), fingerprints.tobytes(), packed(block)],
+            )
 
     def _overlapping(self, columns: str, position: int, low: float, high: float) -> sqlite3.Cursor:
         where = "position = ? AND last >= ? AND first <= ? ORDER BY last"

@@ -84,7 +84,10 @@ def steps(monkeypatch):
 
 
 @given(st.integers(0, 2**32 - 1), st.sampled_from([None, "repaired", "remounted", "replaced"]))
-def test_any_series_of_exports_gives_the_answer_of_the_whole(tmp_path_factory, seed, event):
+def test_any_series_of_exports_gives_the_answer_of_the_whole(
+    tmp_path_factory, monkeypatch, seed, event
+):
+    monkeypatch.setattr("rulkit.serving.fleet.store.LARGEST_BLOCK_CELLS", 1)  # So there are many.
     random, folder = np.random.default_rng(seed), tmp_path_factory.mktemp("series")
     rows = int(random.integers(40, 500))
     hours, truth = np.cumsum(random.choice([1, 1, 1, 30], rows)), levels(rows, seed)
