@@ -42,14 +42,21 @@ class Event(NamedTuple):
     """Its time on the clock of the bearing's rows."""
 
 
-def read_events(root: Path, spelling: Time, now: datetime) -> tuple[list[Event], list[str]]:
-    """Return the events up to ``now``, oldest first, and what is wrong with each unusable row.
-
-    The file lies in the data's folder, or beside a ``runs.csv`` in the one above.
-    """
+def _find_file(root: Path) -> Path | None:
+    """Look in the data's folder, and beside a ``runs.csv`` in the one above."""
     folders = [root, root.parent] if not root.is_dir() or runs_file(root.parent) else [root]
     found = (path for folder in folders for path in sorted(folder.glob("[Ee][Vv]*")))
-    path = next((path for path in found if path.name.lower() in _FILE_NAMES and path != root), None)
+    return next((path for path in found if path.name.lower() in _FILE_NAMES and path != root), None)
+
+
+def read_events(
+    root: str | Path | None, spelling: Time, now: datetime
+) -> tuple[list[Event], list[str]]:
+    """Return the events up to ``now``, oldest first, and what is wrong with each unusable row.
+
+    ``root`` is the data's file or folder, and ``spelling`` says how its times are written.
+    """
+    path = _find_file(Path(root).expanduser()) if root else None
     try:
         sheet = path and read_sheet(path, tuple(_HEADINGS))
     except NoRows:  # Nothing has been entered yet.

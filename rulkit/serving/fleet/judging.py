@@ -43,7 +43,7 @@ class Judge:
     ) -> list[History]:
         """Judge each life up to ``until_s``. The last is that of the bearing that is now fitted."""
         lives = _lives(position, events, now_s, until_s)
-        if lives and next(self.store.blocks(position.number, until_s), None):
+        if lives and any(self.store.blocks(position.number, until_s)):
             # What came later was not known then.
             lives[-1] = Life(lives[-1].start, replace(lives[-1].bearing, failed=False))
             earlier = [loss for loss in position.skipped if (loss.age_s or 0) <= until_s]

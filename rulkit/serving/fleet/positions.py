@@ -77,7 +77,7 @@ class Position:
         if self.clock == "none" and first.new.all():
             # Without times, only the rows tell a new bearing from the one that had its name.
             before = store.blocks(self.number, -math.inf, math.nextafter(first.keys[0], 0))
-            if not next(before, None):
+            if not any(before):
                 store.forget(self.number)
                 position.lives, position.form = [], {}
         for delivery in deliveries:

@@ -1,5 +1,6 @@
 """Applying a model to every bearing of a source, and to those that the store remembers."""
 
+import logging
 import math
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
@@ -24,6 +25,10 @@ from rulkit.serving.fleet.store import Store, open_store
 from rulkit.serving.fleet.summary import BearingSummary
 from rulkit.serving.model import Model
 
+log = logging.getLogger(__name__)
+
+MOST_WARNINGS = 5
+"""For each bearing. A JSON summary lists all that was passed over."""
 CHART_ROWS_IN_ALL = 50_000
 FEWEST_CHART_ROWS, MOST_CHART_ROWS = 200, 2000
 """The bearings share the rows that are kept for charts, within these bounds for each."""
@@ -128,7 +133,11 @@ def survey(
         chart_rows = CHART_ROWS_IN_ALL // max(len(positions), 1)
         chart_rows = min(max(chart_rows, FEWEST_CHART_ROWS), MOST_CHART_ROWS)
         _take_in(fleet, export, positions, store)
-        events = _events(fleet, source, positions, store)
+        spelling = _remember_description(source, store).time
+        entered, fleet.event_faults = read_events(
+            getattr(source, "root", None), spelling, fleet.as_of
+        )
+        events = events_by_position(entered, list(positions.values()))
         judge = Judge(model, store, chart_rows, on_rows)
         missing = _summarise(fleet, judge, export, positions, events, isinstance(as_of, datetime))
         _set_dates(fleet, as_of == "newest", next_stop)
@@ -168,26 +177,22 @@ def _take_in(
                 positions[name] = positions[name].updated(deliveries, store)
         except InputError as error:
             fleet.failures[run.bearing.name] = str(error)
+        for loss in positions[name].skipped[:MOST_WARNINGS]:
+            log.warning("Left out: %s", loss.message)
     for name in [name for name, position in positions.items() if not position.lives]:
         del positions[name]
     store.save_document("positions", list(positions.values()))
 
 
-def _events(
-    fleet: Fleet, source: Any, positions: dict[str, Position], store: Store
-) -> dict[str, list[Event]]:
-    """Remember how the source was read, and read the events that lie beside its data."""
-    description, events = Description(), list[Event]()
+def _remember_description(source: Any, store: Store) -> Description:
+    """Store and return how the source was read. A user's own source has no description."""
+    description = Description()
     if hasattr(source, "remembered"):
         with suppress(InputError):  # The bearings that it concerns have reported it.
             description = source.describe()
         if store.path:
             store.save_document("description", description.over(source.remembered).to_toml())
-    if root := getattr(source, "root", None):
-        events, fleet.event_faults = read_events(
-            Path(root).expanduser(), description.time, fleet.as_of
-        )
-    return events_by_position(events, list(positions.values()))
+    return description
 
 
 def _summarise(
