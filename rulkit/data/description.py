@@ -75,7 +75,7 @@ class Description:
     interval_s = 60
     <BLANKLINE>
     [columns]
-    Staub = {role = "ignore"}
+    Staub = { role = "ignore" }
     <BLANKLINE>
     """
 
@@ -138,13 +138,14 @@ class Description:
         """Write the description, with the reason for each column's role as a comment."""
         import tomlkit
 
-        document = tomlkit.document()
         # Dotted keys, unlike braces, let the user add another key of the time.
-        for name, value in _stated(self.time).items():
-            document.append(tomlkit.key(["time", name]), value)
-        columns = {heading: _inline_table(column) for heading, column in self.columns.items()}
-        document.update(_stated(replace(self, time=None, columns=columns)))  # type: ignore[arg-type]
-        return tomlkit.dumps(document)
+        lines = [f"time.{pair}" for pair in _pairs(self.time)]
+        lines += _pairs(self, "time", "columns", "bearings")
+        if self.bearings:
+            lines += ["", tomlkit.dumps({"bearings": self.bearings}).strip()]
+        if self.columns:  # A table of tomlkit's would take quadratic time.
+            lines += ["", "[columns]", *map(_line_of, self.columns, self.columns.values())]
+        return "\n".join([*lines, ""])
 
 
 def description_path(root: Path) -> Path:
@@ -185,23 +186,26 @@ def column_line(heading: str, **keys: Any) -> str:
     """Return the line of description that says this of a column, for a message.
 
     >>> print(column_line("Q code", good=[0]))
-    "Q code" = {good = [0]} # under [columns]
+    "Q code" = { good = [0] } # under [columns]
     """
-    column = Column(**keys, reason="under [columns]")
-    return Description(columns={heading: column}).to_toml().splitlines()[-1]
+    return _line_of(heading, Column(**keys, reason="under [columns]"))
 
 
-def _stated(section: Any) -> dict[str, Any]:
-    return {name: value for name, value in vars(section).items() if value not in (None, {})}
-
-
-def _inline_table(column: Column) -> Any:
+def _line_of(heading: str, column: Column) -> str:
     import tomlkit
 
-    table, keys = tomlkit.inline_table(), _stated(column)
-    reason = keys.pop("reason", None)
-    table.update(keys)
-    return table.comment("".join(filter(str.isprintable, reason))) if reason else table
+    line = f"{tomlkit.key(heading).as_string()} = {{ {', '.join(_pairs(column, 'reason'))} }}"
+    return f"{line} # {''.join(filter(str.isprintable, column.reason))}" if column.reason else line
+
+
+def _pairs(section: Any, *but: str) -> list[str]:
+    """Write each key that is stated as ``key = value``."""
+    import tomlkit
+
+    stated = {name: value for name, value in vars(section).items() if value is not None}
+    return [
+        f"{name} = {tomlkit.item(stated[name]).as_string()}" for name in stated if name not in but
+    ]
 
 
 def _one_of(*choices: object) -> tuple[Callable[[Any], object], str]:

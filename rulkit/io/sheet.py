@@ -91,7 +91,7 @@ class Sheet:
 def _sample(cells: "pl.Series") -> list[str]:
     """Return some of a column's cells as text, from all over the file."""
     cells = cells.drop_nulls()
-    return [*map(spelt, cells.gather_every(1 + len(cells) // 100))]
+    return [*map(spelt, cells.gather_every(1 + len(cells) // 50))]
 
 
 def spelt(cell: Any) -> str:

@@ -66,7 +66,7 @@ def split(line: str, delimiter: str, width: int = 0) -> list[str]:
     if '"' in line:
         with suppress(csv.Error):  # An overlong cell: this is not the delimiter, or not a table.
             cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-    elif delimiter == "," and " " in line:
+    elif delimiter == "," and re.search(r" \d{3}", line):
         # Cut at its commas, the line 0,5 123,4 must not seem to hold the number 5 123.
         cells = [re.sub(r"^(\d+) (?=\d{3}$)", r"\1  ", cell) for cell in cells]
     return [cell.strip() for cell in cells]

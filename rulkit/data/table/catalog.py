@@ -136,7 +136,7 @@ class Catalog:
             ]
             raise InputError(
                 f"{self.root}: has no column of numbers to use as a feature, among {some(roles)}",
-                line='Heading = {role = "vibration"} # under [columns]',
+                line='Heading = { role = "vibration" } # under [columns]',
             )
 
     def _entries(self) -> dict[str, list[Entry]]:

@@ -1,6 +1,7 @@
 """Describing one sheet: the only step of reading a table that guesses."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
@@ -150,12 +151,12 @@ def _describe_headings(reading: Reading, beside_tags: bool) -> None:
                 suggestions[heading] = unless_a_flag(suggestions[heading], sheet.numbers(heading))
         elif columns[heading].role not in (*LABELS, "time", "age", "value", "unit", "fact"):
             suggestions[heading] = Suggestion(columns[heading].role, columns[heading].reason)  # type: ignore[arg-type]
-    columns.update(_measures(suggestions, columns, False, False))
-    for heading in columns.having("quality"):
-        columns[heading] = with_good_codes(sheet, heading, columns[heading])
-    names = [heading.lower() for heading in columns.having(*FEATURES)]
-    if twice := [name for name in names if names.count(name) > 1]:
-        raise InputError(f"{sheet.path}: has two columns named {twice[0]}")
+    for heading, column in _measures(suggestions, columns, False, False).items():
+        is_quality = column.role == "quality"
+        columns[heading] = with_good_codes(sheet, heading, column) if is_quality else column
+    for name, count in Counter(map(str.lower, columns.having(*FEATURES))).most_common(1):
+        if count > 1:
+            raise InputError(f"{sheet.path}: has two columns named {name}")
 
 
 def _measures(

@@ -104,7 +104,7 @@ class Reading:
     def _bad_rows(self, heading: str, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
         """Mark those of these rows in which a quality column says that this column is bad."""
         frame = self.sheet.frame
-        is_bad = np.zeros(len(frame), bool)[rows]
+        is_bad = np.zeros(len(self.seconds[rows]), bool)
         for quality in self.columns.having("quality"):
             column, cells = self.columns[quality], frame[quality][rows]
             if key(heading) in map(key, column.applies_to or [heading]):

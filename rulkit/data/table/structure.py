@@ -69,6 +69,7 @@ class Structure(dict[str, Column]):
 
     def __init__(self, sheet: Sheet, guide: Guide) -> None:
         self.sheet, self.guide = sheet, guide
+        self._having: dict[tuple[str, ...], list[str]] = {}
         for cells in sheet.frame:
             column = guide.given(heading := cells.name)
             # One sensor's name tells no rows apart, but comes to when a second sensor is fitted.
@@ -87,7 +88,14 @@ class Structure(dict[str, Column]):
 
     def having(self, *roles: str) -> list[str]:
         """Return the headings with any of these roles, from left to right."""
-        return [h for h in self.sheet.frame.columns if h in self and self[h].role in roles]
+        if roles not in self._having:
+            headings = self.sheet.frame.columns
+            self._having[roles] = [h for h in headings if h in self and self[h].role in roles]
+        return self._having[roles]
+
+    def __setitem__(self, heading: str, column: Column) -> None:
+        self._having = {}
+        super().__setitem__(heading, column)
 
     def take(self, heading: str, role: str, reason: str = "by its heading", **keys: Any) -> None:
         """Give a column its role."""
