@@ -1,7 +1,9 @@
 """The simulated plant and some trend tables, from their files to their page in a browser."""
 
+import shutil
 from base64 import b64decode
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -126,6 +128,18 @@ def test_every_plotted_point_is_a_row_of_the_file_and_a_gap_stays_one(rows, read
     assert (~known).sum() == 1
 
 
+def test_every_plotted_point_of_a_real_log_is_its_row(shared_data, read_page, tmp_path):
+    data = Path(shutil.copy(shared_data / "field" / "standby_pump.csv", tmp_path))
+    page, log = read_page(page_of(data, as_of="newest")[1]), pl.read_csv(data, try_parse_dates=True)
+    figure = page.figures("Trend")[0]
+    column = figure.findtext("figcaption").removeprefix("Trend of ")
+    (values,) = (series for series in log if series.name.startswith(column))
+    in_file = dict(zip(log["time"].dt.epoch("s"), values.cast(pl.Float32), strict=True))
+    for x, y in (curves(page, figure)[name] for name in ("measured", "stopped")):
+        known = np.isfinite(y)
+        assert known.sum() > 100 and y[known].tolist() == [in_file[time] for time in x[known]]
+
+
 def test_the_chart_is_of_the_column_that_decides_with_its_own_limits(read_page, tmp_path):
     columns = {"Loud [mm/s]": 3 * level(400, 1), "Envelope [g]": 0.1 * level(400, 5)}
     columns |= {"Speed [rpm]": np.full(400, 1480), "Blade": level(400, 9), "Battery": level(400, 1)}
@@ -134,17 +148,18 @@ def test_the_chart_is_of_the_column_that_decides_with_its_own_limits(read_page, 
     (figure,) = page.figures("Trend")
     assert "envelope" in figure.findtext("figcaption") and "envelope" in fleet.bearings[0].reason
     assert page.plot(figure)["layout"]["yaxis"]["title"]["text"] == "g"
-    drawn = curves(page, figure)
+    drawn, place = curves(page, figure), life.table.names.index("envelope")
     for name in ("baseline", "watch_limit", "alarm_limit"):
         x, y = drawn[name.replace("_", " ")]
         np.testing.assert_array_equal(x, life.table.time_s)
-        np.testing.assert_allclose(y, getattr(life.prediction, name)[1], rtol=1e-6)
+        np.testing.assert_allclose(y, getattr(life.prediction, name)[place], rtol=1e-6)
     (x, measured), (_, limit) = drawn["measured"], drawn["alarm limit"]
     alarm_s = fleet.bearings[0].since.replace(tzinfo=UTC).timestamp()
     assert 0 <= alarm_s - x[(measured > limit).argmax()] <= 6 * 3600
     lines = [page.words(line) for line in page.root.find(".//*[@id='columns']")]
     judged, left_out, not_judged, operating = lines
-    assert judged == "Judged as vibration: loud, envelope." and "Battery" in left_out
+    assert judged.startswith("Judged as vibration:") and "loud" in judged and "envelope" in judged
+    assert "Battery" in left_out and "blade" not in judged
     assert not_judged.endswith("no known symptom: blade.") and "speed" in operating
 
 

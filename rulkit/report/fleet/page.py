@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import Any
 
-from rulkit.report.charts import DETAIL
 from rulkit.report.fleet import words
 from rulkit.report.fleet.spectra import snapshot_charts
 from rulkit.report.fleet.trends import trend_charts
@@ -12,8 +11,8 @@ from rulkit.serving.fleet import BearingSummary, Fleet
 
 MAX_OPEN = 20
 """How many bearings that need action show their charts without a click, and so get printed."""
-TOTAL_DETAIL, MIN_DETAIL = 12_000, 30
-"""The other bearings share this much detail, which keeps a large page light."""
+OPEN_DETAIL, CLOSED_DETAIL = 1600, 200
+"""The detail of a snapshot's charts for those bearings and for the others."""
 MAX_SNAPSHOTS = 100
 """Further down the list, only a bearing that needs action has its newest snapshot read."""
 
@@ -47,11 +46,10 @@ def _grouped(bearings: list[BearingSummary]) -> list[BearingSummary]:
 def _section(fleet: Fleet, place: int, summary: BearingSummary) -> dict[str, Any]:
     needs_action = summary.action != "none"
     is_open = (needs_action and place < MAX_OPEN) or len(fleet.bearings) <= 3
-    shared_detail = min(max(TOTAL_DETAIL // len(fleet.bearings), MIN_DETAIL), DETAIL)
-    detail = DETAIL if is_open else shared_detail
+    detail = OPEN_DETAIL if is_open else CLOSED_DETAIL
     has_snapshot = needs_action or place < MAX_SNAPSHOTS
-    charts = snapshot_charts(summary, 4 * detail) if has_snapshot else []
+    charts = snapshot_charts(summary, detail) if has_snapshot else []
     # One snapshot is no trend.
     if sum(life.row_count for life in summary.lives) > (1 if charts else 0):
-        charts = [*trend_charts(fleet, summary, detail), *charts]
+        charts = [*trend_charts(fleet, summary), *charts]
     return {"summary": summary, "open": is_open, "charts": charts, "has_snapshot": has_snapshot}

@@ -31,10 +31,10 @@ class _Timeline:
     The axis has dates, up to today if the data is recent. Without dates, it has the age.
     """
 
-    def __init__(self, fleet: Fleet, summary: BearingSummary, detail: int) -> None:
+    def __init__(self, fleet: Fleet, summary: BearingSummary) -> None:
         table = summary.lives[-1].table
         dated = table.time_s is not None
-        self.lives, self.detail = summary.lives if dated else summary.lives[-1:], detail
+        self.lives = summary.lives if dated else summary.lives[-1:]
         times = [
             np.asarray(life.table.time_s if dated else life.table.age_s) for life in self.lives
         ]
@@ -83,7 +83,7 @@ class _Timeline:
 
     def chart(self, title: str, y: Axis) -> Chart:
         """Start a chart that has the events marked."""
-        chart = Chart(title, self.axis, y, detail=self.detail)
+        chart = Chart(title, self.axis, y)
         for place, (time_s, event) in enumerate(sorted(self.events)):
             chart.rule(time_s, INK, event, row=place % 3)
         return chart
@@ -96,9 +96,9 @@ def _breaks(times: np.ndarray, rows: np.ndarray) -> np.ndarray:
     return np.append((steps == 1) & (pauses > GAP_INTERVALS * usual), True)
 
 
-def trend_charts(fleet: Fleet, summary: BearingSummary, detail: int) -> list[Chart]:
+def trend_charts(fleet: Fleet, summary: BearingSummary) -> list[Chart]:
     """The deciding indicators, and whichever it has of the time left, velocity and health state."""
-    timeline, method = _Timeline(fleet, summary, detail), fleet.model.method
+    timeline, method = _Timeline(fleet, summary), fleet.model.method
     charts = [_indicator(timeline, name) for name in _deciding_columns(summary.lives[-1])]
     if summary.rul_s is not None:
         charts += _time_left(timeline)

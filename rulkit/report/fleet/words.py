@@ -70,15 +70,11 @@ def facts(summary: BearingSummary) -> list[str]:
         return []
     bearing = life.table.bearing
     known = [f"Age {duration(float(life.table.age_s[-1]))}", f"readings: {life.row_count:,}"]
-    if bearing.condition:
-        known.append(f"condition {bearing.condition}")
     if summary.running_share and summary.running_share < 1:
         known.append(f"runs {summary.running_share:.0%} of the time")
     if summary.velocity_mm_s:
         zone = f"zone {summary.zone}" if summary.zone else "no ISO zone"
         known.append(f"{summary.velocity_mm_s:.2f} mm/s ({zone})")
-    if len(summary.lives) > 1:
-        known.append(f"life {len(summary.lives)} in this position")
     if life.table.signal and not (bearing.geometry or bearing.fault_orders):
         known.append("a fault can be named only with the geometry or the fault orders")
     return known
