@@ -46,3 +46,13 @@ def at_least_float32(x: Tensor) -> Tensor:
 def squared_magnitude(z: Tensor) -> Tensor:
     """Re² + Im² of complex values. The complex ``abs`` guards against overflow, and is much slower."""
     return z.real.square().addcmul_(z.imag, z.imag)
+
+
+def segments(x: Tensor, length: int) -> list[Tensor]:
+    """Cover the last axis with views of this length. The last may overlap the one before it.
+
+    >>> [part.tolist() for part in segments(torch.arange(5), 2)]
+    [[0, 1], [2, 3], [3, 4]]
+    """
+    last = max(x.shape[-1] - length, 0)
+    return [x[..., start : start + length] for start in (*range(0, last, length), last)]

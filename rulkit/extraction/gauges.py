@@ -10,6 +10,7 @@ from rulkit.features.diagnosis import FAULTS, fault_scores
 from rulkit.features.envelope import MIN_SAMPLES
 from rulkit.features.severity import shaft_severity
 from rulkit.features.spectral import fault_orders
+from rulkit.tensors import segments
 
 GAUGES = ("peak", "std", "clipped", "length")
 INSPECTION_GAUGES = (*FAULTS, "turns", "velocity", "shaft", "rest", "shaft_share")
@@ -52,12 +53,8 @@ def _in_segments(
 ) -> Tensor:
     """Inspect one long snapshot, and return the mean over its segments."""
     seconds = max(SEGMENT_S, SEGMENT_TURNS / float(shaft_hz)) if shaft_hz > 0 else SEGMENT_S
-    length = min(round(seconds * rate), x.shape[-1])
-    # The last segment ends with the snapshot, so it may overlap the one before it.
-    segments = [part for part in x.split(length, -1) if part.shape[-1] == length]
-    if x.shape[-1] % length:
-        segments.append(x[:, -length:])
-    each = [_inspected(part[None], rate, shaft_hz[None], bearing, channels) for part in segments]
+    parts = segments(x[None], round(seconds * rate))
+    each = [_inspected(part, rate, shaft_hz[None], bearing, channels) for part in parts]
     return torch.cat(each).nanmean(0)
 
 

@@ -6,9 +6,11 @@ import torch
 from torch import Tensor
 
 from rulkit.features.spectral import amplitude_spectrum
-from rulkit.tensors import at_least_float32, root
+from rulkit.tensors import at_least_float32, root, segments
 
 TREND_FEATURES = tuple(f"band{band}_rms" for band in range(6))
+SEGMENT_SAMPLES = 1 << 20
+"""A recording of more than twice this length is measured in segments, which fit the cache."""
 
 
 def trend_features(x: Tensor, sample_rate: float | None = None) -> Tensor:
@@ -21,6 +23,9 @@ def trend_features(x: Tensor, sample_rate: float | None = None) -> Tensor:
     >>> trend_features(torch.tensor([5.0, -1.0]).repeat(32)).tolist()
     [0.0, 0.0, 0.0, 0.0, 0.0, 3.0]
     """
+    if x.shape[-1] > 2 * SEGMENT_SAMPLES:
+        each = [trend_features(part) for part in segments(x, SEGMENT_SAMPLES)]
+        return root(torch.stack(each).square().mean(0))
     x, samples = at_least_float32(x), x.shape[-1]
     power = amplitude_spectrum(x - x[..., :1]).square_()
     power[..., : (samples + 1) // 2] /= 2

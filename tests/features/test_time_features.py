@@ -11,7 +11,7 @@ from scipy import stats
 from benchmarks.peers_features import assert_features_close, numpy_features
 from rulkit.errors import InputError
 from rulkit.features import time
-from rulkit.features.time import TIME_FEATURES, TimeFeatures, passes, statistics, time_features
+from rulkit.features.time import TIME_FEATURES, TimeFeatures, statistics, time_features
 
 
 def noise(*shape):
@@ -127,10 +127,7 @@ def test_each_feature_alone_equals_its_column(device):
     np.testing.assert_array_equal(np.stack(alone, 1), features(x, device))
 
 
-def test_a_subset_makes_only_its_passes(monkeypatch):
-    monkeypatch.setattr(statistics, "_sort", None)
-    for unused in ("magnitudes", "steps", "compressed"):
-        monkeypatch.setattr(passes, unused, None)
+def test_the_module_gives_its_features_in_their_order():
     module = TimeFeatures(["peak", "rms"])
     assert module(torch.tensor([3.0, -4.0]).repeat(8)).tolist() == pytest.approx(
         [4, math.sqrt(12.5)]

@@ -19,3 +19,10 @@ def test_bands_match_scipys_periodogram_and_add_up_to_the_variance(samples, devi
 
 def test_a_stuck_sensor_gives_exact_zeros(device):
     assert not trend_features(torch.full((2, 1001), 0.3, device=device)).any()
+
+
+def test_a_long_recording_has_the_bands_of_its_tones():
+    t = torch.arange(2_500_001, dtype=torch.float64)
+    x = (3 * (2.5 * t).sin() + 4 * (0.01 * t).sin() + 9).float()
+    expected = torch.tensor([4.0, 0, 0, 0, 0, 3]) / 2**0.5
+    torch.testing.assert_close(trend_features(x), expected, atol=0.01, rtol=0)

@@ -132,8 +132,7 @@ def test_every_plotted_point_of_a_real_log_is_its_row(shared_data, read_page, tm
     data = Path(shutil.copy(shared_data / "field" / "standby_pump.csv", tmp_path))
     page, log = read_page(page_of(data, as_of="newest")[1]), pl.read_csv(data, try_parse_dates=True)
     figure = page.figures("Trend")[0]
-    column = figure.findtext("figcaption").removeprefix("Trend of ")
-    (values,) = (series for series in log if series.name.startswith(column))
+    values = log[f"RMS {figure.findtext('figcaption')[-1].upper()} [mm/s]"]
     in_file = dict(zip(log["time"].dt.epoch("s"), values.cast(pl.Float32), strict=True))
     for x, y in (curves(page, figure)[name] for name in ("measured", "stopped")):
         known = np.isfinite(y)
