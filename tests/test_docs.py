@@ -44,9 +44,11 @@ def test_from_recordings_to_an_alarm(tmp_path, monkeypatch, command, read_csv):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     text = (ROOT / "docs/monitoring.md").read_text("utf-8")
-    simulate, *commands = map(shlex.split, re.findall(r"^    python (.*)", text, re.MULTILINE))
+    simulate, *commands = map(
+        shlex.split, re.findall(r"^    (?:python|rulkit) (.*)", text, re.MULTILINE)
+    )
     exec(simulate[1])
-    printed = [command(*line[1:]).stdout for line in commands]
+    printed = [command("rulkit", *line).stdout for line in commands]
     assert "no change" in printed[1]
     for summary in "fleet.csv", "trained.csv":
         statuses = {row["bearing"]: row["status"] for row in read_csv(tmp_path / summary)}

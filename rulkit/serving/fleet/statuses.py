@@ -95,7 +95,7 @@ def _rules(outcome: Outcome, earlier: Columns) -> list[tuple[np.ndarray, str, st
 
 
 def _is_stuck(table: FeatureTable, earlier: Columns) -> np.ndarray:
-    before = [earlier.get(f"values/{name}", [])[1 - REPEATS :] for name in table.names]
+    before = [earlier.get(f"values/{name}", np.empty(0))[1 - REPEATS :] for name in table.names]
     rows = np.concatenate([np.stack(before, 1), as_array(table.values)])
     repeats = np.isclose(rows[1:], rows[:-1], 0, 0, equal_nan=True).all(1)
     in_a_row = np.convolve(np.append(0, repeats), np.ones(REPEATS - 1))[: len(rows)]
