@@ -57,7 +57,7 @@ class Forecast(DetectorSettings, Method):
     >>> rms = 2 + 0.1 * hour.sin() + 0.3 * (hour - 80).relu()
     >>> table = FeatureTable(Bearing("pump"), 3600 * hour, ("rms",), rms[:, None])
     >>> Forecast().fit([]).predict(table).reason[-1]
-    'rms is 7.6, 3.8 times its baseline of 2.'
+    'rms is 7.6, 3.8 times its baseline of 1.99.'
     """
 
     name: ClassVar[str] = "forecast"

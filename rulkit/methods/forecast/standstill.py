@@ -51,7 +51,9 @@ def choose_level(
     """Put a row that has been compared with level 0 at its level, and weigh the evidence."""
     opening, started = histories
     overall, _ = overall_rise(levels[0], buffer)
-    step, machine.last_overall = overall - machine.last_overall, overall
+    step = overall - machine.last_overall
+    if overall > -math.log(settings.stop_ratio):  # A return from a stop is no leap in itself.
+        machine.last_overall = overall
     above_still, above_sound = _against_units(levels[0])
     leap, was_started = math.log(settings.start_ratio), machine.level
     least = leap / 2 if above_sound < 0 else leap  # A very low velocity needs less of a leap.
@@ -122,6 +124,7 @@ def find_motion(
         return Problem.QUIET_AT_SPEED if quiet else Problem.NONE
     machine.running = not upper < stop
     machine.quiet_rows = 0 if machine.running else machine.quiet_rows + 1
-    if machine.quiet_rows > 10 * history.rows and history.rows < settings.rows_to_trust:
+    young = history.rows < settings.rows_to_trust and not machine.alarm
+    if young and machine.quiet_rows > 10 * history.rows:
         forget(history, columns)  # A few loud rows and then a long calm were a transient.
     return Problem.NONE

@@ -196,7 +196,7 @@ class Machine(Silence, Verdict):
     known_to_run: bool
     """Whether that level is known to be the running one."""
     last_overall: float = nan
-    """The last row's overall rise above level 0."""
+    """The overall rise above level 0 in the last row that was no stop."""
     quiet_rows: int
     alarm: bool
     repaired: bool

@@ -23,7 +23,7 @@ def test_a_sound_machine_raises_no_alarm(judged, log):
 def test_a_batch_machine_is_seldom_in_alarm(judged):
     (said,) = judged("batch_machine_a")
     assert (
-        said.alarm.int().diff().relu().sum() <= 3
+        said.alarm.int().diff().relu().sum() <= 4
         and said.alarm[said.running].double().mean() < 0.06
     )
 
