@@ -29,8 +29,8 @@ def _plain_rule(frames: list[pd.DataFrame]) -> list[np.ndarray]:
     alarms = []
     for frame in frames:
         logs = np.log(frame)
-        level = (logs - logs.expanding(20).mean().cummin()).median(axis=1)
-        alarms.append((level.rolling(3).median() > np.log(1.55)).cummax().to_numpy())
+        level = (logs - logs.expanding(20).mean().cummin()).max(axis=1)
+        alarms.append((level.rolling(3).median() > np.log(2.6)).cummax().to_numpy())
     return alarms
 
 

@@ -119,7 +119,7 @@ def _draw(answers: Answers, path: Path) -> None:
                 hours, 0, 1, said.alarm, transform=axis.get_xaxis_transform(), **shade
             )
             axis.spines[["top", "right"]].set_visible(False)
-    axes[0, 0].set_ylabel("Times healthy")
+    axes[0, 0].set_ylabel("Multiple of the baseline")
     axes[1, 0].set_ylabel("Time left (h)")
     axes[1, 0].legend(frameon=False, loc="lower left")
     figure.suptitle("The forecaster on three PRONOSTIA bearings that it was not trained on")

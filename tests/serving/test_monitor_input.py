@@ -79,7 +79,7 @@ def test_named_channels_go_by_name_and_unit(builtin):
 
 
 def test_a_lost_channel_leaves_the_other_to_answer(builtin):
-    monitor = builtin.monitor()
+    monitor = builtin.monitor(unit="g")
     for row, level in enumerate(levels(), 1):
         x = samples(level, row)
         x[1, 7] = np.nan if row > 30 else x[1, 7]

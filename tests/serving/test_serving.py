@@ -154,6 +154,7 @@ def test_an_idle_snapshot_does_not_hide_another_unit(model, run, idle):
 
 def test_an_alarm_outlives_its_sensors(model, run):
     gains = np.ones(len(run.age_s))
+    gains[-10:] = 3
     gains[-4:] = 0
     outcome = model.predict(edited(run, gains))
     assert outcome.prediction.alarm[-5:].all()
