@@ -6,7 +6,6 @@ import logging
 import math
 import re
 import sys
-from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from datetime import datetime, time, timedelta
@@ -15,11 +14,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rulkit.errors import InputError, one_message
-from rulkit.files import cache_folder, is_output, replacing
+from rulkit.files import cache_folder, replacing
 from rulkit.progress import Once
 from rulkit.report.wording import printable
 
 if TYPE_CHECKING:
+    from rulkit.core import Source
     from rulkit.serving.fleet import Fleet
     from rulkit.serving.model import Model
 
@@ -133,7 +133,9 @@ def parser() -> argparse.ArgumentParser:
     )
     add("--no-store", action="store_true", help="judge this export alone")
 
-    add = parser.add_argument_group("bearings", "These hold for every bearing.").add_argument
+    add = parser.add_argument_group(
+        "bearings", "These hold where runs.csv does not say."
+    ).add_argument
     add("--condition", help="the operating condition")
     add("--shaft-rpm", type=_positive, metavar="RPM")
     add(
@@ -152,7 +154,13 @@ def parser() -> argparse.ArgumentParser:
     )
     add("--machine-group", type=int, choices=[1, 2], help="of ISO 20816-3: 1 is over 300 kW")
     add("--mounting", type=str.lower, choices=["rigid", "flexible"])
-    add("--expected-life", type=_duration_s, metavar="TIME", help="in running time: 20000h, 3y")
+    add(
+        "--expected-life",
+        dest="expected_life_s",
+        type=_duration_s,
+        metavar="TIME",
+        help="in running time: 20000h, 3y",
+    )
     for limit in LIMITS:
         add(f"--{limit.replace('_', '-')}", metavar="LEVEL", help="your own limit, such as 4.5mm/s")
 
@@ -186,10 +194,24 @@ def _known(options: argparse.Namespace) -> dict[str, Any]:
         "fault_orders": options.fault_orders and tuple(options.fault_orders),
         "machine_group": options.machine_group,
         "mounting": options.mounting,
-        "expected_life_s": options.expected_life,
+        "expected_life_s": options.expected_life_s,
     }
     known |= {name: to_limit(text, name) for name in LIMITS if (text := getattr(options, name))}
     return {name: value for name, value in known.items() if value is not None}
+
+
+def _source(options: argparse.Namespace, model: "Model") -> tuple["Source", dict[str, Any]]:
+    """Return the source, and the facts to set on its bearings if it takes no description."""
+    from rulkit.data import Folder, Table
+    from rulkit.data.description import FACTS, Description, stated_for
+
+    given = {key: value for key in READER_OPTIONS if (value := getattr(options, key)) is not None}
+    source = model.source(options.root, options.data, cache_folder(options.cache_dir), **given)
+    known = _known(options)
+    if not isinstance(source, Table | Folder):
+        return source, known
+    facts: dict[str, Any] = {name: getattr(options, name, None) for name in FACTS}
+    return replace(source, description=Description(**facts).over(stated_for(source))), {}
 
 
 def _name_defaults(options: argparse.Namespace) -> None:
@@ -199,46 +221,6 @@ def _name_defaults(options: argparse.Namespace) -> None:
         options.page = tables[0].with_suffix(".html")
     if options.summary and tables and not (options.store or options.no_store):
         options.store = options.summary[0].with_name(f"{options.summary[0].stem}.db")
-
-
-def _check_targets(options: argparse.Namespace, targets: Sequence[Path]) -> None:
-    """Refuse to write over the user's input, or a file that the next call would read as input."""
-    from rulkit.report.fleet.summary import is_summary
-
-    paths = [target.resolve() for target in targets]
-    for target, path in zip(targets, paths, strict=True):
-        if paths.count(path) > 1:
-            raise InputError(f"{target}: the output, summary, page and store need different names")
-        if path.is_dir():
-            raise InputError(f"{target}: is a folder; name a file")
-        if target in options.summary and path.exists() and not is_summary(path):
-            raise InputError(f"{target}: exists, and is no summary; name another file")
-        _check_is_no_input(options, target)
-
-
-def _check_is_no_input(options: argparse.Namespace, target: Path) -> None:
-    from rulkit.data.folder import is_snapshot
-    from rulkit.data.lives import is_runs_file
-
-    root, path = options.root.resolve(), target.resolve()
-    # A bearing's folder may be a link out of the data folder.
-    inside = path.is_relative_to(root) or root in map(Path.resolve, target.absolute().parents)
-    is_about_data = (
-        is_runs_file(path.name) or path.stem.lower() == "events" or path.suffix == ".toml"
-    )
-    if (is_about_data and (inside or path.parent in root.parents[:2])) or (
-        inside and path != root and is_snapshot(path.name, None)
-    ):
-        raise InputError(f"{target}: would be read as input; name another file")
-    # A summary has been checked, and a store checks itself when it is opened.
-    may_be_input = inside or path == _path(options.model).resolve()
-    if (
-        may_be_input
-        and path.exists()
-        and target not in (options.store, *options.summary)
-        and not is_output(path)
-    ):
-        raise InputError(f"{target}: is an input of this command; name another file")
 
 
 def _model(options: argparse.Namespace) -> "Model":
@@ -268,9 +250,8 @@ def _run(options: argparse.Namespace, on_success: ExitStack) -> "Fleet":
     from rulkit.serving.fleet import open_store, survey
     from rulkit.serving.fleet.survey import is_another_day
 
-    model, cache_dir = _model(options), cache_folder(options.cache_dir)
-    given = {key: value for key in READER_OPTIONS if (value := getattr(options, key)) is not None}
-    source = model.source(options.root, options.data, cache_dir, **given)
+    model = _model(options)
+    source, known = _source(options, model)
     store = on_success.enter_context(open_store(options.store, is_another_day(options.as_of)))
     # The file is opened with the first rows, so that a run without any leaves the old one.
     writer = cache(lambda: on_success.enter_context(column_writer(options.output)))
@@ -282,8 +263,8 @@ def _run(options: argparse.Namespace, on_success: ExitStack) -> "Fleet":
         previous=read_summary(options.since)
         if options.since
         else last_summary(options.summary, store),
-        known=_known(options),
-        cache_dir=cache_dir,
+        known=known,
+        cache_dir=cache_folder(options.cache_dir),
         store=store,
         on_rows=options.output and (lambda outcome: writer()(outcome.columns())),
     )
@@ -299,11 +280,12 @@ def predict(options: argparse.Namespace) -> int:
 
     The summaries and then the store change last, so that a run that fails uses up no news.
     """
+    from rulkit.report.fleet.targets import check_targets
     from rulkit.report.fleet.terminal import print_fleet
 
     _name_defaults(options)
     targets = list(filter(None, [options.output, *options.summary, options.page, options.store]))
-    _check_targets(options, targets)
+    check_targets(targets, options.summary, options.store, options.root, _path(options.model))
     with ExitStack() as on_success:
         fleet = _run(options, on_success)
         print_fleet(fleet)

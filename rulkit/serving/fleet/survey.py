@@ -191,7 +191,12 @@ def _remember_description(source: Any, store: Store) -> Description:
         with suppress(InputError):  # The bearings that it concerns have reported it.
             description = source.describe()
         if store.path:
-            store.save_document("description", description.over(source.remembered).to_toml())
+            # Facts about the machines are not kept, so that deleting one takes effect.
+            known = description.over(source.remembered)
+            meanings = Description(
+                columns=known.columns, unit=known.unit, scale=known.scale, time=known.time
+            )
+            store.save_document("description", meanings.to_toml())
     return description
 
 

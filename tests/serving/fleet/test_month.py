@@ -278,3 +278,12 @@ def test_a_file_of_events_may_still_be_empty(plant, text):
     plant.levels = {"pump": HEALTHY}
     (plant.folder / "events.csv").write_text(text)
     assert plant.job(30) == 0
+
+
+def test_a_bearings_own_limit_goes_before_the_option_which_is_not_remembered(plant):
+    plant.levels = {"pump": [3] * 9, "fan": [3] * 9}
+    (plant.folder / "runs.csv").write_text("bearing,alarm_above\npump,7 mm/s\nfan,\n")
+    plant.job(9, "--alarm-above", "2mm/s", "--machine-group", 2, "--mounting", "rigid")
+    assert (plant["pump"]["status"], plant["fan"]["status"]) == ("watch", "alarm")
+    plant.again()
+    assert (plant["fan"]["status"], plant["fan"]["zone"]) == ("ok", None)
