@@ -168,9 +168,7 @@ def main() -> None:
     _print_rigs("Trained", trained, stages, (*TIME_LEFT, "cover_healthy", "rmse"))
     for rig, answers in builtin.items():
         bill = Costs().on_advice(*zip(*[a for a in answers if a[0].bearing.failed], strict=True))
-        print(
-            f"{rig}: replace now costs {bill.ratio:.2f} times foresight, {bill.unplanned.sum()} unplanned"
-        )
+        print(f"{rig}: replace now costs {bill.ratio:.2f} times, {bill.unplanned.sum()} unplanned")
 
     removals = {}
     for rule, settings in REMOVALS.items():

@@ -102,7 +102,7 @@ def _logarithms(table: FeatureTable) -> Tensor:
 
 
 def _running(table: FeatureTable, logs: Tensor) -> Tensor:
-    """By the speed or a run flag, and else by falls far below the level of the life's first half."""
+    """By the speed or a run flag, and else by falls far below the first half's level."""
     flags = [v for name, v in table.operating.items() if table.roles[name] != "load"]
     if flags:
         crawling = [flag.abs() <= 0.02 * flag.abs().nan_to_num().max() for flag in flags]

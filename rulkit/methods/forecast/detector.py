@@ -55,12 +55,7 @@ def update(
         compare(settings, columns, cells),
         said_of_motion(columns, cells, stated[STOPPED]),
     )
-    problem, patience = Problem.BLANK, min(settings.window, machine.enough_rows)
-    for place, column in enumerate(columns):
-        if column.fresh and column.kind < Kind.OPERATING:
-            problem = Problem.NONE
-        elif column.logarithmic and cells[place] == column.cell:
-            patience = REPEATS
+    problem, patience = _find_blank(settings, machine, columns, cells)
     if problem == Problem.NONE and said != Said.STOPPED and not machine.known_to_run:
         choose_level(settings, machine, histories, levels, cells, buffer)
     history, columns = histories[machine.level], levels[machine.level]
@@ -84,6 +79,20 @@ def update(
     _apply_stated_limits(machine, columns, cells, stated)
     overdue = is_overdue(machine, problem != Problem.NONE, patience)
     machine.problem = problem if overdue else Problem.NONE
+
+
+@register_jitable
+def _find_blank(
+    settings: DetectorSettings, machine: Machine, columns: Any, cells: Any
+) -> tuple[Problem, int]:
+    """Whether no indicator has a fresh reading, and how many such rows make it ``no data``."""
+    problem, patience = Problem.BLANK, min(settings.window, machine.enough_rows)
+    for place, column in enumerate(columns):
+        if column.fresh and column.kind < Kind.OPERATING:
+            problem = Problem.NONE
+        elif column.logarithmic and cells[place] == column.cell:
+            patience = REPEATS
+    return problem, patience
 
 
 @register_jitable

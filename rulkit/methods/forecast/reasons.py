@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections import namedtuple
+from types import SimpleNamespace
 from typing import Any
 
 from rulkit.core import FeatureTable
@@ -11,7 +11,6 @@ from rulkit.features.trend import TREND_FEATURES, band_edges
 from rulkit.methods.forecast.inputs import Track
 from rulkit.methods.forecast.state import Finding, Problem, Verdict
 
-_Row: Any = namedtuple("_Row", Verdict.__annotations__)
 _FINDINGS = {
     Finding.OK: "The readings are at their usual level.",
     Finding.LEARNING: "Learning what is normal from its first running readings.",
@@ -34,7 +33,8 @@ _HELD = (
 
 def reason(track: Track, table: FeatureTable, row: int) -> str:
     """Explain one row, naming its indicator as the user does."""
-    verdict = _Row(*track.verdicts[row].item())
+    fields = zip(Verdict.__annotations__, track.verdicts[row].item(), strict=True)
+    verdict: Any = SimpleNamespace(**dict(fields))
     alarm, sentences = verdict.finding == Finding.ALARM, []
     if verdict.finding in _FINDINGS:
         sentences.append(_FINDINGS[verdict.finding])

@@ -64,7 +64,7 @@ def choose_level(
         sudden = step > (leap / 2 if started.rows >= settings.window else least)
         machine.level = sudden and overall > least
     if machine.level != was_started:
-        machine.alarm = machine.rows_at_level = 0
+        machine.alarm, machine.rows_at_level = False, 0
     machine.rows_at_level += 1
     learned = opening.rows >= settings.learning_rows
     if not machine.level:

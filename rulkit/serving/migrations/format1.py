@@ -26,7 +26,8 @@ def with_first_gap(table: Any) -> Any:
     """
     if table.time_s is None or len(table.age_s) < 2:
         return table
-    first, second, gap = *table.age_s[:2].tolist(), float(table.time_s[1] - table.time_s[0])
+    first, second = table.age_s[:2].tolist()
+    gap = float(table.time_s[1] - table.time_s[0])
     has_no_start = first == 1 and abs(second - first - gap) < 1e-3
     return replace(table, age_s=table.age_s + (gap - 1)) if has_no_start else table
 
