@@ -6,13 +6,18 @@ if that file is never imported.
 
 import hashlib
 import inspect
+import json
 import os
 import sys
+import sysconfig
 import uuid
 from collections.abc import Iterable, Iterator
 from functools import cache
+from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
 
 LIBRARIES = {"rulkit", "torch", "lightning", "numpy", "scipy", *sys.stdlib_module_names}
 """Packages that are never the user's own code."""
@@ -27,9 +32,9 @@ def release() -> str:
 def code_digest(*definitions: Any) -> str:
     """Identify users' classes and functions by the Python files that they can draw on.
 
-    These are the packages that define them or their base classes, and all Python files in the
-    folders that the user's modules are imported from. Code that was typed into a notebook has no
-    file, so it gets a new digest at every call.
+    These are the packages that define them or their base classes, and all Python files that
+    can be imported but are not installed: those on ``sys.path`` and in editable installs. Code that
+    was typed into a notebook has no file, so it gets a new digest at every call.
     """
     files: set[Path] = set()
     for definition in definitions:
@@ -77,16 +82,18 @@ def _files_behind(definition: Any) -> Iterator[Path]:
     file = Path(inspect.getfile(definition))
     package = _location(_package_of(definition)) or file
     yield from (file, *package.rglob("*.py"))
-    if _is_installed(package):
-        return
-    folders = set(filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep)))
-    for place in filter(None, map(_location, imported_by(definition))):
-        if not _is_installed(place):
-            yield from place.rglob("*.py")
-            folders.add(str(place.parent))
-    for folder in map(Path, folders):
-        if not _is_installed(folder):
-            yield from _python_files(folder)
+    if not _is_installed(package):
+        for folder in {package.parent, *map(Path, sys.path), *_editable_projects()}:
+            if not _is_installed(folder):
+                yield from _python_files(folder)
+
+
+def _editable_projects() -> Iterator[Path]:
+    """The folders of ``pip install -e``, which need not be on ``sys.path``. Ours is left out."""
+    for project in distributions():
+        origin = json.loads(project.read_text("direct_url.json") or "{}")
+        if origin.get("dir_info", {}).get("editable") and project.name != "rulkit":
+            yield Path(url2pathname(urlsplit(origin["url"]).path))
 
 
 def _location(package: str) -> Path | None:
@@ -97,7 +104,9 @@ def _location(package: str) -> Path | None:
 
 
 def _is_installed(path: Path) -> bool:
-    return not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
+    """Whether it lies among the installed libraries, or is a part of Python itself."""
+    is_pythons = any(path.is_relative_to(sysconfig.get_path(own)) for own in ("stdlib", "scripts"))
+    return is_pythons or not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
 
 
 def _python_files(folder: Path) -> Iterator[Path]:

@@ -1,6 +1,7 @@
 """What makes a cached result void."""
 
 import importlib
+import json
 import os
 import sys
 from pathlib import Path
@@ -17,6 +18,7 @@ FILES = {
     "work/helpers/without_init.py": "",
     "elsewhere/lab.py": "def g(): pass",
     "on_the_path/constants.py": "",
+    "an editable project/imported_late/__init__.py": "",
 }
 
 
@@ -25,9 +27,12 @@ def function(tmp_path, monkeypatch):
     for name, text in FILES.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
-    for folder in "work", "elsewhere":
+    (record := tmp_path / "site-packages/late-1.dist-info").mkdir(parents=True)
+    (record / "METADATA").write_text("Name: late")
+    origin = {"url": (tmp_path / "an editable project").as_uri(), "dir_info": {"editable": True}}
+    (record / "direct_url.json").write_text(json.dumps(origin))
+    for folder in "work", "elsewhere", "on_the_path", "site-packages":
         monkeypatch.syspath_prepend(tmp_path / folder)
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "on_the_path"))
     yield importlib.import_module("study.main").f
     for name in "study.main", "study", "sizes", "lab":
         del sys.modules[name]
@@ -42,7 +47,7 @@ def test_an_edit_to_any_code_that_it_can_use_changes_the_digest(function, tmp_pa
 
 def test_outputs_and_environments_do_not(function, tmp_path):
     before = code_digest(function)
-    for name in "notes.txt", ".venv/x.py", "venv/lib/site-packages/x.py":
+    for name in "notes.txt", ".venv/x.py", "../site-packages/x.py", "venv/lib/site-packages/x.py":
         (path := tmp_path / "work" / name).parent.mkdir(parents=True, exist_ok=True)
         path.write_text("x = 1")
     assert code_digest(function) == before
