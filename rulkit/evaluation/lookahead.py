@@ -79,7 +79,7 @@ class Guarded:
             raise LooksAhead(
                 f"{self.fit.label} looks ahead: its {output} for the first {cut} snapshots of "
                 f"{rows.bearing.name} changes when the later ones are cut off. Each row's answer "
-                "may use only that row and earlier ones"
+                "may use only that row and earlier ones, and not the number of rows"
             )
 
     def _recent_rows_suffice(self, whole: Prediction, rows: FeatureTable, cut: int) -> bool:
@@ -127,20 +127,21 @@ def _close(found: Tensor, expected: Tensor, tolerance: float) -> bool:
 
 
 def _cuts(whole: Prediction) -> list[int]:
-    """Where to cut a run: early, after the first alarm, and after the largest late change.
+    """Where to cut a run: after its first rows, answers and alarm, and its largest late change.
 
     A look ahead of a few rows shows only just before a cut, and only if the answer moves there.
     """
     rows = len(whole.rul_s)
     if rows < 2:
         return []
+    answer_cut = int(whole.life_fraction.isnan().int().argmin()) + FIRST_CUT
     alarm_cut = rows // 4
     if whole.alarm is not None and whole.alarm.any():
         alarm_cut = int(whole.alarm.int().argmax()) + 1
     late = whole.life_fraction[rows // 2 - 1 : -1]
     changes = late.diff(prepend=late[:1]).abs().nan_to_num(0, 0)
     late_cut = rows // 2 + int(changes.argmax())
-    return sorted({cut for cut in (FIRST_CUT, alarm_cut, late_cut) if 0 < cut < rows})
+    return sorted({cut for cut in (FIRST_CUT, answer_cut, alarm_cut, late_cut) if 0 < cut < rows})
 
 
 def _row_by_row(fit: Method, rows: FeatureTable) -> tuple[Prediction, State]:

@@ -74,7 +74,13 @@ def only_once_damaged(level, rows):
     return plain(mean_of(level, 2, 2).clamp(min=1.6).cummax(0).values, rows)
 
 
+def answers_before_its_baseline_is_whole(level, rows):
+    level = level / level[:20].mean() + 0.1
+    return plain(level.masked_fill(rows.age_s <= 10, torch.nan), rows)
+
+
 LEAKS = {
+    "baseline after a silent start": (answers_before_its_baseline_is_whole, "life_fraction"),
     "min-max scaling": (min_max, "life_fraction"),
     "centred mean": (lambda x, rows: plain(mean_of(x, 50, 50), rows), "life_fraction"),
     "one row ahead": (lambda x, rows: plain(mean_of(x, 20, 1), rows), "life_fraction"),
