@@ -208,3 +208,14 @@ class Untrainable(LightningModule):
 def test_bad_modules(method, message):
     with pytest.raises(InputError, match=message):
         method.fit(lives()[:2])
+
+
+def test_a_hook_that_is_never_called_is_named(caplog):
+    class Logits(Rising):
+        def predict_step(self, batch):
+            return self(batch[0]).sigmoid()
+
+    quick(Rising).fit(lives()[:2])
+    assert "never called" not in caplog.text
+    quick(Logits).fit(lives()[:2])
+    assert "Logits.predict_step is never called" in caplog.text

@@ -5,8 +5,10 @@ callbacks and every other hook are the module's own.
 """
 
 import copy
+import logging
 from collections.abc import Mapping, Sequence
 from functools import partial
+from importlib import import_module
 from typing import Any
 
 import torch
@@ -19,8 +21,12 @@ from rulkit.methods.neural.sampling import Batches, Sampling, Trained, TrainingS
 from rulkit.models.neural.ensemble import Looped
 from rulkit.models.neural.trainer import quiet_trainer
 
+log = logging.getLogger(__name__)
+
 EXTRAS = ("bearing", "age_s", "condition", "unlabelled")
 """What a class may list in ``batch_extras``, to have it appended to ``(x, y)``."""
+UNUSED_HOOKS = ("train_dataloader", "val_dataloader", "predict_step")
+"""A module that defines one of these would be trained or scored other than its author expects."""
 
 
 class MemberBatches:
@@ -60,12 +66,24 @@ def train_modules(
     fold: TrainingSet, builder: NetworkBuilder, sampling: Sampling, options: Mapping[str, Any]
 ) -> Trained:
     """Train a module for each member of the fold. ``options`` go to the ``Trainer``."""
+    _warn_of_unused_hooks(builder)
     with seeded(builder.seed, fold.device):
         check_network(builder.build(fold.inputs, 1)[0], fold.sample, builder.label)
         modules = builder.build(fold.inputs, fold.members)
         batches = MemberBatches(fold, sampling, getattr(builder.kind, "batch_extras", ()))
         epochs = [_train(module, member, batches, options) for member, module in enumerate(modules)]
     return Trained(fold, Looped(modules).weights(), {"epochs": max(epochs)}, modules[0])
+
+
+def _warn_of_unused_hooks(builder: NetworkBuilder) -> None:
+    base = import_module(str(lightning_package(builder.kind))).LightningModule
+    for hook in UNUSED_HOOKS:
+        if getattr(builder.kind, hook) is not getattr(base, hook):
+            log.warning(
+                "%s.%s is never called: rulkit makes the batches, and scores what forward returns",
+                builder.kind.__name__,
+                hook,
+            )
 
 
 def _train(module: Any, member: int, batches: MemberBatches, options: Mapping[str, Any]) -> int:
