@@ -2,5 +2,18 @@
 
 GEOMETRIC = ("rul_factor",)
 """The measures whose means are geometric."""
+BY_STAGE = (
+    "silent",
+    "warned",
+    "flagged",
+    "false_share",
+    "false_alarms",
+    "rul_factor",
+    "too_late",
+    "cover_damaged",
+    "cover_healthy",
+    "rmse_onset",
+)
+"""The measures that depend on where the stages of a life are placed."""
 OPTIMISTIC = " (optimistic)"
 """Ends the name of a model whose numbers were chosen on the test bearing."""

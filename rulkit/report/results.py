@@ -62,6 +62,8 @@ class Results:
     simulated: bool
     measures: list[str] = field(default_factory=list)
     """The columns of its main table."""
+    unranked: tuple[str, ...] = ()
+    """The measures in which the rows were scored against different truths."""
     _rankings: dict[str, "Ranking"] = field(default_factory=dict, repr=False)
 
     def ranking(self, measure: str) -> "Ranking":
@@ -95,7 +97,8 @@ class Ranking:
             for name, scores in self.scores.items()
             if (mean := estimate(scores, self.groups))
         }
-        self.fair = [r for r in results.rows if r.name in self.means and not r.optimistic]
+        comparable = [] if measure in results.unranked else results.rows
+        self.fair = [row for row in comparable if row.name in self.means and not row.optimistic]
         # Settings among which validation has chosen do not compete again on their test scores.
         represented = {row.model for row in self.fair if row.chosen_by_validation}
         self.competing = sorted(

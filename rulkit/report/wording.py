@@ -131,6 +131,10 @@ OFFICIAL = (
 PARTIAL = "Only the snapshots that the method answers are scored, for the clock too."
 FILLED = "Where a method gives no answer, the clock's is scored."
 OUTSIDE = "‡: outside predictions, whose training was not checked."
+OTHER_STAGES = (
+    "These jobs' features place the onset of damage differently, so the measures by stage of life "
+    "are not compared. A leaderboard scores all its methods on the same stages."
+)
 SEVERAL_SETTINGS = (
     "No single one of a method's settings is marked as the best, since picking it by its test "
     "score would be optimistic."

@@ -67,6 +67,27 @@ def test_each_test_bearing_gets_the_setting_that_validated_best(sweep, tmp_path)
     assert means["mean"]["cost_ratio"] == pytest.approx(expected.mean())
 
 
+def test_validation_chooses_only_among_settings_that_train_on_one_label(sweep, tmp_path):
+    metrics, _ = sweep(*SMALL, "method.k=3,5", "method.target=life_fraction,onset")
+    elm = metrics[metrics.model == "elm"]
+    elm = elm.assign(on_onset=elm.job.str.contains("onset"))
+    chosen = elm.loc[elm.groupby(["on_onset", "bearing"]).validation_error.idxmin()]
+    means = pd.read_csv(tmp_path / "summary.csv")
+    means = means.query("settings == 'chosen by validation' and measure == 'rmse'")["mean"]
+    assert sorted(means) == pytest.approx(sorted(chosen.groupby("on_onset").rmse.mean()))
+    assert "(target=onset)" in (tmp_path / "summary.md").read_text()
+
+
+def test_jobs_that_disagree_on_the_stages_are_not_compared_by_stage(sweep, tmp_path):
+    sweep(*SMALL, "features=time,trend")
+    assert len({path.read_text() for path in tmp_path.glob("*/stages.json")}) == 2
+    compared = set(pd.read_csv(tmp_path / "comparisons.csv").measure)
+    assert "rmse" in compared and "rul_factor" not in compared
+    report([str(tmp_path), "--measures", "rul_factor"])
+    text = (tmp_path / "summary.md").read_text()
+    assert "are not compared" in text and "**" not in text
+
+
 def test_without_a_validation_error_no_setting_is_called_the_best(sweep, tmp_path):
     sweep("method=threshold", "features=trend", "method.factor=1.2,2")
     report([str(tmp_path), "--measures", "warned", "false_alarms", "alarm_lead_s"])

@@ -34,6 +34,8 @@ class Job:
 
     def __init__(self, record: Mapping[str, Any], metrics: CsvRows, costs: CsvRows) -> None:
         self.name, self.finished_at = ".", 0.0
+        self.stages = b""
+        """The content of ``stages.json``, if the job was read from a folder that has one."""
         self.record, self.metrics, self.costs = record, list(metrics), list(costs)
         self.config = flattened(record["config"])
         self.settings = {
@@ -148,6 +150,8 @@ def read_job(folder: Path, name: str = ".") -> Job:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise InputError(f"{path.name} is damaged: {cause}") from error
     job.name, job.finished_at = name, path.stat().st_mtime
+    if (path := folder / "stages.json").is_file():
+        job.stages = path.read_bytes()
     job.add_outside(folder)
     return job
 

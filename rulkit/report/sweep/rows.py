@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from rulkit.evaluation import OPTIMISTIC
+from rulkit.evaluation import BY_STAGE, OPTIMISTIC
 from rulkit.report import wording
 from rulkit.report.results import Results, Row
 from rulkit.report.sweep.choice import chosen_row
@@ -30,8 +30,9 @@ def results_of(groups: Sequence[Group], models: Sequence[str] | None = None) -> 
     titles = [_title(own[0].jobs[0]) for own in by_task.values()]
     differences = labels([_task_settings(own[0].jobs[0]) for own in by_task.values()])
     tables = []
-    for own, title, difference in zip(by_task.values(), titles, differences, strict=True):
-        if difference or titles.count(title) > 1:
+    headings = list(zip(titles, differences, strict=True))
+    for own, (title, difference) in zip(by_task.values(), headings, strict=True):
+        if difference or headings.count((title, difference)) > 1:
             title += f" ({difference or own[0].label})"
         jobs = [job for group in own for job in group.jobs]
         scored = dict.fromkeys(model for job in jobs for model in job.scores)
@@ -47,6 +48,7 @@ def results_of(groups: Sequence[Group], models: Sequence[str] | None = None) -> 
                 _cost_note(first.record.get("cost")),
                 first.protocol,
                 bool(first.record.get("simulated")),
+                unranked=BY_STAGE if _stages_differ(jobs) else (),
             )
         )
     return tables
@@ -65,9 +67,12 @@ def _task_settings(job: Job) -> dict[str, object]:
     """The settings that make the task, beyond those that ``job.task`` covers.
 
     The same lives may be read from another place or for other columns, and ``protocol=auto`` is
-    the same as the protocol that it picks.
+    the same as the protocol that it picks. Training on another label is another task, since its
+    errors, those of validation included, do not compare with errors in the life fraction.
     """
-    return {
+    target = job.settings.get("method.target")
+    other_label = {"target": target} if target in ("onset", "capped") else {}
+    return other_label | {
         key: value
         for key, value in job.settings.items()
         if key.startswith(TASK_KEYS) and not key.endswith(SAME_TASK_KEYS) and value is not None
@@ -104,6 +109,11 @@ def _rows(model: str, groups: Sequence[Group], all_models: dict[str, None]) -> I
         yield chosen
 
 
+def _stages_differ(jobs: Sequence[Job]) -> bool:
+    """A job finds the stages of life in its own features, so jobs may disagree about them."""
+    return len({job.stages for job in jobs}) > 1
+
+
 def _title(job: Job) -> str:
     def data_name(section: str) -> str:
         name = str(job.config.get(f"{section}.name") or job.config.get(f"{section}._target_", ""))
@@ -137,6 +147,7 @@ def _notes(jobs: Sequence[Job], rows: Sequence[Row]) -> list[str]:
         wording.PARTIAL: any(job.is_partial for job in jobs),
         wording.FILLED: any(row.get("note") for job in jobs for row in job.metrics),
         wording.OUTSIDE: any(job.outside for job in jobs),
+        wording.OTHER_STAGES: _stages_differ(jobs),
         wording.SEVERAL_SETTINGS: any(row.one_of_several for row in rows),
         wording.CHOSEN: chosen and not by_sweeper,
         wording.WINNER: chosen and by_sweeper,
