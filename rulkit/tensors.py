@@ -44,7 +44,7 @@ def at_least_float32(x: Tensor) -> Tensor:
 
 
 def squared_magnitude(z: Tensor) -> Tensor:
-    """Re² + Im² of complex values. The complex ``abs`` guards against overflow, and is much slower."""
+    """Re² + Im². The complex ``abs`` guards against overflow, and is much slower."""
     return z.real.square().addcmul_(z.imag, z.imag)
 
 

@@ -34,7 +34,7 @@ USUAL_SLIP, MAX_SLIP = 0.02, 0.03
 UNUSUAL_SLIP_COST = 26.0
 """The evidence that lines lose beyond the usual slip. Worn outer races do lie there, but so do the
 sidebands of an inner race whose bearing is of another make than stated."""
-_CPU_BYTES = 16 << 20
+_CPU_BYTES = 32 << 20
 
 
 def diagnose(x: Tensor, sample_rate: float, fault_hz: Sequence[float] | Tensor) -> Tensor:

@@ -27,7 +27,7 @@ _SILENT = 1e-6
 """An envelope spectrum this weak, where whitened noise gives 0.1, holds only rounding errors."""
 _POWER_FLOOR = 1e-25
 """A power below that of any signal in real units, whose gradient is still finite."""
-_CPU_BYTES = 10 << 20
+_CPU_BYTES = 32 << 20
 
 
 def envelope_spectrum(

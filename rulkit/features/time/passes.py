@@ -54,7 +54,7 @@ def _below(a: Tensor, b: Any) -> Tensor:
 
 def _deviations(v: Tensor) -> Tensor:
     """(v − E v)²"""
-    return (v - total(v) / v.shape[1]).square()
+    return (v - total(v) / v.shape[1]).square_()
 
 
 def _moments(name: str, v: Tensor) -> Sums:
