@@ -1,6 +1,6 @@
 """Run each peer beside us, check that both agree, and print a Markdown table.
 
-Each ``bench_*`` module here yields its work from ``cases(device)``.
+Each module in ``speed`` yields its work from ``cases(device)``.
 """
 
 import argparse
@@ -11,17 +11,17 @@ import sys
 
 import torch
 
-import benchmarks
-from benchmarks.counts import count
+from benchmarks import speed
 from benchmarks.harness import measure
 from rulkit.devices import resolve_device
 from rulkit.errors import one_message
+from tests.oracles.gpu_counts import count
 
 
 def main() -> None:
-    known = [m.name for m in pkgutil.iter_modules(benchmarks.__path__) if m.name[:6] == "bench_"]
+    known = [module.name for module in pkgutil.iter_modules(speed.__path__)]
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("names", nargs="*", help=", ".join(name[6:] for name in known))
+    parser.add_argument("names", nargs="*", help=", ".join(known))
     parser.add_argument("--device", default="auto")
     parser.add_argument("--match", default="", help="only cases whose work or size has this text")
     parser.add_argument("--no-peers", action="store_true")
@@ -38,8 +38,8 @@ def main() -> None:
     print("| Work | Size | Ours, s | Ours, MB | Peer | Peer, s | Peer, MB | Ratio |")
     print("|---|---|--:|--:|---|--:|--:|--:|")
     counted, every_peer = [], options.gpu_peers or device.type == "cuda"
-    for name in [f"bench_{name}" for name in options.names] or known:
-        for case in importlib.import_module(f"benchmarks.{name}").cases(device):
+    for name in options.names or known:
+        for case in importlib.import_module(f"benchmarks.speed.{name}").cases(device):
             if options.match not in f"{case.work} {case.size}":
                 continue
             ours = measure(case.ours)

@@ -6,10 +6,10 @@ from hypothesis import strategies as st
 from scipy.interpolate import CubicSpline
 from scipy.signal import find_peaks
 
-from benchmarks import peers_emd
 from rulkit.data import Pronostia, Xjtu
 from rulkit.errors import InputError
 from rulkit.features.emd import emd, imf_rms
+from tests.oracles import emd as emd_oracle
 
 T = np.arange(2000.0)
 
@@ -64,7 +64,7 @@ def test_float32_follows_float64(device):
 def test_agrees_with_the_emd_package_on_noise():
     x = noise(12, 2560).astype(np.float32)
     ours = imf_rms(torch.from_numpy(x)).numpy()
-    assert peers_emd.median_difference(ours, peers_emd.imf_rms(x)).max() < 0.02
+    assert emd_oracle.median_difference(ours, emd_oracle.imf_rms(x)).max() < 0.02
 
 
 @pytest.mark.parametrize(("source", "count"), [(Pronostia, 20), (Xjtu, 3)])
@@ -73,7 +73,7 @@ def test_real_snapshots_agree_with_the_emd_package_and_keep_calm_ends(real_data,
     x = run.read(np.linspace(0, len(run.age_s) - 1, count).astype(int).tolist())
     x = torch.from_numpy(x).flatten(0, 1)
     assert (
-        peers_emd.median_difference(imf_rms(x).numpy(), peers_emd.imf_rms(x.numpy())).max() < 0.02
+        emd_oracle.median_difference(imf_rms(x).numpy(), emd_oracle.imf_rms(x.numpy())).max() < 0.02
     )
     assert_calm_ends(emd(x))
 

@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 import torch
 
-from benchmarks import peers_emd, peers_health
 from rulkit.errors import InputError
 from rulkit.features.health import (
     HEALTH_FEATURES,
@@ -10,6 +9,8 @@ from rulkit.features.health import (
     run_feature_names,
     run_features,
 )
+from tests.oracles import emd as emd_oracle
+from tests.oracles import health as health_oracle
 
 FAULT_HZ = (168.3, 221.7, 12.9, 107.7)
 IMFS = slice(14, 23)
@@ -21,9 +22,9 @@ def test_equals_numpy_scipy_and_emd(device):
     ours = health_features(torch.tensor(x, device=device).view(5, 2, -1), 25600, FAULT_HZ)
     assert (ours.shape, ours.dtype) == ((5, 2, 33), torch.float64)
     ours = ours.flatten(0, 1).cpu().numpy()
-    theirs = peers_health.snapshot_features(x, 25600, FAULT_HZ)
+    theirs = health_oracle.snapshot_features(x, 25600, FAULT_HZ)
     np.testing.assert_allclose(np.delete(ours, IMFS, 1), np.delete(theirs, IMFS, 1), rtol=2e-4)
-    assert peers_emd.median_difference(ours[:, IMFS], theirs[:, IMFS]).max() < 0.02
+    assert emd_oracle.median_difference(ours[:, IMFS], theirs[:, IMFS]).max() < 0.02
 
 
 def test_without_fault_frequencies_the_last_four_are_left_out():
@@ -42,7 +43,7 @@ def test_dead_channels_and_empty_batches(device):
 def test_two_channels_make_the_136_features(device):
     values = np.random.default_rng(0).uniform(-1, 9, (30, 66))
     ours, _ = run_features(torch.tensor(values, device=device), NAMES)
-    np.testing.assert_allclose(ours.cpu(), peers_health.run_features(values, [0, 33]))
+    np.testing.assert_allclose(ours.cpu(), health_oracle.run_features(values, [0, 33]))
     names = run_feature_names(NAMES)
     assert len(set(names)) == ours.shape[1] == 136
     assert names[66:69] == ("overall_peak", "history_index", "log_ch0_peak")

@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy import stats
 
-from benchmarks.peers_features import assert_features_close, numpy_features
 from rulkit.errors import InputError
 from rulkit.features import time
 from rulkit.features.time import TIME_FEATURES, TimeFeatures, statistics, time_features
+from tests.oracles.features import assert_features_close, numpy_features
 
 
 def noise(*shape):

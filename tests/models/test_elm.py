@@ -5,9 +5,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.linear_model import Ridge
 
-from benchmarks import peers_torch
-from benchmarks.counts import count
-from benchmarks.peers_elm import by_svd, threaded
 from rulkit.data import Pronostia
 from rulkit.errors import InputError
 from rulkit.extraction import FeatureSet, extract
@@ -15,6 +12,8 @@ from rulkit.models import ELM, ELMGrid, elm_grid
 from rulkit.models.elm import activations, hidden_layer, shifts
 from rulkit.models.grid import Fold, Region, WeightedRows
 from rulkit.models.scalers import MinMaxScaler
+from tests.oracles.elm import by_svd
+from tests.oracles.gpu_counts import count
 
 C = ELMGrid().C
 
@@ -105,16 +104,6 @@ def test_threads_a_gradient_and_the_gpus_branches_change_no_score(threads, rows)
     assert count(lambda: found.append(elm_grid(*data, C, L))).reads <= 5
     for scores in found[1:]:
         torch.testing.assert_close(scores, found[0], rtol=1e-4, atol=0)
-
-
-def test_the_benchmarks_peers_solve_the_same_grid():
-    x, y = problem(60)
-    h, axes = hidden(x, 80), ([0.5, 64.0], [10, 30, 40, 50, 80])
-    data = h[:40], y[:40], h[40:], y[40:]
-    np.testing.assert_allclose(threaded(data, *axes)[0], by_svd(data, *axes))
-    for solve in peers_torch.by_cholesky, peers_torch.by_eigh:
-        found = peers_torch.elm_grid(solve, on("cpu", *data), *axes)
-        np.testing.assert_allclose(found, by_svd(data, *axes))
 
 
 @pytest.mark.parametrize("most", [2.0**7, 2.0**25])

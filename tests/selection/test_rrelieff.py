@@ -6,11 +6,11 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 from sklearn.datasets import load_diabetes
 
-from benchmarks.counts import count, gpu_branches
-from benchmarks.peers_rrelieff import numpy_rrelieff, scale
 from rulkit.errors import InputError
 from rulkit.selection import leaves, neighbours, pairs
 from rulkit.selection.rrelieff import rrelieff
+from tests.oracles.gpu_counts import count, gpu_branches
+from tests.oracles.rrelieff import numpy_rrelieff, scale
 
 WEKA_DIABETES = [
     *(-0.00273250, -0.00019936, 0.00908650, 0.00173367, -0.00018359),

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from benchmarks import inputs, peers_emd, peers_health, peers_sifting
+from benchmarks import inputs
 from benchmarks.harness import Case, Peer
 from rulkit.core import Source
 from rulkit.data import Folder, Pronostia, Simulated, Xjtu
@@ -16,6 +16,9 @@ from rulkit.data.simulated import GEOMETRY, write_fleet
 from rulkit.extraction import FeatureSet, extract
 from rulkit.features.health import HEALTH_FEATURES, run_feature_names, run_features
 from rulkit.features.spectral import fault_frequencies
+from tests.oracles import emd as peers_emd
+from tests.oracles import health as peers_health
+from tests.oracles import sifting as peers_sifting
 
 NAMES = run_feature_names([f"ch{c}_{name}" for c in (0, 1) for name in HEALTH_FEATURES])
 _NAMED = {"header": 1, "columns": [0, 1]}

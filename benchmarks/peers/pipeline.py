@@ -2,7 +2,7 @@
 
 It runs a search per core, and shares the work that folds have in common as we do. It scores every
 point on all rows or, with ``halving``, saves work as we do: by successive halving on a sample.
-Run it as ``python -m benchmarks.peers_pipeline exhaustive|halving OUTPUT.csv BEARING_FOLDER...``.
+Run it as ``python -m benchmarks.peers.pipeline exhaustive|halving OUTPUT.csv BEARING_FOLDER...``.
 """
 
 import os
@@ -21,9 +21,10 @@ from sklearn.metrics import mean_absolute_error, r2_score, root_mean_squared_err
 from sklearn.preprocessing import MinMaxScaler
 from threadpoolctl import threadpool_limits
 
-from benchmarks.peers_elm import by_smaller_side
-from benchmarks.peers_features import threaded_features
-from benchmarks.peers_rrelieff import numpy_rrelieff, scipy_neighbours
+from benchmarks.peers.elm import by_smaller_side
+from benchmarks.peers.rrelieff import scipy_neighbours
+from tests.oracles.features import threaded_features
+from tests.oracles.rrelieff import numpy_rrelieff
 
 C, L, COUNTS = 2.0 ** np.arange(-24, 26), range(10, 1001, 10), range(10, 61, 10)
 Names = tuple[str, ...]

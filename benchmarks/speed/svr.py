@@ -10,7 +10,7 @@ from sklearn.svm import SVR
 
 from benchmarks.harness import Case, Peer
 from benchmarks.inputs import LABEL, feature_rows
-from benchmarks.peers_svr import by_kernel, by_point, intelex
+from benchmarks.peers.svr import by_kernel, by_point, intelex
 from rulkit.models.svm import PAPER_C, PAPER_GAMMA, svr_grid
 
 

@@ -8,8 +8,8 @@ import torch
 
 from benchmarks.harness import Case, Peer
 from benchmarks.inputs import LABEL, snapshots
-from benchmarks.peers_features import assert_features_close, threaded_features
 from rulkit.features.time import time_features
+from tests.oracles.features import assert_features_close, threaded_features
 
 _WORK = "Sixty features"
 

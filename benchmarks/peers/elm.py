@@ -28,17 +28,6 @@ def _solved(square: np.ndarray, right: np.ndarray, C: Sequence[float]) -> np.nda
     return vectors @ ((right @ vectors)[:, None] / (values[:, None] + 1 / np.asarray(C)))
 
 
-def by_svd(data: Data, C: Sequence[float], L: Sequence[int]) -> np.ndarray:
-    """The oracle: it never forms HᵀH."""
-    h, y, h_val, y_val = data
-    scores = []
-    for width in L:
-        u, s, vt = np.linalg.svd(h[:, :width], full_matrices=False)
-        beta = vt.T @ ((s * (y @ u))[:, None] / (s[:, None] ** 2 + 1 / np.asarray(C)))
-        scores.append(_rmse(h_val[:, :width] @ beta, y_val))
-    return np.stack(scores, 1)
-
-
 def by_eigh(
     data: Data,
     C: Sequence[float],

@@ -6,9 +6,11 @@ from functools import cache, partial
 import numpy as np
 import torch
 
-from benchmarks import inputs, peers_emd, peers_sifting
+from benchmarks import inputs
 from benchmarks.harness import Case, Peer
 from rulkit.features.emd import imf_rms
+from tests.oracles import emd as peers_emd
+from tests.oracles import sifting as peers_sifting
 
 _snapshots = cache(inputs.snapshots)
 

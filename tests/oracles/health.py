@@ -9,7 +9,8 @@ import polars as pl
 from joblib import Parallel, delayed
 from scipy import fft, signal, special
 
-from benchmarks import peers_emd, peers_sifting
+from tests.oracles import emd as emd_oracle
+from tests.oracles import sifting as sifting_oracle
 
 
 def _moments(v: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -31,14 +32,14 @@ def _spectrum(x: np.ndarray) -> np.ndarray:
 
 
 def _compiled_imf_rms(x: np.ndarray) -> np.ndarray:
-    return np.array([peers_sifting.imf_rms(row) for row in x.astype(np.float32, order="C")])
+    return np.array([sifting_oracle.imf_rms(row) for row in x.astype(np.float32, order="C")])
 
 
 def snapshot_features(
     x: np.ndarray,
     sample_rate: float,
     fault_hz: Sequence[float],
-    imf_rms: Callable = peers_emd.imf_rms,
+    imf_rms: Callable = emd_oracle.imf_rms,
 ) -> np.ndarray:
     """Map ``(signals, samples)`` to ``(signals, 29 + len(fault_hz))``."""
     x = x.astype(np.float64)

@@ -6,10 +6,12 @@ from functools import partial
 import numpy as np
 import torch
 
-from benchmarks import peers_elm, peers_torch
 from benchmarks.harness import Case, Peer
 from benchmarks.inputs import LABEL, feature_rows
+from benchmarks.peers import elm as peers_elm
+from benchmarks.peers import torch as peers_torch
 from rulkit.models.elm import ELMGrid, activations, elm_grid, hidden_layer
+from tests.oracles.elm import by_svd
 
 SAMPLE = slice(12, None, 25), slice(9, None, 20)
 """The slow peers solve 2 values of C at 5 evenly spread widths: 10 of the 5,000 points."""
@@ -35,7 +37,7 @@ def _agree_or_we_are_right(
     expected = torch.as_tensor(theirs).cpu().numpy().reshape(found.shape)
     np.testing.assert_allclose(found, expected, rtol=1e-2)
     worst = [int(np.abs(found / expected - 1).max(0).argmax())]
-    np.testing.assert_allclose(found[:, worst], peers_elm.by_svd(data, C, [L[worst[0]]]), rtol=5e-4)
+    np.testing.assert_allclose(found[:, worst], by_svd(data, C, [L[worst[0]]]), rtol=5e-4)
 
 
 def cases(device: torch.device) -> Iterator[Case]:

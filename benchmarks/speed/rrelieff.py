@@ -6,11 +6,12 @@ from functools import partial
 import numpy as np
 import torch
 
-from benchmarks import peers_torch
 from benchmarks.harness import Case, Peer
 from benchmarks.inputs import LABEL, feature_rows
-from benchmarks.peers_rrelieff import numpy_rrelieff, scipy_neighbours, sklearn_neighbours
+from benchmarks.peers import torch as peers_torch
+from benchmarks.peers.rrelieff import scipy_neighbours, sklearn_neighbours
 from rulkit.selection.rrelieff import rrelieff
+from tests.oracles.rrelieff import numpy_rrelieff
 
 _SEARCHES: dict[str, Callable] = {
     "SciPy `cdist`, threaded": scipy_neighbours,

@@ -38,7 +38,7 @@ def script(search: str, folders: list[Path]) -> pd.Series:
     with tempfile.TemporaryDirectory() as scratch:
         output = f"{scratch}/metrics.csv"
         subprocess.run(
-            [sys.executable, "-m", "benchmarks.peers_pipeline", search, output, *folders],
+            [sys.executable, "-m", "benchmarks.peers.pipeline", search, output, *folders],
             check=True,
         )
         return pd.read_csv(output).set_index("bearing").rmse
