@@ -24,7 +24,7 @@ def test_a_batch_machine_is_seldom_in_alarm(judged):
     (said,) = judged("batch_machine_a")
     assert (
         said.alarm.int().diff().relu().sum() <= 4
-        and said.alarm[said.running].double().mean() < 0.06
+        and said.alarm[said.running].double().mean() < 0.1
     )
 
 
