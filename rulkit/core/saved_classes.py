@@ -43,6 +43,6 @@ SAVED_CLASSES = {
     "rulkit.models.evidence": ("SoftScaler",),
     "rulkit.models.neural": ("GRU", "TCN", "Transformer", "Waveform"),
     "rulkit.models.posterior": ("LifePosterior",),
-    "rulkit.serving.intake": ("Intake",),
+    "rulkit.serving.input_form": ("InputForm",),
     "rulkit.serving.model": ("Model",),
 }

@@ -38,7 +38,7 @@ def _rank_weights(k: int, sigma: float | None, device: torch.device) -> Tensor:
     return ((1 - rank**2) / sigma / sigma).softmax(0)
 
 
-def _check(x: Tensor, y: Tensor, k: int, sigma: float | None, m: int | None) -> None:
+def _check_tensors(x: Tensor, y: Tensor) -> None:
     for name, v in ("x", x), ("y", y):
         if not isinstance(v, Tensor) or v.is_complex():
             kind = v.dtype if isinstance(v, Tensor) else type(v).__name__
@@ -50,7 +50,9 @@ def _check(x: Tensor, y: Tensor, k: int, sigma: float | None, m: int | None) -> 
         )
     if x.device != y.device:
         raise InputError(f"x, y: expected one device, got {x.device} and {y.device}")
-    rows = len(x)
+
+
+def _check_settings(rows: int, k: int, sigma: float | None, m: int | None) -> None:
     check_count("k", k)
     if k >= rows:
         raise InputError(f"k={k}: RReliefF needs k below the number of rows, which is {rows}")
@@ -104,7 +106,8 @@ def rrelieff(
     >>> rrelieff(x, x[:, 1] ** 2).argmax().item()
     1
     """
-    _check(x, y, k, sigma, m)
+    _check_tensors(x, y)
+    _check_settings(len(x), k, sigma, m)
     both, (*varying, y_varies) = _scaled_by_range(x, y)
     columns = [column for column, varies in enumerate(varying) if varies and y_varies]
     weights = both.new_zeros(len(varying))

@@ -18,7 +18,7 @@ from rulkit.errors import InputError
 from rulkit.evaluation.gaps import no_answer
 from rulkit.evaluation.results import Outcome
 from rulkit.serving import storage
-from rulkit.serving.intake import Intake, RowStamp
+from rulkit.serving.input_form import InputForm, RowStamp
 from rulkit.serving.migrations.states import upgraded_state
 from rulkit.serving.predictor import Predictor
 
@@ -46,7 +46,7 @@ class Monitor:
     start_s: float | None = None
     """When the bearing was fitted, in seconds since 1970."""
     zoned: bool = False
-    intake: Intake = field(default_factory=Intake, repr=False)
+    input_form: InputForm = field(default_factory=InputForm, repr=False)
 
     @classmethod
     def started(
@@ -76,12 +76,14 @@ class Monitor:
         start_s, zoned = (None, False) if start is None else _seconds(start)
         if unknown := set((roles or {}).values()) - set(ROLES):
             raise InputError(f"roles: {unknown.pop()} is none of {', '.join(ROLES)}")
-        intake = Intake(
+        input_form = InputForm(
             unit=unit,
             operating=[operating] if isinstance(operating, str) else operating,
             roles={feature_name(key): role for key, role in (roles or {}).items()},
         )
-        return cls(model, model.completed(bearing), start_s=start_s, zoned=zoned, intake=intake)
+        return cls(
+            model, model.completed(bearing), start_s=start_s, zoned=zoned, input_form=input_form
+        )
 
     def update(
         self,
@@ -99,7 +101,7 @@ class Monitor:
         """
         age_s, time_s, zoned = self._moment(age_s, time)
         stamp = RowStamp(self.bearing, age_s, time_s, zoned)
-        row, intake = self.intake.read(stamp, snapshot, operating or {}, self.model)
+        row, input_form = self.input_form.read(stamp, snapshot, operating or {}, self.model)
         if row.names:
             outcome, self.state = self.model.step(self.state, row)
         else:  # Nothing has arrived yet, so not even the columns are known.
@@ -108,7 +110,7 @@ class Monitor:
             outcome = Outcome(method.label, method, row, blank, [""])
         if time_s is not None:
             self.start_s, self.zoned = time_s - age_s, zoned
-        self.age_s, self.intake = age_s, intake
+        self.age_s, self.input_form = age_s, input_form
         return {name: cells[0] for name, cells in outcome.columns().items()}
 
     def _moment(self, age_s: float | None, time: Moment | None) -> tuple[float, float | None, bool]:

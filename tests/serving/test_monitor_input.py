@@ -117,7 +117,7 @@ def test_a_saved_model_keeps_the_roles_that_its_description_stated(tmp_path):
     monitor = model.monitor()
     for row, level in enumerate(levels(), 1):
         last = monitor.update({"Staub": level, "RMS": 1 + row % 3 / 100}, 3600 * row)
-    assert last["alarm"] == 1 and monitor.intake.columns == ("staub",)
+    assert last["alarm"] == 1 and monitor.input_form.columns == ("staub",)
 
 
 def test_a_description_with_the_new_data_outranks_the_settings_of_training(tmp_path):

@@ -21,6 +21,8 @@ def upgrade(tree: Node, tensors: Tensors, kind: str, version: int) -> None:
         tree["settings"]["identity"] = format1.identity(tensors)
     if kind == "monitor" and version < 3:
         tree["dict"]["old_format"] = version  # Its method's state needs the model: see ``states``.
+    if kind == "monitor" and version == 2:
+        tree["dict"]["input_form"] = tree["dict"].pop("intake")
     for old in range(version, FORMAT_VERSION):
         _walk(tree, tensors, _CHANGES[old])
 

@@ -12,5 +12,9 @@ def _forecast(node: Node, tensors: Tensors) -> None:
         del node["settings"]["alarm_at"]
 
 
-CHANGES = {"Forecast": _forecast}
-"""By saved class. A class is renamed by setting ``node["class"]``."""
+def _intake(node: Node, tensors: Tensors) -> None:
+    node["class"] = "InputForm"
+
+
+CHANGES = {"Forecast": _forecast, "Intake": _intake}
+"""By saved class."""

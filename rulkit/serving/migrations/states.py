@@ -30,11 +30,11 @@ class _Past(NamedTuple):
 
 def upgraded_state(monitor: Any, version: int) -> State:
     """Return a restored monitor's state as its method keeps it today."""
-    method, intake = monitor.model.method, monitor.intake
+    method, input_form = monitor.model.method, monitor.input_form
     old = {key: value.cpu() for key, value in monitor.state.items() if isinstance(value, Tensor)}
     if not isinstance(method, Forecast) or not old.keys() & {"recent", "course"}:
         return monitor.state
-    unit_of = {**intake.units, **monitor.model.units}
+    unit_of = {**input_form.units, **monitor.model.units}
     with torch.device("cpu"):
         names = _feature_names(monitor)
         past = _of_format1(old, method) if version == 1 else _of_format2(old, names, unit_of)
@@ -64,12 +64,11 @@ def upgraded_state(monitor: Any, version: int) -> State:
 
 
 def _feature_names(monitor: Any) -> tuple[str, ...]:
-    intake, model = monitor.intake, monitor.model
-    if intake.channels:
-        return model.features(torch.ones(1, len(intake.channels), intake.samples), monitor.bearing)[
-            0
-        ]
-    return intake.columns or model.columns or tuple(model.method.logged)
+    input_form, model = monitor.input_form, monitor.model
+    if input_form.channels:
+        snapshot = torch.ones(1, len(input_form.channels), input_form.samples)
+        return model.features(snapshot, monitor.bearing)[0]
+    return input_form.columns or model.columns or tuple(model.method.logged)
 
 
 def _of_format1(old: State, method: Forecast) -> _Past:

@@ -33,7 +33,7 @@ class RowStamp(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Intake:
+class InputForm:
     """What a monitor knows of the form of its input. Every row may add to it."""
 
     unit: str = ""
@@ -51,7 +51,7 @@ class Intake:
 
     def read(
         self, stamp: RowStamp, snapshot: Any, operating: Mapping[str, Any], model: Predictor
-    ) -> tuple[FeatureTable, "Intake"]:
+    ) -> tuple[FeatureTable, "InputForm"]:
         """Return a snapshot as a table of one row, and what is then known of the input."""
         if snapshot is None:
             snapshot = np.full((len(self.channels), self.samples), np.nan) if self.channels else {}
@@ -78,7 +78,7 @@ class Intake:
         cells: Mapping[str, Any],
         operating: Mapping[str, Any],
         model: Predictor,
-    ) -> tuple[FeatureTable, "Intake"]:
+    ) -> tuple[FeatureTable, "InputForm"]:
         """Read a mapping of numbers. The row has every column so far, with NaN for those absent."""
         trained = model.columns if model.channels is None else ()
         units, roles = {**self.units, **model.units}, {**model.roles, **self.roles}
@@ -137,7 +137,7 @@ class Intake:
 
     def _with_samples(
         self, row: FeatureTable, x: Tensor, named: tuple[Channel, ...], model: Predictor
-    ) -> tuple[FeatureTable, "Intake"]:
+    ) -> tuple[FeatureTable, "InputForm"]:
         """Put the channels in the order and units of the earlier ones, and extract the features."""
         given = [replace(c, unit=c.unit or self.unit) for c in named or [Channel()] * len(x)]
         wanted = self.channels or model.channel_meanings or tuple(given)
