@@ -12,10 +12,24 @@ import sys
 import torch
 
 from benchmarks import speed
-from benchmarks.harness import measure
+from benchmarks.harness import Measurement, Peer, measure
 from rulkit.devices import resolve_device
 from rulkit.errors import one_message
 from tests.oracles.gpu_counts import count
+
+
+def _print_rows(start: str, ours: Measurement, peers: list[Peer]) -> None:
+    """Time and check each peer, and print a row for it."""
+    if not peers:
+        print(start, "| | | |", flush=True)
+    for peer in peers:
+        if peer.for_gpu:
+            peer.run()  # It may compile, or load a GPU library.
+        theirs = measure(peer.run)
+        peer.check(ours.result, theirs.result)
+        seconds = theirs.seconds / peer.share
+        figures = f"{seconds:.3g} | {theirs.megabytes:.0f} | {seconds / ours.seconds:.1f}x"
+        print(start, f"{peer.name} | {figures} |", flush=True)
 
 
 def main() -> None:
@@ -47,17 +61,7 @@ def main() -> None:
             if case.counted and device.type == "cpu":
                 counted.append((case.work, case.size, count(case.ours)))
             peers = [peer for peer in case.peers if every_peer or not peer.for_gpu]
-            if options.no_peers or not peers:
-                print(row, "| | | |", flush=True)
-                continue
-            for peer in peers:
-                if peer.for_gpu:
-                    peer.run()  # It may compile, or load a GPU library.
-                theirs = measure(peer.run)
-                peer.check(ours.result, theirs.result)
-                seconds = theirs.seconds / peer.share
-                figures = f"{seconds:.3g} | {theirs.megabytes:.0f} | {seconds / ours.seconds:.1f}x"
-                print(row, f"{peer.name} | {figures} |", flush=True)
+            _print_rows(row, ours, [] if options.no_peers else peers)
     if counted:
         print("\n| Along the GPU's branches | Size | Operations | Reads |\n|---|---|--:|--:|")
         for work, size, counts in counted:
