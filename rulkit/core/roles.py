@@ -47,16 +47,19 @@ _OUTCOME = (
     r"|\b(life|labels?|target|class|stage|events?|outcomes?|fail(ed|ures?)|censored|faulty|broken"
     r"|anomaly|changepoint)( [shd]| hours| days| yes no)?$"
 )
-_LIMIT = r"\b(limit|threshold|(alarm|alert|warning|trip)( level| setpoint)?s?)$|^prev(ious)? "
+_LIMIT = (
+    r"\b(limit|threshold|baseline|(alarm|alert|warning|danger|trip)( level| setpoint| value)?s?)$"
+    r"|grenz(e|wert)$|\b(seuil|umbral|soglia)\b|^prev(ious)? "
+)
 _MACHINE = r"^((is|machine|motor|pump|fan|drive) )?"
 _STOP_FLAG = rf"{_MACHINE}(stop(ped)?|standstill|idle)( flag)?$"
 _RUN_FLAG = rf"{_MACHINE}(run(ning)?|on( off)?|run stop|in operation)( flag| stat(us|e)| signal)?$"
 _BOOKKEEPING = (
     r"\b(id|uu?id|no|nr|num|number|idx|index level \d+|unnamed \d+|code|flag|serial|mac|seq"
     r"|sequence|version|firmware|shift|schicht|operator|technician|user|by|comments?|notes?"
-    r"|remarks?|state|status|type|mode|valid|hours|\w*stunden|age)$"
+    r"|remarks?|state|status|type|mode|hours|\w*stunden|age)$"
     r"|\b(count(er)?|starts|trips|revolutions|uptime|run ?time|(running|operating) time|odometer"
-    r"|kwh|samples|threshold|limit|sampl(e|ing) (rate|freq\w*)|batt\w*|vbat|bater[ií]a|akku|rssi"
+    r"|kwh|samples|threshold|limit|sampl(e|ing) (rate|freq\w*)|batt\w*|v?bat|bater[ií]a|akku|rssi"
     r"|rsrp|lqi|snr|link ?quality|signal (strength|level|quality|power))\b"
     r"|^(i|n|row|index|(sample|snapshot|row) index|year|month|week(day)?|day|fs|odr|snapshot|file"
     r"|step|cycles?|(pct |percent )?change|电量|)$"
@@ -68,41 +71,52 @@ _MOTION = (
     r"|pos(ition)? [xyz]|[xyz] ?pos)\b|^q[0-3wxyz]$"
 )
 _SURROUNDINGS = (
-    r"\b(volt(s|age)?|humidity|(?<!sound )\w*pressure|press|ambient|amb|environment|outdoor"
-    r"|outside|room|mic(rophone)?|faults?)\b"
+    r"\b(volt(s|age)?|humidity|(?<!sound )\w*pressure(?! roll)|press|ambient|amb|environment"
+    r"|outdoor|outside|room|mic(rophone)?|faults?)\b"
 )
 _BEARING = (
     r"\b(bear(ing)?s?|brg|n?de|(drive|load|fan) (end|side)|(in|out)board|roulement|rodamiento"
-    r"|rolamento)\d*\b|lager"
+    r"|rolamento|[io]b|paliers?|cojinetes?|chumacera|cuscinett[oi]|mancal|rulman)\d*\b"
+    r"|lager|[lł]o[zżž][iy]s[kc]|подшипник|轴承|軸[承受]|베어링"
 )
-_SAYS_VIBRATION = r"vib|schwing|\b(\d+ ?)?v[tex] ?\d{3}"  # VT-101 is a vibration transmitter.
+_SAYS_VIBRATION = r"vib|schwing|drga[nń]|вибр|振[动動]|진동|\b(\d+ ?)?v[tex] ?\d{3}"
+"""VT-101 is a vibration transmitter."""
 _SPECTRUM = r"\b(band ?\d*|envelope|env|b[ps]f[io]?|ftf|psd|spectrum)\b"
 _AMPLITUDE = (
-    r"\b[xyzavgh]?rms|peak|velocit|\b[xyz]?(vel|acc)[xyz\d]*\b|accel|beschleunigung"
-    r"|\b(disp(lacement)?|overall|amplitude|p2p|pk)\b"
+    r"\b[xyzavgh]?rms|peak|velocit[yi]|\b[av] ?eff\b|\b[xyz]?(vel|acc)[xyz\d]*\b|accel"
+    r"|beschleunigung|\b(disp(lacement)?|overall|amplitude|p2p|pk)\b"
 )
-_TEMPERATURE = r"\btemp\d*\b|temperatur"
+_TEMPERATURE = r"\btemp\d*\b|temp[eé]ratur|температур|温度"
 _SPEED = (
-    r"(?<!high )(?<!mid )(?<!low )\b(?!high|low)\w*(speed|drehzahl)\b(?! [xyz]$)|обороты"
-    r"|\b(rpm|cpm|vitesse|velocidad|tach(o|ometer)?|key ?phasor|encoder|trigger)\b"
+    r"(?<!high )(?<!mid )(?<!low )\b(?!high|low)\w*(speed|drehzahl)\b(?! [xyz]$)|обороты|转速"
+    r"|\b(rpm|cpm|vitesse|velocidade?|velocità|tach(o|ometer)?|key ?phasor|encoder|trigger)\b"
     r"|\b(drive|vfd|inverter|motor|shaft|rotation|output|supply) (hz|freq(uency)?)\b"
     r"|^(rotat(e|ion)|fr[eé]qu[eê]n(cy|cia|ce|z))$"
 )
-_PROCESS = r"\b(current|\w*torque|flow(rate)?|wind ?(speed)?|(line|mains|grid) freq\w*)\b"
+_PROCESS = (
+    r"\b(current|\w*torque|flow(rate)?|wind ?(speed)?|(line|mains|grid) freq\w*|vi?ento|du vent"
+    r"|(air|gas|water|steam|belt|line) velocity|(peak|overall) (demand|power|load)"
+    r"|corri?ente|courant|puissance|poten(cia|za))\b|风速|电流|功率"
+)
 _LOAD = (
     r"\b(load|power|pwr)\b(?! (zone|side|end))|\b(drehmoment|force|amps|throughput|ток)\b"
     r"|^(last|charge|carga|carico|leistung|(motor ?)?strom)$"
 )
+_QUALITY = r"qualit|calidad|\bvalid(ity)?$|dataintegrity|^(qc?|is ?good)$"
+_SCATTER = r"^(?!.*(vib|acc|vel)).*(rpm|speed|temp).*\b(std|st ?d ?dev|standard deviation)$"
 _PEAK_FREQUENCY = r"(peak|dominant|频率)\D*$"
 _TRANSMITTER = r"^(\d+ ?)?[fijlps][it]c? ?\d{3,}[a-z]?( pv)?$"  # Such as PT-101, by ISA-5.1.
 
 _RULES = (
-    _Rule(_ANY, _OUTCOME, "ignore", "it may give the outcome away"),
     _Rule(_ANY, _LIMIT, "ignore", "it is a limit or an earlier value, and no reading"),
-    _Rule(_ANY, r"kurt|crest|skew|\b(impulse|clearance|shape|margin) factor", SHAPE, "{word}"),
+    _Rule(
+        _ANY, r"kurt|crest(?![g-z])|skew|\b(impulse|clearance|shape|margin) factor", SHAPE, "{word}"
+    ),
     # A unit fixes the quantity, whatever the words say.
     _Rule("acceleration|velocity|envelope", _ANY, VIBRATION, "{unit}"),
-    _Rule("m/s", r"wind|flow", "load", "{word}"),
+    _Rule(_ANY, _OUTCOME, "ignore", "it may give the outcome away"),
+    _Rule(_ANY, _SCATTER, "feature", "it is the scatter of a speed or a temperature, and no level"),
+    _Rule("m/s", f"wind|flow|{_PROCESS}", "load", "{word}"),
     _Rule("m/s|displacement", f"{_SAYS_VIBRATION}|{_BEARING}|rms|p2p|disp", VIBRATION, "{both}"),
     _Rule("m/s|displacement", _ANY, "feature", "{unit}, but its name does not speak of vibration"),
     _Rule("temperature", _BEARING, TEMPERATURE, "{both}"),
@@ -116,14 +130,14 @@ _RULES = (
     # Without such a unit, the name decides.
     _Rule(_ANY, f"{_RUN_FLAG}|{_STOP_FLAG}", "running", "{word}"),
     _Rule(_ANY, f"{_TIME}|{_BOOKKEEPING}", "ignore", "it is a time, a count or a device's state"),
-    _Rule("none", r"quality|validity|dataintegrity|^q$", "quality", "{word}"),
+    _Rule("none", _QUALITY, "quality", "{word}"),
     _Rule("none", f"^(?=.*({_BEARING})).*?(?P<word>{_TEMPERATURE})", TEMPERATURE, "{word}"),
     _Rule("current|power|torque|force", _ANY, "load", "{unit}"),
     _Rule("pressure", r"^(?!.*(sound|acoustic))", "ignore", "{unit}"),
     _Rule(_ANY, r"\b(amb(ient)?|humidity)\b", "ignore", "{word}"),
     _Rule(_ANY, _TEMPERATURE, "feature", "it is a temperature, but not by its name a bearing's"),
     _Rule("level", _ANY, "feature", "{unit}, so it cannot be judged as a multiple"),
-    _Rule(_ANY, r"\b(ratio|factor|entropy)\b", "feature", "{word}"),
+    _Rule(_ANY, r"\b(ratio|factor|entropy|efficiency|peak pressure)\b", "feature", "{word}"),
     _Rule(_ANY, f"{_SAYS_VIBRATION}|{_SPECTRUM}", VIBRATION, "{word}"),
     _Rule(_ANY, _PROCESS, "load", "{word}"),
     _Rule(_ANY, r"\b(angular|gyro\w*|volt(s|age)?|peak freq\w*)\b", "ignore", "{word}"),

@@ -14,7 +14,7 @@ _UNITS: dict[str, dict[str, tuple[float | None, str]]] = {
     "acceleration": {
         "g": (G, "gs gn g's grms"),
         "mg": (G / 1e3, "millig"),
-        "m/s²": (1, "m/s/s ms-2 ms2 mps2 m/ss"),
+        "m/s²": (1, "m/s/s ms-2 ms2 mps2 m/ss м/с2"),
         "cm/s²": (1e-2, "gal"),
         "mm/s²": (1e-3, "mm/s/s mms-2 mm/ss"),
         "in/s²": (0.0254, "ips2"),
@@ -23,19 +23,19 @@ _UNITS: dict[str, dict[str, tuple[float | None, str]]] = {
     "velocity": {
         "m/s": (1, "ms-1"),
         "cm/s": (1e-2, ""),
-        "mm/s": (1e-3, "mms-1 mms mmps"),
+        "mm/s": (1e-3, "mms-1 mms mmps мм/с"),
         "µm/s": (1e-6, "um/s"),
         "in/s": (0.0254, "ips inch/s"),
     },
     "displacement": {
         "m": (1, ""),
         "mm": (1e-3, ""),
-        "µm": (1e-6, "um micron microns"),
+        "µm": (1e-6, "um micron microns мкм"),
         "mil": (25.4e-6, "mils"),
         "in": (0.0254, "inch"),
     },
     "speed": {
-        "rpm": (1, "cpm 1/min /min min-1 r/min rev/min u/min tr/min"),
+        "rpm": (1, "cpm 1/min /min min-1 r/min rev/min u/min tr/min giri/min obr/min об/мин"),
         "Hz": (60, "1/s s-1 rps rev/s"),
         "kHz": (6e4, ""),
         "rad/s": (30 / math.pi, ""),

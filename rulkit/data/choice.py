@@ -26,19 +26,21 @@ from rulkit.io.times import parse_times
 
 _TREND = re.compile(r"bearing(_id|_name)?|tag_?(name)?|age(_\w+)?|(.*_)?(rms|kurtosis|crest)(_.*)?")
 _SHEETS = (*TEXT_SUFFIXES, *EXCEL_SUFFIXES, *PARQUET_SUFFIXES)
+_RECORDINGS = set(SUFFIXES) - set(_SHEETS)
 _LARGEST_PROBE = 32 << 20
 
 
 def source_for(root: str | Path) -> str:
     """Return ``table``, ``pronostia``, ``xjtu`` or ``folder``."""
     root = Path(root).expanduser()
-    if not root.is_dir():
-        return "folder" if split_name(root.name)[1] in set(SUFFIXES) - set(_SHEETS) else "table"
     stated = stated_for(SimpleNamespace(root=root, description=None))
-    if stated.waveform or stated.sample_rate or stated.pattern:
+    if root.is_dir() and (stated.waveform or stated.sample_rate or stated.pattern):
         return "folder"
-    if not (folders := snapshot_folders(root, None)):
-        return "table" if table_files(root) else "folder"
+    if not (root.is_dir() and (folders := snapshot_folders(root, None))):
+        for path in table_files(root)[:1]:
+            if path.suffix.lower() not in _RECORDINGS and not layout_of_lines(path, stated):
+                return "table"
+        return "folder"
     for folder in folders[:3]:
         with suppress(InputError):
             for name in islice((e.name for e in entries(folder) if is_snapshot(e.name, None)), 3):

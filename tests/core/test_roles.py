@@ -11,19 +11,23 @@ from rulkit.errors import InputError
 HEADINGS = {
     "vibration": "Outside RMS [mm/s]; Pressure roller (in/s); T1 [g]; Speed (mm/s); "
     "Bearing X (m/s); XOAVelocity; XRMSmg; h_peak; band3; band_power; High speed shaft vibration;"
-    " VT-101; Env (gE); band_10_1000_Hz; Shaft vibration (µm); Tower (mm/ss)",
+    " VT-101; Env (gE); band_10_1000_Hz; Shaft vibration (µm); Tower (mm/ss);"
+    " Pump first stage [mm/s]; Crestview fan (g); Виброскорость, мм/с; K1.Lager.veff",
     "shape": "h_kurtosis; Crest; envelope_kurtosis; skewness",
-    "temperature": "Bearing temperature (°C); Gen_Bear_Temp_Avg; Motor DE (°F); Lagertemperatur",
-    "speed": "rpm; n [1/min]; Running speed (CPM); MotorSpeed; drive_hz; Tacho1; Drehzahl",
-    "load": "Load [%]; Current RMS; Wind speed (m/s); P (kW); torque2; Grd_Prod_Pwr_Avg",
+    "temperature": "Bearing temperature (°C); Gen_Bear_Temp_Avg; Motor DE (°F); Lagertemperatur;"
+    " Température palier 1; Temp cojinete LA; 轴承温度(℃); Motor IB (°F)",
+    "speed": "rpm; n [1/min]; Running speed (CPM); MotorSpeed; drive_hz; Tacho1; Drehzahl;"
+    " Velocità (giri/min)",
+    "load": "Load [%]; Current RMS; Wind speed (m/s); P (kW); torque2; Grd_Prod_Pwr_Avg;"
+    " Air velocity; Peak demand; Velocidad viento",
     "running": "running; Motor on; stopped",
-    "quality": "Quality; nde_quality; dataintegrity",
+    "quality": "Quality; nde_quality; dataintegrity; IsValid; Qualität",
     "feature": "Flue gas temp. (℃); Temperature; Air (m/s); Blade position (%); Gap (mm); Xq7;"
-    " Noise (dB)",
+    " Noise (dB); Overall efficiency; Gen_RPM_Std",
     "ignore": "RUL; time_to_failure_h; life_fraction; Target_Class; record_id;"
     " linkquality; battery_V; Alarm limit [mm/s];"
     " Previous Value; GyroX; Latitude; Outlet (kPa); PT-101; x_peak_one_Hz;"
-    " Ambient temp; Total Running Time (h)",
+    " Ambient temp; Danger [mm/s]; Total Running Time (h)",
 }  # fmt: skip
 
 

@@ -49,7 +49,7 @@ def test_a_saved_description_changes_nothing_until_it_is_edited(tmp_path):
     after = table(tmp_path)
     assert (after.channels, after.ignored.keys()) == (before.channels, before.ignored.keys())
     np.testing.assert_array_equal(after.values, before.values)
-    edited = text.replace('aux = {role = "feature"', 'aux = {role = "vibration", unit = "mm/s"')
+    edited = text.replace('aux = { role = "feature"', 'aux = { role = "vibration", unit = "mm/s"')
     (tmp_path / "rulkit.toml").write_text(edited, "utf-8")
     assert source.open("fan").channels == (Channel("de", "g"), Channel("aux", "mm/s"))
 

@@ -6,6 +6,7 @@ import pytest
 
 from rulkit.core import SPEED, Channel
 from rulkit.data import Folder
+from rulkit.data.choice import source_for
 from rulkit.data.description import Description
 from rulkit.errors import InputError
 from rulkit.extraction import FeatureSet, extract
@@ -37,6 +38,8 @@ TIMED = {
     "semicolons": lines(named("t", DATES), sep=";", decimal=",", lineterminator="\r\n"),
     "spaces": lines(named("t", DATES), sep="\t").replace("\t", " "),
     "sensor first": lines(named("sensor", ["A7"] * 12), named("time", DATES), header=True),
+    "time last": "".join(f"{line},{t}\n" for line, t in zip(lines().split(), UNIX, strict=True)),
+    "small facts": lines(named("t", DATES), named("gain", 12 * [0.1]), header=True),
     "no last line end": lines(named("t", UNIX)).rstrip(),
     "empty lines": lines(named("t", UNIX)).replace("\n", "\n\n"),
 }
@@ -77,11 +80,44 @@ def test_many_long_lines_without_times_are_settled_by_the_description(tmp_path):
 
 def test_a_nameless_number_before_the_samples_is_not_taken_for_one(tmp_path):
     (tmp_path / "1.csv").write_text(lines(named("t", UNIX), named("n", [1480] * 12)))
-    with pytest.raises(InputError, match=r'1480 is far from .*"2" = '):
+    with pytest.raises(InputError, match="1480 is far from .* 2 = "):
         opened(tmp_path)
     (snapshot,) = opened(tmp_path, 'columns.2 = { role = "speed", unit = "rpm" }').each([3])
     assert snapshot.operating == {SPEED: 1480}
     np.testing.assert_array_equal(snapshot.samples, np.float32(LINES[[3]]))
+
+
+def test_the_headings_tell_the_axes_and_the_facts_after_them(tmp_path):
+    axes = pd.DataFrame(LINES).add_prefix("x_"), pd.DataFrame(-LINES).add_prefix("y_")
+    frame = pd.concat([named("time", DATES), *axes], axis=1).assign(rpm=1480, label=1)
+    frame.to_csv(tmp_path / "1.csv", index=False)
+    run = opened(tmp_path)
+    (snapshot,) = run.each([5])
+    assert (run.channels, snapshot.operating) == ((Channel("x"), Channel("y")), {SPEED: 1480})
+    np.testing.assert_array_equal(snapshot.samples, np.float32([LINES[5], -LINES[5]]))
+
+
+@pytest.mark.parametrize("header", [True, False])
+def test_the_lines_of_several_sensors_are_not_mixed(tmp_path, header):
+    text = lines(named("time", DATES), named("Sensor ID", ["A", "B"] * 6), header=header)
+    (tmp_path / "1.csv").write_text(text)
+    with pytest.raises(InputError, match="may name several sensors") as caught:
+        opened(tmp_path)
+    assert len(opened(tmp_path, f"[columns]\n{caught.value.line}").age_s) == 12
+
+
+@pytest.mark.parametrize("heading", ["Pump {} RMS", "VT-{}", "sensor_{}_avg"])
+def test_a_wide_table_of_trends_holds_no_snapshots(tmp_path, heading):
+    frame = pd.DataFrame(2 + LINES, DATES).rename(columns=heading.format)
+    frame.to_csv(path := tmp_path / "plant_2025.csv", index_label="time")
+    assert source_for(tmp_path) == source_for(path) == "table"
+
+
+def test_one_file_is_a_bearing(tmp_path):
+    (path := tmp_path / "fan [2].csv").write_text(TIMED["header"])
+    (tmp_path / "fan 3.csv").write_text(TIMED["unix"])
+    assert source_for(path) == "folder"
+    assert Folder(path, failed="none").open("fan [2]").time_s.tolist() == UNIX.tolist()
 
 
 def test_a_file_that_has_just_been_begun_costs_nothing(tmp_path):
@@ -132,6 +168,46 @@ def test_a_folded_listing_is_one_channel(tmp_path, samples, pairs):
     assert (run.channels, run.bearing.sample_rate) == ((Channel("Amplitude", "g"),), 2560)
     assert run.time_s.tolist() == [pd.Timestamp("2026-03-03 09:15").timestamp()]
     np.testing.assert_array_equal(run.read([0]), np.float32([[values]]))
+
+
+@pytest.mark.parametrize("header", ["", "time1,a1,time2,a2,time3,a3,time4,a4"])
+def test_a_listing_is_known_by_times_that_continue(tmp_path, header):
+    pairs = np.c_[np.arange(1024) / 2560, WAVE]
+    np.savetxt(tmp_path / "1.csv", np.hstack(np.split(pairs, 4)), "%.6f", ",", header=header)
+    run = opened(tmp_path)
+    assert run.bearing.sample_rate == 2560
+    np.testing.assert_array_equal(run.read([0]), np.float32([[WAVE]]))
+
+
+@pytest.mark.parametrize("header", ["", "ax (g),ay (g),az (g),aT (g)"])
+def test_the_magnitude_of_three_axes_is_no_channel(tmp_path, header):
+    axes = np.c_[WAVE, WAVE[::-1], 1 + np.roll(WAVE, 7)]
+    table = np.c_[axes, np.linalg.norm(axes, axis=1)]
+    np.savetxt(tmp_path / "1.csv", table, "%.3f", ",", header=header)
+    np.testing.assert_allclose(opened(tmp_path).read([0])[0], axes.T, atol=1e-6)
+
+
+@pytest.mark.parametrize("axis", ["CPM", "Order", "Fréquence", "f"])
+def test_a_spectrum_over_any_axis_is_refused(tmp_path, axis):
+    pd.DataFrame({axis: np.arange(1024) / 8, "Amplitude": abs(WAVE)}).to_csv(tmp_path / "1.csv")
+    with pytest.raises(InputError, match="holds a spectrum"):
+        opened(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("2026-03-03_09-15.csv", "\n".join(map(str, WAVE))),
+        ("2026-03-03 09-15 CST.csv", "\n".join(map(str, WAVE))),
+        ("1.txt", listing(WAVE)),
+        ("1.csv", lines(named("t", ["2026-03-03 09:15"]), rows=slice(1))),
+    ],
+    ids=["name", "abbreviation", "title", "line"],
+)
+def test_a_stated_zone_holds_wherever_the_time_stands(tmp_path, name, text):
+    (tmp_path / name).write_text(text)
+    run = opened(tmp_path, 'time.zone = "Asia/Shanghai"')
+    assert run.time_s.tolist() == [pd.Timestamp("2026-03-03 01:15Z").timestamp()]
 
 
 def test_channels_with_a_column_of_times_each_are_not_folded(tmp_path):

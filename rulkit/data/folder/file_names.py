@@ -27,9 +27,9 @@ _COUNT = re.compile(r"(.*\D)0{3,}(0/\1[0]+1|1/\1[0]+2)/\1\d+")
 """The first, second and last time, if they are a count after one fixed date."""
 _LARGEST_FIRST_NUMBER = 99_999
 """A larger one is more likely a date or a time of day than a count."""
+_DIGITS = re.compile(r"\d+")
 _ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
-_PATTERN = 'pattern = "acc_*.csv"'
-_TIME_FORMAT = 'time = { format = "pump_%H%M" }'
+_TIME_FORMAT = 'time.format = "pump_%y%m%d_%H%M" # as your names are spelt; or set a pattern'
 
 
 def is_snapshot(name: str, pattern: str | None) -> bool:
@@ -61,7 +61,7 @@ class Series:
         with naming(folder):
             self.folder, names = folder, sorted(os.listdir(folder))  # noqa: PTH208
         if pattern:
-            names = [name for name in names if fnmatchcase(name.lower(), pattern.lower())]
+            names = [name for name in names if is_snapshot(name, pattern)]
         shapes = _shapes(names)
         examples = {
             shape: name
@@ -101,7 +101,9 @@ class Series:
     def times(self, time: Time) -> Times | None:
         """Return the time in each name, or None if the names hold none."""
         if time.format:
-            return parse_times([split_name(name)[0] for name in self.files], None, time.format)
+            return parse_times(
+                [split_name(name)[0] for name in self.files], None, time.format, zone=time.zone
+            )
         if not self.spans or not set(shapes := _shapes(self.files)) <= self.spans.keys():
             return None
         self._check_one_series()
@@ -110,7 +112,7 @@ class Series:
         start = "/".join(cells[:2])
         if len(cells) > 1 and (cells[0] == cells[-1] or _COUNT.fullmatch(f"{start}/{cells[-1]}")):
             return None
-        return parse_times(cells, time.day_first, None, self.folder)
+        return parse_times(cells, time.day_first, None, self.folder, time.zone)
 
     def numbers(self) -> np.ndarray:
         """Return the one number that differs between the names."""
@@ -123,14 +125,16 @@ class Series:
             raise InputError(
                 f"{self.folder}: more than one number changes from {self.files[0]} to"
                 f" {self.files[-1]}, so their order is unclear",
-                line=f"{_PATTERN} or {_TIME_FORMAT}",
+                line=_TIME_FORMAT,
             )
         return fields[:, varying[0] if len(varying) else -1]
 
     def _check_one_series(self) -> None:
         if self.unlike:
+            other = self.unlike[0]
             raise InputError(
-                f"{self.folder / self.unlike[0]}: is not named like the others", line=_PATTERN
+                f"{self.folder / other}: is not named like the others",
+                line=f'pattern = "{_DIGITS.sub("*", other)}" # or that of the other series',
             )
 
     def check_counts(self, numbers: np.ndarray) -> None:
@@ -150,5 +154,6 @@ def no_snapshots(folder: Path) -> InputError:
     """Return the error for a folder in which no file is named like a snapshot."""
     return InputError(
         f"{folder}: holds no snapshots; expected {', '.join(filter(None, SUFFIXES))} files with a"
-        " number or a time in their names, which match any pattern that is set"
+        " number or a time in their names, which match any pattern that is set",
+        line='pattern = "waveforms.csv" # to name one file outright',
     )

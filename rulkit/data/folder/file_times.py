@@ -42,4 +42,5 @@ def stated_times(
             scratch.write_text(json.dumps(found))
     if 2 * len(set(found.values()) - {""}) <= len(files):
         return None
-    return parse_times(list(map(found.get, stamped)), description.time.day_first, None, folder)
+    time = description.time
+    return parse_times(list(map(found.get, stamped)), time.day_first, None, folder, time.zone)

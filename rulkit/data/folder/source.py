@@ -57,7 +57,7 @@ class _Fleet(NamedTuple):
 
 @dataclass(frozen=True)
 class Folder:
-    """The bearings at or below ``root``.
+    """The bearings at or below ``root``, or the one whose only file that is.
 
     A row of ``runs.csv`` overrides these settings, and they override the description.
 
@@ -200,13 +200,15 @@ class Folder:
         return fleet
 
     def _search(self) -> _Fleet:
-        if not (root := existing(self.root)).is_dir():
-            raise InputError(f"{root}: is a file; give the folder of snapshots that it is in")
-        stated = self._stated()
-        found, records = find_entries(root, stated)
-        if not found:
-            raise no_snapshots(root)
-        _warn_of_omissions(root, found, stated)
+        root, stated = existing(self.root), self._stated()
+        if root.is_dir():
+            found, records = find_entries(root, stated)
+            if not found:
+                raise no_snapshots(root)
+            _warn_of_omissions(root, found, stated)
+        else:
+            found, records = [Entry(root.stem, root.parent)], []
+            stated = replace(stated, pattern=root.name)
         by_place, groups = defaultdict(list), defaultdict(list)
         for entry in found:
             by_place[os.path.realpath(entry.folder), str(entry.columns)].append(entry)

@@ -20,6 +20,7 @@ _JUDGED_SAMPLES = 100_000
 _AXIS = re.compile(r"ac?c?_?[xyz]\d*")
 _MICROPHONE = re.compile(r"(^|_)(mic(rophone)?|sound|acoustic)(?![a-z])")
 _NO_CHANNEL = re.compile(r"magnitude|resultant|absolute|vector_sum|\bte?mp(?!er)|temperat")
+_SPECTRUM_AXIS = re.compile(r"(?i)^(fr[eé][qck]|частота|频率|(f|orders?|ordnung)\b)|\b(cpm|khz)\b")
 _MAYBE_TIMES = re.compile(r"(?i)|x( \d+)?|.*time.*")
 NOT_LISTED = Column("ignore", reason="it is not listed as a channel")
 _UNKNOWN = Column("feature", reason="it is not known to be vibration, as other columns are")
@@ -69,6 +70,9 @@ def described(
         and all(set(s.values[:99]) <= set(range(60)) for s in signals[:3])
     ):
         columns[:3] = [Column("ignore", reason="it is the hour, the minute or the second")] * 3
+    for place in range(3, len(signals)):
+        if _is_magnitude(signals[place - 3 : place + 1]):
+            columns[place] = Column("ignore", reason="it is the magnitude of the three before it")
     unknown = None  # What counts as vibration, where nothing is known to be.
     if not channels and all(column.role != VIBRATION for column in columns):
         unknown = _UNKNOWN if any(column is _UNKNOWN for column in columns) else _SOUND
@@ -96,12 +100,12 @@ def _suggested(signal: Signal, longest: int, where: object) -> Column:
         return Column(signal.role, reason="the file states its quantity")
     column = _by_heading(signal.name, signal.unit)
     if units.kind(signal.unit) not in units.VIBRATION and _counts_up(signal.values):
-        if signal.name.lower().startswith("freq") or signal.unit == "Hz":
+        if _SPECTRUM_AXIS.search(signal.heading) or signal.unit == "Hz":
             raise InputError(f"{where}: holds a spectrum, not samples in time")
         if column.role not in OPERATING:
             return _COUNTER
     if column.role not in OPERATING and 2 * len(signal.values) <= longest:
-        return Column("ignore", reason="it has too few values to be a waveform")
+        return Column("ignore", reason="it has one value, or too few to be a waveform")
     return column
 
 
@@ -127,6 +131,12 @@ def _counts_up(values: np.ndarray) -> bool:
     if len(steps) < 16:  # So few values may rise by chance, but not evenly.
         return len(steps) > 1 and bool(np.ptp(steps) < steps[0] / 10)
     return bool((steps > 0).sum() > max(1, 100 * (steps < 0).sum()))
+
+
+def _is_magnitude(four: Sequence[Signal]) -> bool:
+    """Whether the last signal is the length of the vector that the other three form."""
+    *axes, last = (np.resize(signal.values, 99) for signal in four)
+    return bool(np.abs(np.linalg.norm(axes, axis=0) - last).max() < last.std() / 4)
 
 
 def _refuse_pulses(signal: Signal, place: int, where: object) -> None:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from rulkit.core.roles import OPERATING, is_time, suggest_role
+from rulkit.core.roles import OPERATING, suggest_role
 from rulkit.errors import InputError
 from rulkit.io.cells import decimal_mark, to_numbers
 from rulkit.io.recording import MAX_CHANNELS, NO_VALUES, Recording, Signal, Spelling, signals_of
@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 _FRACTION = re.compile(r"[.,]\d+$|(?<=\d{10})\d+")
 _UNIX_TIME = re.compile(r"[12]\d{9}(\d{3}){0,3}([.,]\d+)?")
+_SAMPLE = re.compile(r"(?i)([a-z]?|samples?|val(ue)?s?|data|raw|adc)[\W_]*[\d.,]*\W?")
+"""The heading of a sample, such as ``s12``, or none at all."""
 _MOST_ROWS = 8
 """A few long lines are one snapshot's channels. More may as well be a snapshot each."""
 _BARE_EXPONENT = re.compile(rb"(?<=\d)(?=[-+]\d\d?(?![\d.]))")
@@ -36,8 +38,13 @@ def text(data: bytes, path: Path, spelling: Spelling, lines_above: int = 0) -> R
     if waveform == "lines":
         raise InputError(f"{path}: holds a snapshot on each line", line='waveform = "lines"')
     if waveform == "rows":
-        lines = filter(bytes.strip, body.splitlines())
-        signals = [Signal(numbers_of_line(line, layout, path)) for line in lines]
+        rows = (numbers_of_line(line, layout) for line in body.splitlines() if line.strip())
+        signals = list(map(Signal, rows))
+        if odd_end(signals[0].values) is not None:
+            raise InputError(
+                f"{path}: a line begins or ends with a number that is no sample",
+                line='waveform = "lines"',
+            )
         return Recording(signals, stated(titles), layout=layout, waveform=waveform)
     if waveform == "folded":
         body = _BARE_EXPONENT.sub(b"e", body)
@@ -57,7 +64,11 @@ def text(data: bytes, path: Path, spelling: Spelling, lines_above: int = 0) -> R
             signals[place] = signals[place]._replace(values=seconds(column), unit="s")
     bad_line = partial(_bad_line, body, layout, lines_above + header.height + 1)
     found = Recording(signals, stated(titles), bad_line, layout, waveform, layout.end < len(data))
-    return _unfolded(found) if waveform == "folded" and len(signals) % 2 == 0 else found
+    if waveform == "folded" and len(signals) % 2 == 0:
+        return _unfolded(found)
+    if not spelling.waveform and _is_folded(signals):
+        return text(data, path, spelling._replace(waveform="folded"))
+    return found
 
 
 def text_layout(data: bytes, path: Path, spelling: Spelling) -> tuple[TextLayout, str]:
@@ -69,29 +80,53 @@ def text_layout(data: bytes, path: Path, spelling: Spelling) -> tuple[TextLayout
 
 
 def _suggested_waveform(layout: TextLayout, path: Path) -> str:
-    headings, rows, width = layout.header.headings, layout.last_rows, len(layout.kinds)
+    rows, width = layout.last_rows, len(layout.kinds)
     if width <= MAX_CHANNELS:
-        in_pairs = width > 2 and headings[2:] == headings[:-2] and is_time(headings[0])
-        # Channels that each have their own column of times show the same time in a row.
-        return "folded" if in_pairs and len(set(rows[-1][::2])) > 1 else "columns"
+        return "columns"
     times = time_places(layout)
-    # Snapshots lie at least a second apart, unlike the samples of many channels.
-    moments = {_FRACTION.sub("", " ".join(row[: times[-1] + 1])) for row in rows if times}
-    if 2 * len(moments) > len(rows) and width > 2 * MAX_CHANNELS:
+    # Snapshots lie at least a second apart, or a few share a time. Samples come much faster.
+    moments = {_FRACTION.sub("", " ".join(row[i] for i in times if i < len(row))) for row in rows}
+    # A wide table of trends has a time on each line too. But its columns have names of their own,
+    # whereas samples are numbered, and mostly swing about zero.
+    first, second = layout.header.headings[width // 4 :][:2]
+    swings = stem(first) == stem(second) and "-" in "".join(rows[0][width // 4 : width // 2])
+    if times and 4 * len(moments) > len(rows) and (swings or _SAMPLE.fullmatch(first)):
         return "lines"
     if times or len(rows) > _MOST_ROWS:
         raise InputError(
             f"{path}: has {width} cells on a line, which may be a snapshot, a channel (rows) or one"
             " sample of many channels (columns)",
-            line='waveform = "lines"',
+            line='waveform = "lines" # or "rows", or "columns"',
         )
     return "rows"
 
 
+def stem(heading: str) -> str:
+    """Return what the headings of numbered samples share.
+
+    >>> stem("x_12"), stem("0.25 ms")
+    ('x_0', '0 ms')
+    """
+    return re.sub(r"\d[\d.,]*", "0", heading)
+
+
 def time_places(layout: TextLayout) -> list[int]:
-    """Return which of a line's first cells hold a date, a time of day or a Unix time."""
-    cells = zip(layout.last_rows[-1][:3], layout.kinds, strict=False)
+    """Return which of a line's cells hold a date, a time of day or a Unix time."""
+    cells = zip(layout.last_rows[-1], layout.kinds, strict=False)
     return [i for i, (cell, kind) in enumerate(cells) if kind == "c" or _UNIX_TIME.fullmatch(cell)]
+
+
+def _is_folded(signals: Sequence[Signal]) -> bool:
+    """Whether the columns are pairs of a time and a value, which continue one another."""
+    times = [signal.values for signal in signals[::2]]
+    if len(signals) < 4 or len(signals) % 2 or min(map(len, times)) < 2:
+        return False
+    joined, step = np.concatenate(times), (times[0][-1] - times[0][0]) / len(times[0])
+    # Some listings run across the page. Channels that each have a column of times share its times.
+    if signals[1].name == signals[3].name != "" and times[0][0] < times[1][0]:
+        joined.sort()
+    steps = np.diff(joined)
+    return bool(step > 0 and not ((steps < 0) | (steps > 10 * step)).any())
 
 
 def _unfolded(recording: Recording) -> Recording:
@@ -104,19 +139,21 @@ def _unfolded(recording: Recording) -> Recording:
     return replace(recording, signals=signals, bad_line=None)
 
 
-def numbers_of_line(line: bytes, layout: TextLayout, where: object, skip: int = 0) -> np.ndarray:
-    """Return the numbers of one long line, whose samples begin after ``skip`` cells."""
+def numbers_of_line(line: bytes, layout: TextLayout) -> np.ndarray:
+    """Return the numbers of one long line."""
     import polars as pl
 
     cells = split(line.decode().rstrip(f"{layout.delimiter} \r\n"), layout.delimiter)
-    values = to_numbers(pl.Series(cells, dtype=pl.String), layout.decimal or ".").to_numpy()
-    rest = values[skip + 8 :]
-    if len(rest) > MAX_CHANNELS and abs(values[skip] - rest[0]) > 10 * np.ptp(rest) > 0:
-        raise InputError(
-            f"{where}: {cells[skip]} is far from the numbers after it, so it may be no sample",
-            line=f'waveform = "lines", and "{skip + 1}" = {{role = "ignore"}} under [columns]',
-        )
-    return values
+    return to_numbers(pl.Series(cells, dtype=pl.String), layout.decimal or ".").to_numpy()
+
+
+def odd_end(values: np.ndarray) -> int | None:
+    """Return the place of a first or last number that lies far outside the samples between."""
+    inner = values[8:-8]
+    for end in (0, len(values) - 1):
+        if len(inner) > MAX_CHANNELS and abs(values[end] - inner[0]) > 10 * np.ptp(inner) > 0:
+            return end
+    return None
 
 
 def parse(
