@@ -17,7 +17,10 @@ class InputError(ValueError):
 
     def __init__(self, message: str = "", *, line: str = "") -> None:
         if line:
-            message = f"{message}. To settle it, add this to the description (rulkit.toml): {line}"
+            message += (
+                ". To settle it, put this in the description (rulkit.toml), in place of any line"
+                f" with the same key: {line}"
+            )
         super().__init__(message)
         self.line = line
 

@@ -3,7 +3,7 @@
 import argparse
 import logging
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from rulkit.core import FeatureTable, Run
     from rulkit.data.description import Description
 
+_SETTINGS = ("description", "sample_rate", "interval_s", "unit")
 _MOST_NOTES = 20
 _PREAMBLE = """\
 # How rulkit reads this data. Edit any line to correct it; what you delete is suggested again.
@@ -45,15 +46,14 @@ def main(arguments: Sequence[str] | None = None) -> None:
     logging.basicConfig(format="%(message)s")
     with one_message():
         from rulkit.data.checks import existing
-        from rulkit.data.description import description_path
+        from rulkit.data.description import Description, description_path
         from rulkit.serving import readers
 
         root = existing(str(options.root))
-        given = {
-            name: vars(options)[name]
-            for name in ("description", "sample_rate", "interval_s", "unit")
-        }
-        given = {name: value for name, value in given.items() if value is not None}
+        given = {name: value for name in _SETTINGS if (value := vars(options)[name]) is not None}
+        saved = Path(options.description or description_path(root)).expanduser()
+        if options.description and options.write and not saved.exists():
+            given["description"] = Description()
         kind = options.data or readers.default_for("", root, given)
         # Who failed does not matter here, and must not be saved as if the user had said it.
         logging.getLogger("rulkit.data.lives").setLevel(logging.ERROR)
@@ -63,9 +63,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         if hasattr(source, "describe"):
             _print_description(description := source.describe())
             if options.write:
-                _write(
-                    description, Path(options.description or description_path(root)).expanduser()
-                )
+                _write(description, saved, given)
         elif options.write:
             raise InputError(f"data={kind} has a fixed layout, and takes no description")
     if errors:
@@ -89,10 +87,7 @@ def _print_bearings(source: Any) -> list[str]:
     _print_table(("Bearing", "Machine", "Readings", "From", "To", "Interval", "Judged by"), rows)
     for note in list(notes)[:_MOST_NOTES]:
         print(f"Note: {printable(note)}")
-    if notes:
-        print(
-            f"... and {len(notes) - _MOST_NOTES} more notes\n" if len(notes) > _MOST_NOTES else ""
-        )
+    print(f"... and {len(notes) - _MOST_NOTES} more notes" if len(notes) > _MOST_NOTES else "")
     return errors
 
 
@@ -140,8 +135,8 @@ def _print_table(headings: Sequence[str], rows: Iterable[Sequence[str | None]]) 
     print()
 
 
-def _write(description: "Description", path: Path) -> None:
-    """Save a description. One that exists keeps every line, and gets only what it lacks."""
+def _write(description: "Description", path: Path, given: Collection[str]) -> None:
+    """Save a description. One that exists gets only what it lacks, and the options ``given``."""
     import tomlkit
 
     from rulkit.io.text import to_utf8
@@ -149,8 +144,9 @@ def _write(description: "Description", path: Path) -> None:
     text = _PREAMBLE + description.to_toml()
     if path.exists():
         document, suggested = tomlkit.parse(to_utf8(path.read_bytes())), tomlkit.parse(text)
-        for name in suggested.keys() - document.keys():
-            document[name] = suggested.item(name)
+        for name in suggested:
+            if name in given or name not in document:
+                document[name] = suggested.item(name)
         for heading, column in suggested.get("columns", {}).items():
             document["columns"].setdefault(heading, column)  # type: ignore[union-attr]
         description.from_toml(text := tomlkit.dumps(document), path)

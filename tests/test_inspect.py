@@ -75,3 +75,15 @@ def test_a_folder_of_snapshots_needs_its_options_only_once(tmp_path, capsys):
     capsys.readouterr()
     inspect.main([str(tmp_path)])
     assert re.search(r"fan +3 .* 1\.0 min +front at 2,000 Hz", capsys.readouterr().out)
+
+
+def test_writing_again_saves_a_new_option(trends, tmp_path):
+    for seconds in ("60", "600"):
+        inspect.main([str(trends), "--write", "--interval-s", seconds])
+    assert Table(trends).describe().interval_s == 600
+
+
+def test_a_description_can_be_begun_away_from_the_data(trends, tmp_path):
+    inspect.main([str(trends), "--write", "--description", str(path := tmp_path / "mine.toml")])
+    assert sorted(tmp_path.iterdir()) == [path, trends]
+    assert Table(trends, description=path).describe() == Table(trends).describe()

@@ -137,13 +137,3 @@ def conversion(source: str, target: str) -> tuple[float, float] | None:
         return size / target_size, (zero - target_zero) / target_size
     scale = factor(source, target) if source and target else 1.0
     return (scale, 0.0) if scale else None
-
-
-def scaled(unit: str, scale: float) -> str:
-    """Return the unit of values in ``unit`` once they are multiplied by ``scale``, if it has one.
-
-    >>> scaled("m/s²", 0.102), scaled("g", 3)
-    ('g', '')
-    """
-    others = _UNITS.get(kind(unit), ())
-    return next((o for o in others if math.isclose(factor(unit, o) or 0, scale, rel_tol=0.02)), "")

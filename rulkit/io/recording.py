@@ -1,6 +1,6 @@
 """What a snapshot file holds, whatever its format."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -57,8 +57,6 @@ class Recording:
 
     signals: Sequence[Signal]
     stated: Stated = field(default_factory=Stated)
-    bad_line: Callable[[int], str] | None = None
-    """A row -> which line of the file it is, and what that holds."""
     layout: TextLayout | None = None
     """For delimited text."""
     waveform: str | None = None

@@ -280,7 +280,11 @@ def test_a_saved_model_matches_channels_by_name_and_unit(tmp_path):
 def test_the_unit_follows_the_scale(tmp_path):
     contents = [text("x [m/s2]", gain * FRONT) for gain in (10, 100, 600)]
     assert len(cut_at_20g(table(tmp_path, contents))) == 2
-    for settings, unit in [({"scale": 0.10197}, "g"), ({"scale": 3}, ""), ({"unit": "g"}, "m/s²")]:
+    for settings, unit in [
+        ({"scale": 0.1, "unit": "g"}, "g"),
+        ({"scale": 3}, ""),
+        ({"unit": "g"}, "m/s²"),
+    ]:
         assert tables(tmp_path, **settings)[0].channels[0].unit == unit
     assert table(tmp_path, [text("x", FRONT)] * 3, unit="MM/S").channels[0].unit == "mm/s"
 

@@ -116,12 +116,12 @@ def test_a_bad_bearing_fails_alone(root):
         (lambda text: "", "is empty"),
         (lambda text: "<html>Not found</html>", "holds no rows of numbers"),
         (lambda text: "".join(text.splitlines(True)[:-1]), "has 2559 samples.*cut short"),
-        (lambda text: text[:-12], "line 2560 is damaged or cut short"),
+        (lambda text: text[:-12], "is damaged or cut short: sample 2560 of column"),
         (lambda text: text[:-2], "is cut short in its last number"),
         (lambda text: text + text, "has 5120 samples"),
-        (lambda text: text[:-6] + "x\n", "line 2560 is damaged.*,-?x'"),
-        (lambda text: text.rpartition(",")[0] + ",nan\n", "line 2560 is damaged.*,nan'"),
-        (lambda text: text.rpartition(",")[0] + ",1e60\n", "sample 2560 of column 6 is 1e"),
+        (lambda text: text[:-6] + "x\n", "is damaged.*sample 2560 of column 6"),
+        (lambda text: text.rpartition(",")[0] + ",nan\n", "is damaged.*sample 2560 of column 6"),
+        (lambda text: text.rpartition(",")[0] + ",1e60\n", "is damaged.*sample 2560 of column 6"),
     ],
 )
 def test_a_damaged_file_is_named(tmp_path, number, damage, message):

@@ -183,9 +183,9 @@ DAMAGE = [
     (".csv", rows("{x},{y}")[:-300].rpartition("\n")[0] + "\n", "samples, not the usual 40"),
     (".csv", rows("{x},{y},{x}"), "has 3 channels, but \\d.csv has 2"),
     (".csv", CLEAN[:-3], "is cut short in its last number"),
-    (".csv", CLEAN.replace(f"\n{X[0, 0]}", "\nn/a"), "line 2 is damaged.*'n/a,"),
-    (".csv", CLEAN.replace(f",{X[1, 9]}", ","), "line 11 is damaged"),
-    (".csv", CLEAN.replace(f",{X[1, 9]}", ",1,2"), "line 11 is damaged"),
+    (".csv", CLEAN.replace(f"\n{X[0, 0]}", "\nn/a"), "sample 1 of column 1 is not"),
+    (".csv", CLEAN.replace(f",{X[1, 9]}", ","), "sample 10 of column 2 is not"),
+    (".csv", CLEAN.replace(f",{X[1, 9]}", ",1,2"), "sample 10 of column 1 is not"),
     (".csv", rows("{x},{y}").replace(".", ","), "commas mark both columns and decimals"),
     (".csv", "1,234\t2,345\n" * 40, "decimals or thousands"),
     (".csv", FRAME.assign(time=2 * TIME).to_csv(index=False), "12800 Hz, but 25600 Hz"),
@@ -193,12 +193,12 @@ DAMAGE = [
     (".npy", saved(np.save, np.array([{}, {}])), "not a .npy array of numbers"),
     (".npy", saved(np.save, X + 0j), "holds complex128"),
     (".npy", saved(np.save, np.ones((3, 2, 40))), r"has the shape \(3, 2, 40\)"),
-    (".npy", saved(np.save, np.where(X[1, 4] == X, np.nan, X)), "sample 5 of column 2 is nan"),
+    (".npy", saved(np.save, np.where(X[1, 4] == X, np.nan, X)), "sample 5 of column 2 is not"),
     (".wav", WAV[:-8], "cut short"),
     (".wav", b"not a sound", "not a PCM"),
     (".wav", saved(wavfile.write, 48000, X.T.astype(np.float32)), "48000 Hz, but 25600 Hz"),
     (".parquet", PARQUET[:-8], "cut short"),
-    (".parquet", FRAME.mask(FRAME > 1).to_parquet(), "sample \\d+ of column 1 is nan"),
+    (".parquet", FRAME.mask(FRAME > 1).to_parquet(), "sample \\d+ of column 1 is not"),
 ]
 
 

@@ -80,7 +80,7 @@ def test_many_long_lines_without_times_are_settled_by_the_description(tmp_path):
 
 def test_a_nameless_number_before_the_samples_is_not_taken_for_one(tmp_path):
     (tmp_path / "1.csv").write_text(lines(named("t", UNIX), named("n", [1480] * 12)))
-    with pytest.raises(InputError, match="1480 is far from .* 2 = "):
+    with pytest.raises(InputError, match=r"1480 is far from .* 2 = "):
         opened(tmp_path)
     (snapshot,) = opened(tmp_path, 'columns.2 = { role = "speed", unit = "rpm" }').each([3])
     assert snapshot.operating == {SPEED: 1480}

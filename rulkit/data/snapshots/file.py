@@ -25,7 +25,7 @@ _ROUNDED_RATE_TOLERANCE = 0.03
 """For a rate that comes from printed times."""
 _UNEVEN_PERCENT = 3
 """Timed loggers stop a little early or late."""
-_LARGEST = float(np.finfo(np.float32).max)
+_LARGEST = np.finfo(np.float32).max
 
 Arrays = np.ndarray | list[np.ndarray]
 """A file's channels, and then its operating data."""
@@ -122,14 +122,12 @@ class File:
         if self.length < 2:
             raise InputError(f"{self.path}: is cut short, or no snapshot: it has under two samples")
         for place, values in zip(self.places, self.arrays(), strict=False):
-            if not -_LARGEST <= float(values.min()) <= float(values.max()) <= _LARGEST:
-                row = int(np.argmin(np.abs(values) <= _LARGEST))
-                cause = (
-                    f"sample {row + 1} of column {place + 1} is {values[row]}, not a finite number"
+            if not (is_sound := np.abs(values) <= _LARGEST).all():
+                row = is_sound.argmin()
+                raise InputError(
+                    f"{self.path}: is damaged or cut short: sample {row + 1} of column {place + 1}"
+                    " is not a finite number"
                 )
-                if self.recording.bad_line and np.isnan(values[row]):
-                    cause = self.recording.bad_line(row)
-                raise InputError(f"{self.path}: {cause}")
 
     def match(self, usual: "File") -> tuple[list[int], list[float]]:
         """Return the order and factors that give it the usual file's channels, or refuse it."""
@@ -161,4 +159,4 @@ class File:
         self.operating_data = self.readings(self.arrays(), recording.stated)
         self.alike = AlikeFiles(self.path, recording, self.places + self.operating, self.clock)
         signals = [signal._replace(values=signal.values[:1].copy()) for signal in recording.signals]
-        self.recording = replace(recording, signals=signals, bad_line=None)
+        self.recording = replace(recording, signals=signals)

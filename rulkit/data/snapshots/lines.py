@@ -121,4 +121,4 @@ class SnapshotLines:
             signals += [fact for fact in signals_of(header, [*values[:, None]])[end:] if fact.name]
         told = stated(" ".join(row) for row in header.titles)
         line_end = None if line.endswith(b"\n") else False  # Only the last line can be cut short.
-        return Recording(signals, told, None, self.layout, "lines", line_end)
+        return Recording(signals, told, self.layout, "lines", line_end)

@@ -19,9 +19,8 @@ def scaled_channels(file: File) -> tuple[Channel, ...]:
     """Return the channels, with the units that they have after ``scale``."""
     stated, is_listed = file.settings.description, bool(file.settings.channels)
     channels = [replace(channel, placed=is_listed) for channel in file.channels]
-    if stated.scale and stated.scale != 1:
-        given = units.canonical(stated.unit or "")
-        channels = [replace(c, unit=given or units.scaled(c.unit, stated.scale)) for c in channels]
+    if stated.scale not in (None, 1):
+        channels = [replace(c, unit=units.canonical(stated.unit or "")) for c in channels]
     return tuple(channels)
 
 

@@ -4,7 +4,6 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -30,8 +29,8 @@ _BARE_EXPONENT = re.compile(rb"(?<=\d)(?=[-+]\d\d?(?![\d.]))")
 """To fit a narrow column, listings write 5.9e-5 as 5.9-5."""
 
 
-def text(data: bytes, path: Path, spelling: Spelling, lines_above: int = 0) -> Recording:
-    """Read a snapshot from UTF-8 text. ``lines_above`` were cut from the file before it."""
+def text(data: bytes, path: Path, spelling: Spelling) -> Recording:
+    """Read a snapshot from UTF-8 text."""
     layout, waveform = text_layout(data, path, spelling)
     body, header = data[layout.start : layout.end], layout.header
     titles = [" ".join(row) for row in header.titles]
@@ -45,7 +44,7 @@ def text(data: bytes, path: Path, spelling: Spelling, lines_above: int = 0) -> R
                 f"{path}: a line begins or ends with a number that is no sample",
                 line='waveform = "lines"',
             )
-        return Recording(signals, stated(titles), layout=layout, waveform=waveform)
+        return Recording(signals, stated(titles), layout, waveform)
     if waveform == "folded":
         body = _BARE_EXPONENT.sub(b"e", body)
     # A speed may stand in the first row alone, so it counts even if it ends empty.
@@ -62,8 +61,7 @@ def text(data: bytes, path: Path, spelling: Spelling, lines_above: int = 0) -> R
         titles.append(" ".join(filter(None, cells.row(0))))
         for place, column in zip(clocks, cells, strict=True):
             signals[place] = signals[place]._replace(values=seconds(column), unit="s")
-    bad_line = partial(_bad_line, body, layout, lines_above + header.height + 1)
-    found = Recording(signals, stated(titles), bad_line, layout, waveform, layout.end < len(data))
+    found = Recording(signals, stated(titles), layout, waveform, layout.end < len(data))
     if waveform == "folded" and len(signals) % 2 == 0:
         return _unfolded(found)
     if not spelling.waveform and _is_folded(signals):
@@ -136,7 +134,7 @@ def _unfolded(recording: Recording) -> Recording:
     times, values = np.concatenate(arrays[::2]), np.concatenate(arrays[1::2])
     order = np.argsort(times, kind="stable")[: np.count_nonzero(~np.isnan(times))]
     signals = [time._replace(values=times[order]), value._replace(values=values[order])]
-    return replace(recording, signals=signals, bad_line=None)
+    return replace(recording, signals=signals)
 
 
 def numbers_of_line(line: bytes, layout: TextLayout) -> np.ndarray:
@@ -185,19 +183,16 @@ def parse(
             )
             frame = frame[[f"column_{column + 1}" for column in columns]]
             # It overlooks extra cells unless it reads every column. Nulls may be empty rows.
-            is_even = len(columns) == width or _count(body, delimiter) == len(frame) * (width - 1)
+            # NumPy counts several times faster than bytes do.
+            is_even = len(columns) == width or len(frame) * (width - 1) == np.count_nonzero(
+                np.frombuffer(body, np.uint8) == ord(delimiter)
+            )
             if is_even and not frame.to_series().has_nulls():
                 return frame.to_numpy(writable=True).T
     frame = read_cells(body, layout, 0, where)[0]
     overlong = frame.to_series(-1).is_not_null().to_numpy()
     numbers = (to_numbers(frame.to_series(column), layout.decimal or ".") for column in columns)
     return np.where(overlong, np.nan, [cells.to_numpy() for cells in numbers])
-
-
-def _count(data: bytes, byte: str) -> int:
-    """Several times quicker than ``bytes.count``, in pieces that stay in the cache."""
-    pieces = np.array_split(np.frombuffer(data, np.uint8), 1 + (len(data) >> 17))
-    return sum(int(np.count_nonzero(piece == ord(byte))) for piece in pieces)
 
 
 def seconds(cells: "pl.Series") -> np.ndarray:
@@ -209,9 +204,3 @@ def seconds(cells: "pl.Series") -> np.ndarray:
     clock = cells.cast(str).str.replace(",", ".").str.extract_groups(r"(?:(\d+):)?(\d+):([\d.]+)")
     parts = clock.struct.unnest().cast(pl.Float64, strict=False).fill_null(0).to_numpy()
     return (parts - parts[0]) @ [3600, 60, 1] % 86400
-
-
-def _bad_line(body: bytes, layout: TextLayout, first_line: int, row: int) -> str:
-    index = read_cells(body, layout, 0, "")[1][row]
-    line = body.split(b"\n")[index].decode(errors="replace").strip()
-    return f"line {first_line + index} is damaged or cut short: {line[:60]!r}"

@@ -141,7 +141,7 @@ def lvm(data: bytes, path: Path) -> Recording:
     mark = re.search(rb"Decimal_Separator.([.,])", top)
     spelling = Spelling(mark[1].decode() if mark else None, delimiter, waveform="columns")
     table = b"\n".join([headers[0][-1].encode(), *bodies])
-    recording = text(table, path, spelling, top.count(b"\n") + len(headers[0]) - 1)
+    recording = text(table, path, spelling)
     times, *signals = recording.signals
     length = max(len(signal.values) for signal in signals)
     counts = [int(count) for count in re.findall(rb"(?m)^Samples[\t,]+([1-9]\d*)", data)] or [1]
