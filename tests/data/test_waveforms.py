@@ -171,9 +171,10 @@ def test_a_folded_listing_is_one_channel(tmp_path, samples, pairs):
 
 
 @pytest.mark.parametrize("header", ["", "time1,a1,time2,a2,time3,a3,time4,a4"])
-def test_a_listing_is_known_by_times_that_continue(tmp_path, header):
-    pairs = np.c_[np.arange(1024) / 2560, WAVE]
-    np.savetxt(tmp_path / "1.csv", np.hstack(np.split(pairs, 4)), "%.6f", ",", header=header)
+@pytest.mark.parametrize("line_end", ["\n", ",\n"])
+def test_a_listing_is_known_by_times_that_continue(tmp_path, header, line_end):
+    table = np.hstack(np.split(np.c_[np.arange(1024) / 2560, WAVE], 4))
+    np.savetxt(tmp_path / "1.csv", table, "%.6f", ",", line_end, header)
     run = opened(tmp_path)
     assert run.bearing.sample_rate == 2560
     np.testing.assert_array_equal(run.read([0]), np.float32([[WAVE]]))
@@ -208,6 +209,12 @@ def test_a_stated_zone_holds_wherever_the_time_stands(tmp_path, name, text):
     (tmp_path / name).write_text(text)
     run = opened(tmp_path, 'time.zone = "Asia/Shanghai"')
     assert run.time_s.tolist() == [pd.Timestamp("2026-03-03 01:15Z").timestamp()]
+
+
+def test_a_listing_without_one_of_its_columns_is_refused(tmp_path):
+    (tmp_path / "1.csv").write_text("".join(f"{i},,{i + 50},0.{i}\n" for i in range(50)))
+    with pytest.raises(InputError, match="a column of its listing holds no numbers"):
+        opened(tmp_path)
 
 
 def test_channels_with_a_column_of_times_each_are_not_folded(tmp_path):

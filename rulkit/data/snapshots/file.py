@@ -55,15 +55,15 @@ class File:
         self, path: Path, recording: Recording, settings: Settings, usual: "File | None" = None
     ) -> None:
         self.path, self.recording, self.settings = path, recording, settings
-        signals, told, stated = recording.signals, recording.stated, settings.description
+        signals, facts, stated = recording.signals, recording.stated, settings.description
         self.outline = [(signal.heading, signal.role, not len(signal.values)) for signal in signals]
         self.columns, self.places = self._roles(usual)
         """What each signal is, and where the channels stand among them."""
         self.operating = [i for i, column in enumerate(self.columns) if column.role in OPERATING]
         # A unit that the user gives with a scale is that of the scaled samples.
-        unit = told.unit or (stated.scale in (None, 1) and stated.unit) or ""
+        unit = facts.unit or (stated.scale in (None, 1) and stated.unit) or ""
         self.channels = tuple(self._named(place, unit) for place in self.places)
-        sizes = {(len(signals[i].values), signals[i].rate or told.rate) for i in self.places}
+        sizes = {(len(signals[i].values), signals[i].rate or facts.rate) for i in self.places}
         if len(sizes) != 1 or len(self.places) > MAX_CHANNELS:
             raise InputError(
                 f"{path}: {len(self.places)} columns look like vibration; expected 1 to"
@@ -105,7 +105,7 @@ class File:
         """Return the channels, and then the operating data."""
         return [self.recording.signals[place].values for place in self.places + self.operating]
 
-    def readings(self, arrays: Arrays, told: Stated) -> dict[str, operating.Reading]:
+    def readings(self, arrays: Arrays, facts: Stated) -> dict[str, operating.Reading]:
         """Return the operating data of a file like this. Of two with one name, the first counts."""
         found = []
         for place, values in zip(self.operating, arrays[len(self.places) :], strict=True):
@@ -114,7 +114,7 @@ class File:
             found.append(
                 operating.of_signal(named.name or f"column {place + 1}", column, values, rate)
             )
-        found += operating.of_titles(told, self.settings.description.columns)
+        found += operating.of_titles(facts, self.settings.description.columns)
         return {one.name: one for one in reversed(found) if math.isfinite(one.value)}
 
     def _check_values(self) -> None:

@@ -119,6 +119,6 @@ class SnapshotLines:
             signals.append(Signal(values[places], name, name))
         if end:  # Positions count the signals, so a later fact needs a heading.
             signals += [fact for fact in signals_of(header, [*values[:, None]])[end:] if fact.name]
-        told = stated(" ".join(row) for row in header.titles)
+        facts = stated(" ".join(row) for row in header.titles)
         line_end = None if line.endswith(b"\n") else False  # Only the last line can be cut short.
-        return Recording(signals, told, self.layout, "lines", line_end)
+        return Recording(signals, facts, self.layout, "lines", line_end)

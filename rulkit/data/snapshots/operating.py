@@ -52,10 +52,10 @@ def pulse_gaps(values: np.ndarray) -> np.ndarray:
     return np.diff(settled[1:][np.diff((signal[settled] > 0.5).astype(int)) > 0])
 
 
-def of_titles(told: Stated, stated: Mapping[str, Column]) -> Iterator[Reading]:
+def of_titles(facts: Stated, stated: Mapping[str, Column]) -> Iterator[Reading]:
     """Pick the speeds and loads, and whatever the user has named, from a file's own numbers."""
     roles = {key(name): column.role for name, column in stated.items()}
-    for name, (value, unit) in told.numbers.items():
+    for name, (value, unit) in facts.numbers.items():
         # Only the last word counts: "Load case 3" is no load.
         role = roles.get(key(name)) or suggest_role(key(name).rpartition("_")[2], unit).role
         if role in ("speed", "load"):

@@ -119,13 +119,13 @@ class SnapshotReader(Reader):
             return InputError(f"{message}: it is cut short, or damaged")
         return OtherLength(f"{message}; only the forecaster can use it", snapshot)
 
-    def _snapshot(self, file: File, usual: File, arrays: Arrays, told: Stated) -> Snapshot | None:
+    def _snapshot(self, file: File, usual: File, arrays: Arrays, facts: Stated) -> Snapshot | None:
         """Make a snapshot of the channels and operating data, unless a sample is not finite."""
         samples, operating = arrays[: len(usual.places)], {}
         if scale := self.settings.description.scale:
             samples = np.multiply(samples, scale, dtype=float)
-        if file.operating or told.numbers:
-            for name, reading in file.readings(arrays, told).items():
+        if file.operating or facts.numbers:
+            for name, reading in file.readings(arrays, facts).items():
                 unit = usual.operating_data.get(name, reading).unit
                 operating[name] = float(reading.value) * (units.factor(reading.unit, unit) or 1)
         samples = np.asarray(samples, np.float32)

@@ -44,11 +44,11 @@ class AlikeFiles:
 
     def read(self, paths: Sequence[str]) -> list[Parsed | None]:
         """Return None for each file that is unlike the known one, as all are in other formats."""
-        bodies, told, known = {}, {}, self.known.stated
+        bodies, facts, known = {}, {}, self.known.stated
         for path in paths if self.known.waveform == "columns" else ():
             data = to_utf8(_bytes(path)) if self.needs_decoding else _bytes(path)
             if (top := self.top.match(data)) and data.endswith(self.ending):
-                told[path] = own = self._stated(top.groups())
+                facts[path] = own = self._stated(top.groups())
                 if (own.rate, own.unit) == (known.rate, known.unit):
                     bodies[path] = memoryview(data)[top.end() : len(data) - len(self.ending)]
         parsed = zip(bodies, self._parsed([*bodies.values()]), strict=True)
@@ -58,7 +58,7 @@ class AlikeFiles:
             for path, span in zip(list(found), spans, strict=True):
                 if not abs(span - self.clock.step * (len(found[path][0]) - 1)) < 0.01 * span:
                     del found[path]
-        return [(found[path], told[path]) if path in found else None for path in paths]
+        return [(found[path], facts[path]) if path in found else None for path in paths]
 
     def _stated(self, titles: tuple[bytes, ...]) -> Stated:
         return (

@@ -61,12 +61,12 @@ def text(data: bytes, path: Path, spelling: Spelling) -> Recording:
         titles.append(" ".join(filter(None, cells.row(0))))
         for place, column in zip(clocks, cells, strict=True):
             signals[place] = signals[place]._replace(values=seconds(column), unit="s")
-    found = Recording(signals, stated(titles), layout, waveform, layout.end < len(data))
-    if waveform == "folded" and len(signals) % 2 == 0:
-        return _unfolded(found)
-    if not spelling.waveform and _is_folded(signals):
+    pairs = [pair for pair in zip(signals[::2], signals[1::2], strict=False) if len(pair[0].values)]
+    if waveform == "folded":
+        signals = _unfolded(pairs, path)
+    elif not spelling.waveform and _is_folded(pairs):
         return text(data, path, spelling._replace(waveform="folded"))
-    return found
+    return Recording(signals, stated(titles), layout, waveform, layout.end < len(data))
 
 
 def text_layout(data: bytes, path: Path, spelling: Spelling) -> tuple[TextLayout, str]:
@@ -114,27 +114,27 @@ def time_places(layout: TextLayout) -> list[int]:
     return [i for i, (cell, kind) in enumerate(cells) if kind == "c" or _UNIX_TIME.fullmatch(cell)]
 
 
-def _is_folded(signals: Sequence[Signal]) -> bool:
-    """Whether the columns are pairs of a time and a value, which continue one another."""
-    times = [signal.values for signal in signals[::2]]
-    if len(signals) < 4 or len(signals) % 2 or min(map(len, times)) < 2:
+@np.errstate(invalid="ignore")  # Infinite samples are reported later.
+def _is_folded(pairs: Sequence[tuple[Signal, Signal]]) -> bool:
+    """Whether the first columns of these pairs are times that continue one another."""
+    if len(pairs) < 2 or len((first := pairs[0][0]).values) < 3:
         return False
-    joined, step = np.concatenate(times), (times[0][-1] - times[0][0]) / len(times[0])
+    times = np.concatenate([time.values for time, _ in pairs])
     # Some listings run across the page. Channels that each have a column of times share its times.
-    if signals[1].name == signals[3].name != "" and times[0][0] < times[1][0]:
-        joined.sort()
-    steps = np.diff(joined)
-    return bool(step > 0 and not ((steps < 0) | (steps > 10 * step)).any())
+    if pairs[0][1].name == pairs[1][1].name != "" and times[0] < pairs[1][0].values[0]:
+        times.sort()
+    steps, usual = np.diff(times), np.nanmean(np.diff(first.values))
+    return bool(usual > 0 and not ((steps < 0) | (steps > 10 * usual)).any())
 
 
-def _unfolded(recording: Recording) -> Recording:
-    """Join pairs of a time and a value into one signal. The last pair may end early."""
-    time, value = recording.signals[:2]
-    arrays = [signal.values for signal in recording.signals]
-    times, values = np.concatenate(arrays[::2]), np.concatenate(arrays[1::2])
+def _unfolded(pairs: Sequence[tuple[Signal, Signal]], path: Path) -> list[Signal]:
+    """Join pairs of a time and a value into one of each. The last pair may end early."""
+    if not pairs or not all(len(value.values) for _, value in pairs):
+        raise InputError(f"{path}: a column of its listing holds no numbers")
+    times, values = np.hstack([(time.values, value.values) for time, value in pairs])
     order = np.argsort(times, kind="stable")[: np.count_nonzero(~np.isnan(times))]
-    signals = [time._replace(values=times[order]), value._replace(values=values[order])]
-    return replace(recording, signals=signals)
+    time, value = pairs[0]
+    return [time._replace(values=times[order]), value._replace(values=values[order])]
 
 
 def numbers_of_line(line: bytes, layout: TextLayout) -> np.ndarray:

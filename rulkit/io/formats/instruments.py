@@ -161,12 +161,12 @@ def lvm(data: bytes, path: Path) -> Recording:
         for signal, own in zip(signals, fields, strict=True)
     ]
     # Delta_X is rounded to a microsecond, which makes 51.2 kHz look like 50 kHz.
-    told = stated(f"{name}: {fields[0].get(name)}" for name in ("Date", "Time", "Delta_X"))
-    told = told._replace(rate=None if len(times.values) else told.rate, is_rounded=True)
+    facts = stated(f"{name}: {fields[0].get(name)}" for name in ("Date", "Time", "Delta_X"))
+    facts = facts._replace(rate=None if len(times.values) else facts.rate, is_rounded=True)
     return replace(
         recording,
         signals=[times._replace(unit="s"), *signals],
-        stated=told,
+        stated=facts,
         layout=None,
         waveform=None,
     )
