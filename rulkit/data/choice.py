@@ -6,7 +6,6 @@ from datetime import timedelta
 from itertools import islice
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any
 
 import numpy as np
 
@@ -52,8 +51,8 @@ def source_for(root: str | Path) -> str:
 def _by_content(path: Path, stated: Description) -> str:
     if split_name(path.name)[1] not in _SHEETS or layout_of_lines(path, stated):
         return "folder"
-    told: dict[str, Any] = {"delimiter": stated.delimiter, "header_line": stated.header_line}
-    sheet = read_sheets(path, (), stated.decimal, _LARGEST_PROBE, **told)[0]
+    spelling = stated.decimal, stated.delimiter, stated.header_line
+    sheet = read_sheets(path, (), *spelling, limit=_LARGEST_PROBE)[0]
     keys = [key(heading) for heading in sheet.header.headings]
     if BEARING_NAME.fullmatch(path.absolute().parent.name):
         if re.fullmatch(r"acc_\d{5}", path.stem) and sheet.frame.shape == (2560, 6):

@@ -40,7 +40,7 @@ class Outside:
     def __init__(self, path: Path, name: str | None = None, decimal: str | None = None) -> None:
         self.sheet = sheet = read_sheet(path, COLUMNS, decimal)
         if sheet.damaged:
-            raise InputError(sheet.damaged[0][1])
+            raise InputError(sheet.damaged[0])
         self.places = {name: at for name in COLUMNS if (at := sheet.find(name)) is not None}
         given = set(self.places)
         if not {"bearing", "age_s"} <= given or not given & {"life_fraction", "rul_s", "alarm"}:

@@ -48,9 +48,14 @@ def decimal_mark(cells: Iterable[str], delimiter: str, where: object) -> str:
 
 
 def to_numbers(cells: "pl.Series", decimal: str) -> "pl.Series":
-    """Return Float64, with null for whatever is no number with this decimal mark."""
+    """Return Float64, with null for whatever is no number with this decimal mark.
+
+    A duration is given in seconds.
+    """
     import polars as pl
 
+    if cells.dtype == pl.Duration:
+        return cells.dt.total_seconds(fractional=True)
     if cells.dtype != pl.String:
         return cells.cast(pl.Float64, strict=False)
     plain = cells.str.replace_many([".", ","], ["?", "."]) if decimal == "," else cells

@@ -3,7 +3,7 @@
 import io
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -43,8 +43,8 @@ class Sheet:
     """The worksheet's name, if the workbook has several."""
     comments: tuple[str, ...] = ()
     """Remarks and totals below the table."""
-    damaged: tuple[tuple[int, str], ...] = ()
-    """The line of each row that was left out as overlong or cut short, and a message."""
+    damaged: tuple[str, ...] = ()
+    """A message for each row that was left out as overlong or cut short."""
 
     def place(self, row: int) -> str:
         """Name a row for a message: its file, its worksheet and its line."""
@@ -66,9 +66,7 @@ class Sheet:
 
     def texts(self, column: int) -> list[str]:
         """Return a column as tidy text. A whole number has no decimals, and NaN is empty."""
-        cells = self.column(column).to_list()
-        texts = {cell: spelt(cell) for cell in set(cells)}
-        return [texts.get(cell, "") for cell in cells]
+        return list(map(cache(spelt), self.column(column)))
 
     def numbers(self, column: int | str) -> np.ndarray:
         """Return a column as float64, with NaN for whatever is no number."""
@@ -77,21 +75,22 @@ class Sheet:
 
     def is_numeric(self, column: int | str) -> bool:
         """A few numbers are enough: bad cells must be reported, not cost the whole column."""
-        sample = _sample(self.column(column))
-        return 10 * sum(bool(NUMBER.fullmatch(plain_number(cell))) for cell in sample) > len(sample)
+        sample = sample_of(self.column(column))
+        return 10 * sum(bool(NUMBER.fullmatch(plain_number(spelt(c)))) for c in sample) > len(
+            sample
+        )
 
     @cached_property
     def decimal(self) -> str:
         """The decimal mark: as stated, or else as the cells that were written as text show it."""
         written = [cells for cells in self.frame if self.delimiter or not cells.dtype.is_numeric()]
-        sample = (cell for cells in written for cell in _sample(cells))
+        sample = (spelt(cell) for cells in written for cell in sample_of(cells))
         return self.given_decimal or decimal_mark(sample, self.delimiter, self.path)
 
 
-def _sample(cells: "pl.Series") -> list[str]:
-    """Return some of a column's cells as text, from all over the file."""
-    cells = cells.drop_nulls()
-    return [*map(spelt, cells.gather_every(1 + len(cells) // 50))]
+def sample_of(cells: "pl.Series", count: int = 50) -> "pl.Series":
+    """Return at most this many of a column's filled cells, from all over the file."""
+    return cells.drop_nulls().gather_every(1 + cells.count() // count)
 
 
 def spelt(cell: Any) -> str:
@@ -105,11 +104,11 @@ def read_sheets(
     path: Path,
     known: Collection[str] = (),
     decimal: str | None = None,
-    limit: int = MAX_TABLE_BYTES,
-    *,
     delimiter: str | None = None,
     header_line: int | None = None,
-    is_measured: Callable[[str], bool] | None = None,
+    *,
+    limit: int = MAX_TABLE_BYTES,
+    is_measured: Callable[[str], bool] = lambda _: False,
 ) -> list[Sheet]:
     """Read a file's tables: one, or one per worksheet that holds any. Content tells the format.
 
@@ -126,17 +125,12 @@ def read_sheets(
         ]
     data = to_utf8(data)
     layout = find_layout(data, path, known, decimal, delimiter, header_line)
-    return [_text(data, layout, path, is_measured or (lambda _: False))]
+    return [_text(data, layout, path, is_measured)]
 
 
-def read_sheet(
-    path: Path,
-    known: Collection[str] = (),
-    decimal: str | None = None,
-    limit: int = MAX_TABLE_BYTES,
-) -> Sheet:
+def read_sheet(path: Path, known: Collection[str] = (), decimal: str | None = None) -> Sheet:
     """Read a file's table. In a workbook, that is the first with the most ``known`` columns."""
-    sheets = read_sheets(path, known, decimal, limit)
+    sheets = read_sheets(path, known, decimal)
     return max(sheets, key=lambda sheet: sum(key(h) in known for h in sheet.header.headings))
 
 
@@ -149,16 +143,16 @@ def _text(data: bytes, layout: TextLayout, path: Path, is_measured: Callable[[st
     body = data[: layout.end] if layout.comments else data
     frame, lines = read_cells(body, layout, header.height + 1, path, True, numbers)
     bad = frame.to_series(width).is_not_null().to_numpy(writable=True)
-    damaged = [(n, f"{path}: line {n} has more than {width} cells") for n in lines[bad].tolist()]
+    damaged = [f"{path}: line {line} has more than {width} cells" for line in lines[bad]]
     last, *above = map(len, layout.last_rows)
     if layout.end == len(data) and layout.kinds and last < min(above, default=0):
         bad[-1] = True
-        damaged.append((int(lines[-1]), f"{path}: line {lines[-1]} is cut short"))
+        damaged.append(f"{path}: line {lines[-1]} is cut short")
     frame.drop_in_place(str(width))
     if damaged:
         frame, lines = frame.filter(~bad), lines[~bad]
     if not len(frame):
-        raise InputError(damaged[0][1]) if damaged else NoRows(f"{path}: has a header but no rows")
+        raise InputError(damaged[0]) if damaged else NoRows(f"{path}: has a header but no rows")
     marks = layout.delimiter, layout.decimal
     return Sheet(path, header, frame, lines, *marks, "", layout.comments, tuple(damaged))
 

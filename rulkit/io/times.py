@@ -150,10 +150,10 @@ def parse_times(
     import polars as pl
 
     times = _read(pl.Series(cells, strict=False), day_first, time_format, where, zone)
-    if not zone:
-        return times
-    offset = np.where(np.isnan(times.offset), zone_offsets(times.wall, zone), times.offset)
-    return replace(times, offset=offset)
+    if zone:
+        zoned = zone_offsets(times.wall, zone)
+        times = replace(times, offset=np.where(np.isnan(times.offset), zoned, times.offset))
+    return times if day_first is None else replace(times, day_first=day_first)
 
 
 def zone_offsets(wall: np.ndarray, zone: str, second_pass: bool = False) -> np.ndarray:

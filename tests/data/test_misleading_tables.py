@@ -169,6 +169,46 @@ def test_other_codes_are_asked_about_however_common_they_are(tmp_path):
     np.testing.assert_array_equal(run.values[:, 0].isnan(), is_bad)
 
 
+@pytest.mark.parametrize(
+    ("heading", "good", "bad"),
+    [("Quality", "fine", "poor"), ("Status", "0x00000000", "0x80050000"), ("Quality", False, True)],
+)
+def test_unknown_quality_words_are_asked_about(tmp_path, heading, good, bad):
+    columns = {"rms": np.where(LAST_TEN, 25, level()), heading: np.where(LAST_TEN, bad, good)}
+    with pytest.raises(InputError, match="does not say which are good") as error:
+        table(tmp_path, columns).names()
+    run = table(tmp_path, columns, description=settled(error)).open("fan")
+    np.testing.assert_array_equal(run.values[:, 0].isnan(), LAST_TEN)
+
+
+@pytest.mark.parametrize(
+    ("points", "bearing", "names"),
+    [
+        (["MIH", "MIV", "MOH"], "K-201 MI", ("h", "v")),
+        (["1HV", "1VV", "2AV"], "K-201 1", ("hv", "vv")),
+        (["Motor IB H", "Motor IB V", "Motor OB H"], "K-201 Motor IB", ("h", "v")),
+    ],
+)
+def test_a_routes_codes_are_axes_of_bearings(tmp_path, points, bearing, names):
+    route = pd.DataFrame({"Machine": "K-201", "Date": DAYS, "Value": level(), "Unidad": "mm/s"})
+    source = table(tmp_path, pd.concat(route.assign(Point=point) for point in points))
+    assert len(source.names()) == 2
+    assert source.open(bearing).units == dict.fromkeys(names, "mm/s")
+
+
+def test_a_tag_that_belongs_to_no_bearing_is_named(tmp_path):
+    frame = pd.DataFrame({"time": DAYS, "K1.rms": level(), "K2.xq": level(1)})
+    source = table(tmp_path, frame.melt("time"))
+    assert source.names() == ["K1"]
+    assert "as no bearing's: K2 xq" in source.open("K1").skipped[0].message
+
+
+def test_a_file_that_is_named_like_one_bearing_shares_its_speed_with_no_other(tmp_path):
+    frame = pd.DataFrame({"time": DAYS, "fan.rms": level(), "fan.rpm": 900, "pump.rms": level()})
+    source = table(tmp_path, frame.melt("time"))
+    assert [list(source.open(name).operating) for name in ("fan", "pump")] == [["speed_rpm"], []]
+
+
 @pytest.mark.parametrize("heading", ["linkquality", "Signal Quality", "quality"])
 def test_a_radio_level_drops_no_reading(tmp_path, heading):
     radio = np.random.default_rng(0).integers(120, 255, ROWS)

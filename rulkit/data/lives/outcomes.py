@@ -25,14 +25,10 @@ _CENSORED = r"(right_)?censored|suspen(ded|sion)|survived|(not|no)_fail(ed|ure)|
 _RUNNING = r"(still_)?running|ok(ay)?|healthy|normal|in_(service|operation)|operating|active|alive"
 
 
-def outcome_column(keys: Collection[str], per_life: bool) -> str | None:
-    """Return the key of the column that is likeliest to say who failed.
-
-    Where a row is a life, ``running`` does. Where it is a moment, that says the shaft turns.
-    """
+def outcome_column(headings: Collection[str]) -> str:
+    """Return the heading of the column that is likeliest to say who failed, if any does."""
     patterns = ("|".join(STRICT), _YES_IF_FAILED, _NO_IF_FAILED, "running", IN_WORDS)
-    found = (name for pattern in patterns for name in keys if re.fullmatch(pattern, name))
-    return next((name for name in found if per_life or name != "running"), None)
+    return next((h for keys in patterns for h in headings if re.fullmatch(keys, key(h))), "")
 
 
 @lru_cache(maxsize=1024)

@@ -74,7 +74,7 @@ def _read(path: Path, _stamp: str, day_first: bool | None, time_format: str | No
 def entries_of(sheet: Sheet, day_first: bool | None, time_format: str | None) -> list[Entry]:
     """Read a sheet that has a row for each life."""
     headings = sheet.header.headings
-    outcome = outcome_column(list(map(key, headings)), per_life=True) or ""
+    outcome = key(outcome_column(headings))
     texts = {
         name: [facts.fact_cell(name, headings[column], cell) for cell in sheet.texts(column)]
         for name, column in _columns(sheet, outcome).items()
@@ -100,8 +100,8 @@ def entries_of(sheet: Sheet, day_first: bool | None, time_format: str | None) ->
 
 def _columns(sheet: Sheet, outcome: str) -> dict[str, int]:
     """Return the position of each column that the sheet has, by its usual name."""
-    for _, message in sheet.damaged:
-        raise InputError(message)
+    if sheet.damaged:
+        raise InputError(sheet.damaged[0])
     names = [facts.fact_named(heading, _HEADINGS) for heading in sheet.header.headings]
     keys = list(map(key, sheet.header.headings))
     columns = {name: column for column, name in enumerate(names) if name}

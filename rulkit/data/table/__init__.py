@@ -1,9 +1,13 @@
 """Trend tables, from spreadsheets, historians and databases.
 
-``files`` finds them and ``reshape`` gives each a plain header. ``describe`` does all the guessing,
-with the help of ``structure``, ``columns`` and ``points``. ``reading`` and ``parts`` follow that
-description, ``catalog`` gives each bearing its parts, and ``history`` joins those into a feature
-table for each life.
+1. ``files`` finds them, and ``stack`` joins the sheets that are alike under one plain header.
+2. ``structure`` finds a row's time and labels, and ``measures`` what its numbers are, with the help
+   of ``points``. These do all the guessing.
+3. ``reading`` turns the cells into numbers, and ``signals`` gives each bearing its own.
+4. ``samples`` puts a bearing's rows in order and cuts its lives, and ``history`` makes a feature
+   table of each.
+
+``catalog`` runs these steps once for all the bearings at a path.
 """
 
 from rulkit.data.table.source import Table

@@ -6,30 +6,27 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from rulkit.core import FeatureTable, Skipped
 from rulkit.core.names import key
-from rulkit.core.roles import SYMPTOMS, suggest_role
+from rulkit.core.roles import OPERATING, SYMPTOMS, suggest_role
 from rulkit.data.checks import some
 from rulkit.data.description import Column, Description, Time, merged
 from rulkit.data.lives import Entry, Life, read_runs
 from rulkit.data.lives.facts import fact_named
 from rulkit.data.lives.runs import entries_of
-from rulkit.data.lives.timeline import Lost
 from rulkit.data.matching import is_among, matched
 from rulkit.data.table.describe import Described, describe
 from rulkit.data.table.files import file_names, tab_name
 from rulkit.data.table.guide import Guide
 from rulkit.data.table.history import feature_table, life_named
-from rulkit.data.table.parts import Part, by_bearing, parts_of
-from rulkit.data.table.reshape import likeness, stacked, with_plain_header
 from rulkit.data.table.samples import Samples
-from rulkit.data.table.structure import VALUE, is_label
+from rulkit.data.table.signals import by_bearing, signals_of
+from rulkit.data.table.stack import likeness, stacked
+from rulkit.data.table.structure import ANY_LABEL, VALUE
 from rulkit.errors import InputError
 from rulkit.io.disk import natural
 from rulkit.io.header import NoTable
@@ -56,11 +53,13 @@ class Catalog:
         self.errors: list[tuple[str, InputError]] = []
         sheets = self._described(self._alike_sheets(files), earlier, len(files) > 1)
         self.sheets = {sheet.reading: sheet for sheet in sheets}
-        self.parts = by_bearing([part for sheet in sheets for part in parts_of(sheet)])
+        self.parts, unused = by_bearing([s for sheet in sheets for s in signals_of(sheet)])
+        self.unused = [
+            f"{s.owner} {s.column.name}" for s in unused if s.column.role not in OPERATING
+        ]
         self._check_columns()
         # The first bearing to have a name sets its unit.
-        units: dict[str, str] = {}
-        match = cache(lambda columns: matched(columns, units))
+        match = cache(partial(matched, known={}))
         self.matches = {
             name: match(tuple(column for part in parts for column in part.columns))
             for name, parts in self.parts.items()
@@ -74,18 +73,17 @@ class Catalog:
 
     def _alike_sheets(self, files: Sequence[Path]) -> list[list[tuple[Sheet, str]]]:
         """Read the files, and group their sheets by header."""
-        groups, stated = defaultdict(list), self.stated
-        told: dict[str, Any] = {"delimiter": stated.delimiter, "header_line": stated.header_line}
-        told["is_measured"] = cache(self._is_measured)
+        groups, is_measured = defaultdict(list), cache(self._is_measured)
+        spelling = self.stated.decimal, self.stated.delimiter, self.stated.header_line
         for path, name in file_names(self.root, files).items():
             try:
-                sheets = read_sheets(path, _KNOWN, stated.decimal, **told)
+                sheets = read_sheets(path, _KNOWN, *spelling, is_measured=is_measured)
             except InputError as error:
                 self.errors.append((name, error))
                 continue
             for sheet in [sheet for sheet in sheets if key(sheet.tab) == "runs"]:
                 self.listed = [*self.listed, *entries_of(sheet, *self.spelling)]
-            sheets = [with_plain_header(s) for s in sheets if key(s.tab) not in ("runs", "events")]
+            sheets = [sheet for sheet in sheets if key(sheet.tab) not in ("runs", "events")]
             for sheet in sheets:
                 own = tab_name(sheet, name, len(files) > 1) if len(sheets) > 1 else name
                 groups[likeness(sheet)].append((sheet, own))
@@ -95,7 +93,9 @@ class Catalog:
         if role := self.guide.given(heading).role:
             return role in (*SYMPTOMS, "feature", "value", "age")
         is_likely = suggest_role(heading).role in SYMPTOMS or re.fullmatch(VALUE, key(heading))
-        return bool(is_likely) and not (is_label(heading) or fact_named(heading))
+        return bool(is_likely) and not (
+            re.fullmatch(ANY_LABEL, key(heading)) or fact_named(heading)
+        )
 
     def _described(
         self, groups: list[list[tuple[Sheet, str]]], earlier: Description, in_folder: bool
@@ -125,15 +125,13 @@ class Catalog:
         """Require a bearing, and each column that the user has listed."""
         if self.errors and not self.parts:
             raise min((error for _, error in self.errors), key=lambda e: isinstance(e, NoTable))
-        columns = {h: c for sheet in self.sheets.values() for h, c in _columns(sheet).items()}
+        columns = {h: c for sheet in self.sheets.values() for h, c in sheet.columns.items()}
         names = [*columns, *(column.name or "" for column in columns.values())]
         for name in (*self.guide.features, *self.guide.operating):
             if not is_among(name, names):
                 raise InputError(f"{self.root}: has no column {name}; it has {some(columns)}")
         if not self.parts:
-            roles = [
-                f"{heading} ({column.role}: {column.reason})" for heading, column in columns.items()
-            ]
+            roles = [f"{heading} ({c.role}: {c.reason})" for heading, c in columns.items()]
             raise InputError(
                 f"{self.root}: has no column of numbers to use as a feature, among {some(roles)}",
                 line='Heading = { role = "vibration" } # under [columns]',
@@ -145,7 +143,7 @@ class Catalog:
         by_key = {spelt(name): name for spelt in (key, str.casefold) for name in names}
         found = defaultdict(list)
         for entry in self.listed:
-            given = entry.cells["folder"].removesuffix(".csv").removesuffix(".xlsx")
+            given = re.sub(r"\.(csv|xlsx)$", "", entry.cells["folder"])
             # The table has the machine in the name, if several machines have such a bearing.
             if (machine := entry.cells.get("machine")) and (
                 name := by_key.get(key(f"{machine} {given}"))
@@ -153,13 +151,15 @@ class Catalog:
                 found[name].append(replace(entry, name=name) if entry.name == given else entry)
             else:
                 found[by_key.get(given.casefold()) or by_key.get(key(given), "")].append(entry)
-        absent = [entry.name for entry in found.pop("", [])] + [
-            *self.stated.bearings.keys() - names
-        ]
-        if absent:
-            log.warning("%s: has no rows of %s, of which facts are stated", self.root, some(absent))
+        if (
+            absent := {entry.name for entry in found.pop("", [])}
+            | self.stated.bearings.keys() - names
+        ):
+            log.warning(
+                "%s: has no rows of %s, of which facts are stated", self.root, some(sorted(absent))
+            )
         is_judged = any(entry.is_judged for entries in found.values() for entry in entries)
-        if is_judged and not self.stated.failed and (others := set(names) - set(found)):
+        if is_judged and not self.stated.failed and (others := names - found.keys()):
             log.warning("Not in runs.csv, so taken as still running: %s", some(sorted(others)))
         return {name: found[name] or [Entry(name, self.root, omitted=is_judged)] for name in names}
 
@@ -188,41 +188,38 @@ class Catalog:
         samples = self._samples(place := self.places[name])
         life = life_named(samples, name)
         table = feature_table(samples, life, self.matches[place], not self.guide.features)
-        remarks = (text for part in samples.parts for text in self._remarks(part))
-        notes = [*map(Skipped, dict.fromkeys(remarks))]
-        for own, error in self.errors:
-            if own not in self.faults or own == place:
-                notes.append(Skipped(str(error), int(own in self.faults)))
         ignored = {
-            h: why for part in samples.parts for h, why in self._ignored[part.reading].items()
+            h: why for p in samples.parts for h, why in self.sheets[p.reading].ignored.items()
         }
-        return replace(table, skipped=(*table.skipped, *notes), ignored=ignored), life.entry
+        skipped = (*table.skipped, *dict.fromkeys(self._notes(place)))
+        return replace(table, skipped=skipped, ignored=ignored), life.entry
 
-    @cached_property
-    def _ignored(self) -> dict[object, dict[str, str]]:
-        return {
-            reading: {h: c.reason or "" for h, c in _columns(sheet).items() if c.role == "ignore"}
-            for reading, sheet in self.sheets.items()
-        }
-
-    def _remarks(self, part: Part) -> Iterator[str]:
-        """Name the columns, and the lines of a part's files, that belong to no bearing."""
-        stack = part.reading.sheet
-        if ignored := self._ignored[part.reading]:
-            yield f"{stack.path}: not taken as features: {some(ignored, 20)}"
-        if rows := self.sheets[part.reading].remarks:
-            lost = Lost(np.concatenate(rows), "a total, a remark, or no bearing's row")
-            yield lost.message(stack.place)
-        for sheet in stack.holding(part.rows):
-            yield from (f"{message}, and was passed over" for _, message in sheet.damaged[:20])
-            yield from (f"{sheet.path}: passed over: {text[:60]!r}" for text in sheet.comments[:5])
+    def _notes(self, place: str) -> Iterator[Skipped]:
+        """Name the columns, the lines and the files near a bearing that were passed over."""
+        for part in self.parts[place]:
+            yield from self.sheets[part.reading].notes
+            stack = part.reading.sheet
+            for sheet in stack.sheets[
+                stack.sheet_of_row[part.rows[0]] : stack.sheet_of_row[part.rows[-1]] + 1
+            ]:
+                yield from (Skipped(f"{text}, and was passed over") for text in sheet.damaged[:20])
+                for text in sheet.comments[:5]:
+                    yield Skipped(f"{sheet.path}: passed over: {text[:60]!r}")
+        if self.unused:
+            yield Skipped(
+                f"{self.root}: passed over, as no bearing's: {some(self.unused)}. To judge one, give"
+                ' it role = "vibration" or a bearing under [columns]'
+            )
+        for name, error in self.errors:
+            if name not in self.faults or name == place:
+                yield Skipped(str(error), int(name in self.faults))
 
     @cached_property
     def description(self) -> Description:
         """What was stated, with the suggestions on which all the files agree."""
         columns: dict[str, Column] = {}
         for sheet in self.sheets.values():
-            for heading, column in _columns(sheet).items():
+            for heading, column in sheet.columns.items():
                 if columns.setdefault(heading, column) != column:
                     columns[heading] = Column(reason="its meaning differs between the files")
         for heading, column in (*self.stated.columns.items(), *self.guide.remembered.items()):
@@ -233,11 +230,6 @@ class Catalog:
             time=Time(day_first=_agreed({reading.day_first for reading in self.sheets})),
         )
         return replace(self.stated, columns=columns).over(None if self.errors else suggested)
-
-
-def _columns(sheet: Described) -> dict[str, Column]:
-    """Return the description of each heading, in the sheet's order, and then of each tag."""
-    return {h: sheet.reading.columns[h] for h in sheet.reading.sheet.frame.columns} | sheet.tags
 
 
 def _agreed(values: set[Any]) -> Any:

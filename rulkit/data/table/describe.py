@@ -8,11 +8,14 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from rulkit.core import units
+from rulkit.core import Skipped, units
 from rulkit.core.names import key, split_unit
 from rulkit.core.roles import Suggestion, suggest_role
-from rulkit.data.description import LABELS, Column
-from rulkit.data.table.columns import (
+from rulkit.data.checks import some
+from rulkit.data.description import LABELS, STRUCTURE, Column
+from rulkit.data.lives.timeline import Lost
+from rulkit.data.table.guide import Guide
+from rulkit.data.table.measures import (
     FEATURES,
     suggest_by_content,
     unless_a_flag,
@@ -21,10 +24,9 @@ from rulkit.data.table.columns import (
     with_role,
     with_unit,
 )
-from rulkit.data.table.guide import Guide
 from rulkit.data.table.points import split_heading, split_tag
 from rulkit.data.table.reading import Reading
-from rulkit.data.table.reshape import Stack
+from rulkit.data.table.stack import Stack
 from rulkit.data.table.structure import Structure
 from rulkit.errors import InputError
 from rulkit.io.sheet import spelt
@@ -49,13 +51,16 @@ class Group(NamedTuple):
 
 
 class Described(NamedTuple):
-    """A sheet with the meaning of each heading (``reading.columns``) and of each tag."""
+    """A sheet with the meaning of each heading and of each tag."""
 
     reading: Reading
-    tags: dict[str, Column]
     groups: list[Group]
-    remarks: list[np.ndarray]
-    """The rows that are totals, or have no name."""
+    tags: dict[str, Column]
+    columns: dict[str, Column]
+    """The headings, in the sheet's order, and then the tags."""
+    ignored: dict[str, str]
+    """The reason for each of those that is left out."""
+    notes: list[Skipped]
 
 
 def describe(sheet: Stack, guide: Guide, in_folder: bool) -> Described:
@@ -65,22 +70,32 @@ def describe(sheet: Stack, guide: Guide, in_folder: bool) -> Described:
     columns.find_times()
     reading = Reading(sheet, columns)
     columns.find_labels(reading.seconds)
-    values = columns.having("value")
+    values, is_labelled = (
+        columns.having("value"),
+        columns.having("machine", "bearing", "point", "tag"),
+    )
     # Without tags, the name of the measuring point is all that is known of a value.
     by_point = bool(values and columns.having("point") and not columns.having("tag", "bearing"))
-    groups, remarks = [], []
+    _describe_headings(columns, beside_tags=by_point or bool(columns.having("tag")))
+    groups, remarks, suggestions = [], [], {}
     for group in _groups(sheet, columns):
-        if columns.having("machine", "bearing", "point", "tag") and _is_remark(group, reading):
-            remarks.append(group.rows)
+        if is_labelled and _is_remark(group, reading):
+            remarks += group.rows.tolist()
         else:
             groups.append(_tagged(group, values[0], by_point, in_folder) if values else group)
-    _describe_headings(reading, beside_tags=by_point or bool(columns.having("tag")))
-    suggestions = {}
     for tag, rows in {group.tag: group.rows for group in groups if values}.items():
         suggestions[tag] = suggest_role(tag)
         if suggestions[tag].role == "feature":
             suggestions[tag] = unless_a_flag(suggestions[tag], reading.values(values[0])[rows])
-    return Described(reading, _measures(suggestions, columns, True, by_point), groups, remarks)
+    tags = _measures(suggestions, columns, True, by_point)
+    every = {heading: columns[heading] for heading in sheet.frame.columns} | tags
+    ignored = {h: column.reason or "" for h, column in every.items() if column.role == "ignore"}
+    notes = [f"{sheet.path}: not taken as features: {some(ignored, 20)}"] if ignored else []
+    if remarks:
+        notes.append(
+            Lost(np.array(remarks), "a total, a remark, or no bearing's row").message(sheet.place)
+        )
+    return Described(reading, groups, tags, every, ignored, list(map(Skipped, notes)))
 
 
 def _groups(sheet: Stack, columns: Structure) -> Iterator[Group]:
@@ -88,25 +103,15 @@ def _groups(sheet: Stack, columns: Structure) -> Iterator[Group]:
     headings = [columns.having(role) for role in (*LABELS, "unit")]
     labels = [_filled_down(sheet.frame[heading]) for own in headings for heading in own]
     if len(set(sheet.files)) > 1 and not columns.having("machine", "bearing", "point"):
-        sheet_of_row = np.arange(len(sheet.files)).repeat(np.diff(sheet.starts))
-        labels.append(pl.Series(FILE, sheet.files, pl.Categorical).gather(sheet_of_row))
-    for cells, rows in _grouped(pl.DataFrame(labels), len(sheet.lines)):
-        texts = [
-            " ".join([spelt(cells[h]) for h in own]).strip() if own else "" for own in headings
-        ]
-        yield Group(rows, cells.get(FILE, sheet.files[0]), *texts)
-
-
-def _grouped(labels: pl.DataFrame, count: int) -> Iterator[tuple[dict[str, str], np.ndarray]]:
-    """Yield each different row of labels, with the rows that have it."""
-    if not labels.width:
-        return iter([({}, np.arange(count))])
-    groups = (
-        labels.with_row_index("{row}").group_by(labels.columns, maintain_order=True).agg("{row}")
-    )
-    rows = groups.drop_in_place("{row}")
-    pieces = np.split(rows.explode().to_numpy().astype(np.intp), np.cumsum(rows.list.len())[:-1])
-    return zip(groups.rows(named=True), pieces, strict=True)
+        labels.append(pl.Series(FILE, sheet.files, pl.Categorical).gather(sheet.sheet_of_row))
+    if not labels:
+        yield Group(np.arange(len(sheet.lines)), sheet.files[0], *[""] * len(headings))
+        return
+    numbered = pl.DataFrame(labels).with_row_index("{row}")
+    groups = numbered.group_by(pl.exclude("{row}"), maintain_order=True).all()
+    for rows, cells in zip(groups.drop_in_place("{row}"), groups.rows(named=True), strict=True):
+        texts = (" ".join([spelt(cells[heading]) for heading in own]).strip() for own in headings)
+        yield Group(rows.to_numpy().astype(np.intp), cells.get(FILE, sheet.files[0]), *texts)
 
 
 def _filled_down(cells: pl.Series) -> pl.Series:
@@ -141,15 +146,13 @@ def _tagged(group: Group, value: str, by_point: bool, in_folder: bool) -> Group:
     return group._replace(tag=tag)
 
 
-def _describe_headings(reading: Reading, beside_tags: bool) -> None:
+def _describe_headings(columns: Structure, beside_tags: bool) -> None:
     """Describe the columns that do not give the sheet its shape."""
-    sheet, columns, suggestions = reading.sheet, reading.columns, {}
+    sheet, suggestions = columns.sheet, {}
     for heading in sheet.frame.columns:
         if heading not in columns:
             suggestions[heading] = suggest_by_content(sheet, heading, beside_tags)
-            if suggestions[heading].role == "feature":
-                suggestions[heading] = unless_a_flag(suggestions[heading], sheet.numbers(heading))
-        elif columns[heading].role not in (*LABELS, "time", "age", "value", "unit", "fact"):
+        elif columns[heading].role not in STRUCTURE:
             suggestions[heading] = Suggestion(columns[heading].role, columns[heading].reason)  # type: ignore[arg-type]
     for heading, column in _measures(suggestions, columns, False, False).items():
         is_quality = column.role == "quality"

@@ -14,7 +14,8 @@ from rulkit.data.lives.facts import BOUNDS, HEADINGS
 from rulkit.data.lives.outcomes import STRICT, says_failed
 from rulkit.data.lives.split import Life
 from rulkit.data.matching import Known, Match
-from rulkit.data.table.samples import Samples, changes_in, values_of
+from rulkit.data.table.reading import CLOCK
+from rulkit.data.table.samples import Samples, values_of
 from rulkit.errors import InputError
 
 
@@ -22,37 +23,38 @@ def life_named(samples: Samples, name: str) -> Life:
     """Return a life, with what its own rows add to what ``runs.csv`` says of it."""
     life = samples.lives[name]
     entry, own = life.entry, samples.of(life)[0]
-    for fact in samples.cells.keys() & HEADINGS.keys() - {*BOUNDS}:
+    for fact in sorted(samples.cells.keys() - {*CLOCK, *BOUNDS}):
         cells = samples.cells[fact][own]
-        filled = [at for at in changes_in(cells) if cells[at] and not entry.cells.get(fact)]
-        for at in filled:
-            if cells[at] != cells[filled[0]]:
-                raise InputError(
-                    f"{samples.place(own[at])}: a bearing needs one {fact}, but this one has"
-                    f" {cells[filled[0]]} and {cells[at]}"
-                )
-            entry = replace(entry, cells={**entry.cells, fact: cells[at]})
-    if "outcome" in samples.cells and not (entry.place and says_failed(*entry.outcome) is not None):
-        column = max(part.reading.outcome for part in samples.parts)
-        cell, at = _outcome(column, samples.cells["outcome"][own])
-        # After a recorded end, a yes from the first row on speaks of the life before.
-        if entry.place or (at and says_failed(column, cell)):
-            entry = replace(entry, outcome=(column, cell), place=samples.place(own[at]))
+        changes = np.flatnonzero(cells != np.append("", cells[:-1]))
+        marks = {own[at]: cells[at] for at in changes if cells[at]}
+        if fact not in HEADINGS and not (entry.place and says_failed(*entry.outcome) is not None):
+            cell, sample = _outcome(fact, marks)
+            # After a recorded end, a yes from the first row on speaks of the life before.
+            if entry.place or (sample != own[0] and says_failed(fact, cell)):
+                entry = replace(entry, outcome=(fact, cell), place=samples.place(sample))
+        elif fact in HEADINGS and not entry.cells.get(fact):
+            for sample, cell in marks.items():
+                entry = replace(entry, cells={**entry.cells, fact: entry.cells.get(fact) or cell})
+                if cell != entry.cells[fact]:
+                    raise InputError(
+                        f"{samples.place(sample)}: a bearing needs one {fact}, but this one has"
+                        f" {entry.cells[fact]} and {cell}"
+                    )
     return replace(life, entry=entry, machine=max(part.machine for part in samples.parts))
 
 
-def _outcome(column: str, cells: np.ndarray) -> tuple[str, int]:
+def _outcome(column: str, marks: Mapping[int, str]) -> tuple[str, int]:
     """Read one answer on every row, or a failure that is marked on the last. Say where it is."""
-    found, failure = ("", 0), None
-    for at in filter(cells.__getitem__, changes_in(cells)):
-        failed = says_failed(column, cells[at])
+    found, has_failed = ("", 0), False
+    for sample, cell in marks.items():
+        failed = says_failed(column, cell)
         if failed is None and column in STRICT:
-            return cells[at], at
-        if failure and not failed:
-            return f"{failure[0]} and then {cells[at]}, with no start or end between", at
-        found = cells[at], at
-        failure = failure or (found if failed else None)
-    return failure or found
+            return cell, sample
+        if has_failed and not failed:
+            return f"{found[0]} and then {cell}, with no start or end between", sample
+        if not has_failed:
+            found, has_failed = (cell, sample), bool(failed)
+    return found
 
 
 def feature_table(
@@ -106,10 +108,12 @@ def _columns(
         ):
             name, _, role, scale, offset = matches[column]
             if missing := np.count_nonzero(blank := np.isnan(values)):
-                cause = part.reading.why_missing(name, heading, sheet_rows[blank])
-                if missing < len(values) or not cause.endswith("is empty"):
+                row, cause = part.reading.why_missing(heading, sheet_rows[blank])
+                if missing < len(values) or part.reading.sheet.frame[row, heading] is not None:
                     count = "1 cell is" if missing == 1 else f"{missing} cells are"
-                    notes.append(Skipped(f"{cause}; {count} missing"))
+                    notes.append(
+                        Skipped(f"{part.reading.sheet.place(row)}: {name} {cause}; {count} missing")
+                    )
             if missing == len(values):
                 continue
             converted = values if (scale, offset) == (1, 0) else values * scale + offset

@@ -16,9 +16,7 @@ _MEASURE = (
     rf"|schwing[a-z]*|beschleunigung|drehzahl|strom){_EDGE}"
 )
 _KIND = "fan|pumpe?|motor|gearbox|compressor|blower|mill|turbine|conveyor|machine"
-POSITION = (
-    rf"{_EDGE}(?i:n?de|(non[ _-]?)?drive[ _-]end|(in|out)board|(bearing|brg)[ _-]?\d+){_EDGE}"
-)
+POSITION = rf"{_EDGE}(?i:n?de|(?-i:(?<= )[AB]S)|(non[ _-]?)?drive[ _-]end|(in|out)board|[io]b|(bearing|brg)[ _-]?\d+){_EDGE}"
 _NUMBERED_MACHINE = (
     rf"(?i:{_KIND})[ _-]?(\d+[A-Z]?|[A-G])(?![^\W_])"
     r"|(?<![A-Za-z])([A-Z]-?\d{3,}[A-Z]?|[MP]\d)(?![^\W_])"
@@ -29,6 +27,8 @@ _CLEAR_PLACE = (
     rf"{_NUMBERED_MACHINE}|{_LABELS}|(?i:{_KIND}).*{POSITION}|(?i:(bearing|brg)[ _-]?\d)"
     rf"|({POSITION}.*|(?i:{_KIND})[ _.-]){_EDGE}(?i:{_AXIS}){_EDGE}"
 )
+_ROUTE_CODE = r"[A-Z][IO](?=[HVA]$)|\d+(?=[HVA][VAED]$)"
+"""``MIH`` is a motor's inboard bearing, horizontally, and ``1HV`` bearing 1's velocity."""
 _INSTRUMENT = r"(?!\d*[-_]?[FIJLPS][IT]C?[-_ ]?\d{3})(\d+[-_]?)?[A-Za-z]{2,}[-_ ]?\d+[A-Z]?"
 """A tag such as ``VT-101``, but not that of a process transmitter, such as ``PT-101``."""
 
@@ -44,6 +44,8 @@ def split_tag(tag: str, others: Collection[str] = (), is_point: bool = False) ->
     >>> split_tag("Inlet A", ["Inlet H"], is_point=True), split_tag('rms {machine="fan"}')
     (('Inlet', 'A'), ('fan', 'rms'))
     """
+    if is_point and (code := re.match(_ROUTE_CODE, split_unit(tag)[0])):
+        return code[0], tag[code.end() :]
     if labelled := re.match(_LABELS, tag):
         return " ".join(re.findall(r"[:=]\s*\"?([^\",]+)", labelled[2])), labelled[1] or "value"
     twins = (re.sub(rf"(.*){_EDGE}A{_EDGE}", rf"\g<1>{axis}", tag) for axis in "HV")
@@ -104,4 +106,4 @@ def split_point(point: str, others: Collection[str]) -> tuple[str, str]:
     [('Motor DE', 'V'), ('1', 'A'), ('Load side', ''), ('', 'X')]
     """
     bearing, axis = split_tag(point, others, is_point=True)
-    return (bearing, axis) if re.match(rf"(?i)({_AXIS}|a)\b", axis) else (point, "")
+    return (bearing, axis) if re.match(rf"(?i)({_AXIS}|a|[hva][vaed])\b", axis) else (point, "")

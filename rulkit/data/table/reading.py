@@ -1,9 +1,10 @@
 """Reading one sheet by its description: its times, its facts, and its cells as numbers."""
 
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -13,16 +14,17 @@ from rulkit.core.names import key, tidy
 from rulkit.data.description import Time
 from rulkit.data.lives import facts
 from rulkit.data.lives.outcomes import says_failed
-from rulkit.data.table.reshape import Stack
+from rulkit.data.table.stack import Stack
 from rulkit.data.table.structure import DATE_PARTS, Structure
 from rulkit.errors import InputError
 from rulkit.io.cells import not_a_number
 from rulkit.io.sheet import spelt
 from rulkit.io.times import TIME_OF_DAY, Times, parse_times, with_clock
 
+CLOCK = ("age_s", "wall", "offset")
 SWITCH = dict.fromkeys(["on", "true", "yes", "run", "running", "active", "ein"], 1.0)
 SWITCH |= dict.fromkeys(["off", "false", "no", "stop", "stopped", "idle", "inactive", "aus"], 0.0)
-_BAD = r"(?i)bad|uncertain|questionable|invalid|error|fail|comm|stale|no.?data|not|schlecht"
+BAD = r"(?i)bad|uncertain|questionable|invalid|error|fail|comm|stale|no.?data|not|schlecht"
 _NO_READING = (-999.0, -9999.0, -99999.0, -999999.0, -32768.0, 32767.0, 65535.0)
 """Loggers write these for a missing value, or when a register is full."""
 
@@ -33,11 +35,10 @@ class Reading:
     def __init__(self, sheet: Stack, columns: Structure) -> None:
         self.sheet, self.columns, stated = sheet, columns, columns.guide.stated
         self.cells: dict[str, np.ndarray] = {}
-        """What each row says besides its measurements: its ``age_s``, its time as ``wall`` and
-        ``offset``, and the facts of its life as text."""
-        self.step_s, self.day_first, self.outcome = 1.0, stated.time.day_first, ""
-        """The seconds in one unit of its ages, its order of day and month, and the key of the
-        column that says who failed."""
+        """What each row says besides its measurements: the numbers of ``CLOCK``, and as text the
+        facts of its life and whether it failed."""
+        self.step_s, self.day_first = 1.0, stated.time.day_first
+        """The seconds in one unit of its ages, and its order of day and month."""
         for heading in columns.having("age")[:1]:
             self.step_s = units.factor(columns[heading].unit or "", "s") or stated.interval_s or 1.0
             self.cells["age_s"] = self._numbers(heading) * self.step_s
@@ -45,10 +46,11 @@ class Reading:
             with suppress(*([InputError] if self.cells else [])):  # Ages suffice.
                 times = self._times(headings, stated.time)
                 self.cells |= {"wall": times.wall, "offset": times.offset}
-                self.day_first = self.day_first if times.day_first is None else times.day_first
+                self.day_first = times.day_first
         self.seconds = next(iter(self.cells.values()))
         for heading in columns.having("fact"):
-            self._read_fact(heading)
+            name = columns[heading].name or facts.fact_named(heading) or key(heading)
+            self.cells[name] = _facts(name, sheet.frame[heading].cast(pl.String).fill_null(""))
         dates = {cell for name in facts.BOUNDS for cell in self.cells.get(name, ())}
         self.bounds = facts.read_bounds(dates, self.day_first, stated.time.format, sheet.path)
         self._values: dict[tuple[str, bool], np.ndarray] = {}
@@ -64,67 +66,64 @@ class Reading:
         elif others:
             is_swapped = re.fullmatch(TIME_OF_DAY, str(cells.first(ignore_nulls=True)))
             cells = with_clock(others[0], cells) if is_swapped else with_clock(cells, others[0])
-        if "utc" in key(headings[0]):
-            time = replace(time, zone="UTC")
-        return parse_times(cells, time.day_first, time.format, self.sheet.path, time.zone)
-
-    def _read_fact(self, heading: str) -> None:
-        name = self.columns[heading].name or facts.fact_named(heading) or key(heading)
-        cells = self.sheet.frame[heading].cast(pl.String).fill_null("")
-        usual = facts.spelt_alike(dict(cells.alias("cell").value_counts().rows()))
-        texts = [facts.fact_cell(name, heading, facts.label(tidy(cell))) for cell in usual.values()]
-        if name not in facts.HEADINGS:
-            self.outcome, name = name, "outcome"
-            # Often the failure alone is marked, and then a row without a mark has not failed.
-            if {says_failed(self.outcome, text) for text in texts if text} == {True}:
-                texts = [text or "running" for text in texts]
-        self.cells[name] = np.array(texts, object)[cells.cast(pl.Enum([*usual])).to_physical()]
+        zone = "UTC" if "utc" in key(headings[0]) else time.zone
+        return parse_times(cells, time.day_first, time.format, self.sheet.path, zone)
 
     def values(self, heading: str, is_operating: bool = False) -> np.ndarray:
         """Return a column with NaN for whatever is no good reading. A flag may be on or off."""
         if (heading, is_operating) not in self._values:
             # Databases keep whole numbers and decimals in two columns of values.
-            own = typed if heading in (typed := self.columns.having("value")) else [heading]
+            is_value = self.columns[heading].role == "value"
+            own = self.columns.having("value") if is_value else [heading]
             values = np.fmax.reduce([self._numbers(h, is_operating) for h in own])
             if not -999 < values.min() <= values.max() < 32767:
                 values[(abs(values) > 1e30) | np.isin(values, _NO_READING)] = np.nan
-            values[self._bad_rows(heading)] = np.nan
+            for is_bad in self._bad_rows[""] + self._bad_rows[key(heading)]:
+                values[is_bad] = np.nan
             self._values[heading, is_operating] = values
         return self._values[heading, is_operating]
 
     def _numbers(self, heading: str, is_operating: bool = False) -> np.ndarray:
-        if (cells := self.sheet.frame[heading]).dtype == pl.Duration:
-            return cells.dt.total_microseconds().to_numpy() / 1e6
         values = self.sheet.numbers(heading)
         if not (is_operating and np.isnan(values).any()):
             return values
-        words = cells.cast(pl.String).str.strip_chars().str.to_lowercase()
+        words = self.sheet.frame[heading].cast(pl.String).str.strip_chars().str.to_lowercase()
         return np.fmax(values, words.replace_strict(SWITCH, default=None).to_numpy())
 
-    def _bad_rows(self, heading: str, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
-        """Mark those of these rows in which a quality column says that this column is bad."""
-        frame = self.sheet.frame
-        is_bad = np.zeros(len(self.seconds[rows]), bool)
+    @cached_property
+    def _bad_rows(self) -> dict[str, list[np.ndarray]]:
+        """Each quality column's bad rows, by the key of a heading. An empty key stands for all."""
+        found = defaultdict(list)
         for quality in self.columns.having("quality"):
-            column, cells = self.columns[quality], frame[quality][rows]
-            if key(heading) in map(key, column.applies_to or [heading]):
-                bad = [cell for cell in cells.unique() if not _is_good(spelt(cell), column.good)]
-                is_bad |= cells.is_in(bad).fill_null(False).to_numpy()
-        return is_bad
+            column, cells = self.columns[quality], self.sheet.frame[quality]
+            bad = [cell for cell in cells.unique() if not _is_good(spelt(cell), column.good)]
+            for heading in column.applies_to or [""]:
+                found[key(heading)].append(cells.is_in(bad).fill_null(False).to_numpy())
+        return found
 
-    def why_missing(self, name: str, heading: str, rows: np.ndarray) -> str:
-        """Show one of these cells: one that holds something, if any does."""
-        row = rows[[self.sheet.frame[heading][rows].is_not_null().arg_max() or 0]]
-        cause = not_a_number(spelt(self.sheet.frame[heading][row].item()), self.sheet.decimal)
-        if self._bad_rows(heading, row).any():
-            cause = "has bad quality"
-        return f"{self.sheet.place(row[0])}: {name} {cause}"
+    def why_missing(self, heading: str, rows: np.ndarray) -> tuple[int, str]:
+        """Return one of these rows, with something in its cell if any has, and why it is NaN."""
+        cells = self.sheet.frame[heading]
+        row = int(rows[cells[rows].is_not_null().arg_max() or 0])
+        if any(is_bad[row] for is_bad in self._bad_rows[""] + self._bad_rows[key(heading)]):
+            return row, "has bad quality"
+        return row, not_a_number(spelt(cells[row]), self.sheet.decimal)
+
+
+def _facts(name: str, cells: pl.Series) -> np.ndarray:
+    """Return a column of facts or outcomes as text, with each spelt in one way."""
+    usual = facts.spelt_alike(dict(cells.alias("cell").value_counts().rows()))
+    texts = [facts.fact_cell(name, cells.name, facts.label(tidy(cell))) for cell in usual.values()]
+    # Often the failure alone is marked, and then a row without a mark has not failed.
+    if name not in facts.HEADINGS and {says_failed(name, text) for text in texts if text} == {True}:
+        texts = [text or "running" for text in texts]
+    return np.array(texts, object)[cells.cast(pl.Enum([*usual])).to_physical()]
 
 
 def _is_good(cell: str, good: Sequence[float | str] | None) -> bool:
     """Without a list of good codes, only words such as ``Bad Comm`` count. No word is good too."""
     if good is None or not cell:
-        return not re.match(_BAD, cell)
+        return not re.match(BAD, cell)
     spans = re.findall(r"(?<![\d.])(\d+)-(\d+)", str(good))
     in_span = any(int(low) <= facts.to_number(cell) <= int(high) for low, high in spans)
     return in_span or facts.label(cell).lower() in [spelt(code).lower() for code in good]

@@ -1,5 +1,6 @@
 """Putting one bearing's samples in time order, joining them into rows, and cutting its lives."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -11,8 +12,9 @@ from rulkit.data.lives.entry import Entry
 from rulkit.data.lives.facts import BOUNDS, Bound
 from rulkit.data.lives.split import Life, split
 from rulkit.data.lives.timeline import Lost, Timeline, timeline
-from rulkit.data.table.parts import Part
+from rulkit.data.table.reading import CLOCK
 from rulkit.data.table.scans import scan_ends
+from rulkit.data.table.signals import Part
 from rulkit.errors import InputError
 from rulkit.io.times import Times
 
@@ -66,37 +68,30 @@ class Samples:
             replace(e, cells={**e.cells, "tag": self.name}, place=e.place or self.place(0))
             for e in listed
         ]
-        columns = {name: self.cells[name] for name in BOUNDS if name in self.cells}
-        if not columns or len(entries) > 1 or entries[0].bounds:
+        names = [name for name in BOUNDS if name in self.cells]
+        if not names or len(entries) > 1 or entries[0].bounds:
             return entries
         # Each different cell of the first such column opens a life. The others may be on any row.
-        lives: dict[str, tuple[int, dict[str, str]]] = {}
-        opening = next(iter(columns.values()))
-        current = next(filter(None, opening), "")
-        for at in np.unique(np.concatenate([*map(changes_in, columns.values())])):
-            current = opening[at] or current
-            lives.setdefault(current, (at, {}))[1].update(
-                {name: cells[at] for name, cells in columns.items() if cells[at]}
-            )
         known = {cell: bound for part in self.parts for cell, bound in part.reading.bounds.items()}
-        blank = replace(entries[0], cells={**dict.fromkeys(columns, ""), **entries[0].cells})
-        return [
-            replace(blank, bounds={n: known[cell] for n, cell in own.items()}, place=self.place(at))
-            for at, own in lives.values()
-        ]
+        lives: dict[str, dict[str, Bound]] = defaultdict(dict)
+        opening = next(filter(None, self.cells[names[0]]), "")
+        for row in dict.fromkeys(zip(*map(self.cells.__getitem__, names), strict=True)):
+            opening = row[0] or opening
+            lives[opening] |= {n: known[cell] for n, cell in zip(names, row, strict=True) if cell}
+        cells = {**dict.fromkeys(names, ""), **entries[0].cells}
+        return [replace(entries[0], cells=cells, bounds=bounds) for bounds in lives.values()]
 
     def _in_order(self, entries: list[Entry]) -> tuple[Timeline, list[Lost], list[Entry]]:
         """Go by ages, unless dates divide the lives or the ages cannot order the rows."""
-        times, zone = self.times, self.stated.time.zone
-        if times and "age_s" not in self.cells:
-            return *timeline(times, zone, self.series), entries
-        if not all("age_s" in part.reading.cells for part in self.parts):
+        if len({"age_s" in part.reading.cells for part in self.parts}) > 1:
             raise InputError(f"{self.place(0)}: {self.name} has ages in one file, times in another")
-        if times and np.isfinite(times.wall).any():
+        if self.times:
+            line, lost = timeline(self.times, self.stated.time.zone, self.series)
+            if "age_s" not in self.cells:
+                return line, lost, entries
             dates = [n for e in entries for n, b in e.bounds.items() if np.isfinite(b.time.wall)]
-            line, lost = timeline(times, zone, self.series)
             age_s, is_cut = self.cells["age_s"][line.rows], dates not in ([], ["start"])
-            if is_cut or ((np.diff(age_s) <= 0) & (np.diff(line.seconds) > 0)).any():
+            if len(age_s) and (is_cut or (np.diff(age_s)[np.diff(line.seconds) > 0] <= 0).any()):
                 line = replace(line, zero=line.seconds[0] - np.fmax(age_s[0], 0))
                 return line, lost, entries + ([] if is_cut else _renewals(entries[0], line, age_s))
         line, lost = timeline(self.cells["age_s"])
@@ -134,17 +129,11 @@ def values_of(part: Part, rows: np.ndarray) -> dict[str, np.ndarray]:
     }
 
 
-def changes_in(cells: np.ndarray) -> np.ndarray:
-    """Return the places of the first cell, and of each that differs from the one before."""
-    return np.append(0, np.flatnonzero(cells[1:] != cells[:-1]) + 1)
-
-
 def _cells(part: Part, name: str) -> np.ndarray:
     """Return the times or a fact of a part's rows, or blanks if its sheet has none."""
     if name in part.reading.cells:
         return part.reading.cells[name][part.rows]
-    is_number = name in ("wall", "offset", "age_s")
-    return np.full(len(part.rows), np.nan if is_number else "", float if is_number else object)
+    return np.full(len(part.rows), np.nan if name in CLOCK else "")
 
 
 def _joined(arrays: list[np.ndarray]) -> np.ndarray:

@@ -71,7 +71,7 @@ def read_events(
             )
         columns[name] = [""] * len(sheet.lines) if place is None else sheet.texts(place)
     times = parse_times(columns["time"], spelling.day_first, None, path, spelling.zone)
-    events, faults = [], [message for _, message in sheet.damaged]
+    events, faults = [], list(sheet.damaged)
     for row, (cell, bearing, event, note) in enumerate(zip(*columns.values(), strict=True)):
         where, wall, offset = sheet.place(row), times.wall[row], times.offset[row]
         if math.isnan(wall):

@@ -10,13 +10,14 @@ from rulkit.core import units
 from rulkit.core.names import feature_name, key
 from rulkit.core.roles import OPERATING, SYMPTOMS, Suggestion, suggest_role, suggest_unit
 from rulkit.data.description import Column, column_line, merged
+from rulkit.data.lives.facts import to_number
 from rulkit.data.matching import distinct_names, is_among, stem
 from rulkit.data.table.guide import Guide
 from rulkit.data.table.points import POSITION, machine_in, names_a_place
-from rulkit.data.table.reading import SWITCH
+from rulkit.data.table.reading import BAD, SWITCH
 from rulkit.data.table.structure import words_in
 from rulkit.errors import InputError
-from rulkit.io.sheet import Sheet
+from rulkit.io.sheet import Sheet, spelt
 
 FEATURES = (*SYMPTOMS, "feature")
 _QUALITY_WORDS = r"(^|_)(quality|validity|dataintegrity|status|q)(_?(code|flag|detail))?(_|$)"
@@ -30,7 +31,7 @@ def suggest_by_content(sheet: Sheet, heading: str, beside_tags: bool) -> Suggest
     words = words_in(sheet.frame[heading]) if is_status or not is_numeric else set()
     if is_status and words & {"stop", "stopped", "off", "idle"}:
         return Suggestion("running", "it says when the machine stands still")
-    if is_status and any(word.startswith(("good", "bad", "192")) for word in words):
+    if is_status and any(word.startswith(("good", "bad", "192", "0x8")) for word in words):
         return Suggestion("quality", "it says which values are good")
     if suggestion.role == "quality":
         is_graded = is_numeric and sheet.frame[heading].n_unique() > 16
@@ -41,12 +42,14 @@ def suggest_by_content(sheet: Sheet, heading: str, beside_tags: bool) -> Suggest
         return Suggestion("ignore", "it holds no numbers")
     if beside_tags and suggestion.role in FEATURES:
         return Suggestion("ignore", "it stands beside the values of the tags")
+    if suggestion.role == "feature":
+        return unless_a_flag(suggestion, sheet.numbers(heading))
     return suggestion
 
 
 def unless_a_flag(suggestion: Suggestion, values: np.ndarray) -> Suggestion:
     """Leave out an unknown column that is a flag (-1 for unknown), or that counts the rows."""
-    if (values[:20] % 1 > 0).any() or len(values := values[np.isfinite(values)]) < 20:
+    if (np.floor(values[:20]) < values[:20]).any() or len(values := values[np.isfinite(values)]) < 20:
         return suggestion
     if np.isin(values, (-1, 0, 1)).all() or (np.diff(values) == 1).mean() > 0.9:
         return Suggestion("ignore", "it is a flag, or counts the rows")
@@ -59,19 +62,25 @@ def with_good_codes(sheet: Sheet, heading: str, column: Column) -> Column:
     own = [
         h for h in sheet.frame.columns if f"{stem(h)}_".startswith(f"{subject}_") and h != heading
     ]
-    codes, good = sheet.numbers(heading), column.good
-    codes = np.unique(codes[np.isfinite(codes)]) if good is None else codes[:0]
-    if ((codes >= 192) & (codes <= 255)).any():
-        good = ["192-255"]  # As OPC counts.
-    elif len(codes) and "valid" in key(heading):
-        good = [1]
-    elif len(codes) > 1:
-        raise InputError(
-            f"{sheet.path}: the column {heading} holds the codes {codes.astype(int).tolist()},"
-            " and does not say which are good",
-            line=f'{column_line(heading, good=[int(codes[0])])}; or role = "ignore"',
-        )
+    good = column.good if column.good is not None else _good_codes(sheet, heading)
     return merged(column, Column(good=good, applies_to=own or None))
+
+
+def _good_codes(sheet: Sheet, heading: str) -> list[float | str] | None:
+    """Return None if the cells speak for themselves, as ``Good`` and ``Bad Comm`` do."""
+    cells = {spelt(cell).lower() for cell in sheet.frame[heading].unique()}
+    codes = sorted(cell for cell in cells if cell and not re.match(f"{BAD}|good|gut|ok", cell))
+    if any(192 <= to_number(code) <= 255 for code in codes):
+        return ["192-255"]  # As OPC counts.
+    if {"0", "1", "false", "true"} & set(codes) and re.search("(?<!in)valid|good", key(heading)):
+        return [1, "true"]
+    if len(codes) > 1:
+        raise InputError(
+            f"{sheet.path}: the column {heading} holds the codes [{', '.join(codes[:16])}],"
+            " and does not say which are good",
+            line=f'{column_line(heading, good=codes[:1])}; or role = "ignore"',
+        )
+    return None
 
 
 def with_role(heading: str, measure: str, suggestion: Suggestion, guide: Guide) -> Column:
