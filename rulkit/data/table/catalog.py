@@ -14,7 +14,7 @@ from rulkit.core import FeatureTable, Skipped
 from rulkit.core.names import key
 from rulkit.core.roles import OPERATING, SYMPTOMS, suggest_role
 from rulkit.data.checks import some
-from rulkit.data.description import Column, Description, Time, merged
+from rulkit.data.description import Column, Description, Time, column_line, merged
 from rulkit.data.lives import Entry, Life, read_runs
 from rulkit.data.lives.facts import fact_named
 from rulkit.data.lives.runs import entries_of
@@ -134,7 +134,7 @@ class Catalog:
             roles = [f"{heading} ({c.role}: {c.reason})" for heading, c in columns.items()]
             raise InputError(
                 f"{self.root}: has no column of numbers to use as a feature, among {some(roles)}",
-                line='Heading = { role = "vibration" } # under [columns]',
+                line=column_line([*columns][-1], role="vibration"),
             )
 
     def _entries(self) -> dict[str, list[Entry]]:
@@ -207,8 +207,8 @@ class Catalog:
                     yield Skipped(f"{sheet.path}: passed over: {text[:60]!r}")
         if self.unused:
             yield Skipped(
-                f"{self.root}: passed over, as no bearing's: {some(self.unused)}. To judge one, give"
-                ' it role = "vibration" or a bearing under [columns]'
+                f"{self.root}: passed over, as no bearing's: {some(self.unused)}. To judge one,"
+                ' give it role = "vibration" or a bearing under [columns]'
             )
         for name, error in self.errors:
             if name not in self.faults or name == place:

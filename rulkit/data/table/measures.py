@@ -49,7 +49,8 @@ def suggest_by_content(sheet: Sheet, heading: str, beside_tags: bool) -> Suggest
 
 def unless_a_flag(suggestion: Suggestion, values: np.ndarray) -> Suggestion:
     """Leave out an unknown column that is a flag (-1 for unknown), or that counts the rows."""
-    if (np.floor(values[:20]) < values[:20]).any() or len(values := values[np.isfinite(values)]) < 20:
+    has_decimals = (np.floor(values[:20]) < values[:20]).any()
+    if has_decimals or len(values := values[np.isfinite(values)]) < 20:
         return suggestion
     if np.isin(values, (-1, 0, 1)).all() or (np.diff(values) == 1).mean() > 0.9:
         return Suggestion("ignore", "it is a flag, or counts the rows")

@@ -16,7 +16,11 @@ _MEASURE = (
     rf"|schwing[a-z]*|beschleunigung|drehzahl|strom){_EDGE}"
 )
 _KIND = "fan|pumpe?|motor|gearbox|compressor|blower|mill|turbine|conveyor|machine"
-POSITION = rf"{_EDGE}(?i:n?de|(?-i:(?<= )[AB]S)|(non[ _-]?)?drive[ _-]end|(in|out)board|[io]b|(bearing|brg)[ _-]?\d+){_EDGE}"
+POSITION = (
+    rf"{_EDGE}(?i:n?de|[io]b|(non[ _-]?)?drive[ _-]end|(in|out)board|(bearing|brg)[ _-]?\d+"
+    rf"|(?-i:(?<= )[AB]S)){_EDGE}"
+)
+"""Where a bearing sits. German plants write AS and BS for the drive end and the other."""
 _NUMBERED_MACHINE = (
     rf"(?i:{_KIND})[ _-]?(\d+[A-Z]?|[A-G])(?![^\W_])"
     r"|(?<![A-Za-z])([A-Z]-?\d{3,}[A-Z]?|[MP]\d)(?![^\W_])"
