@@ -116,10 +116,11 @@ def _row_of(run: "Run | FeatureTable") -> tuple[str, ...]:
 def _print_description(description: "Description") -> None:
     from dataclasses import replace
 
-    rows = [
-        (heading, c.role, c.unit, c.bearing or (c.machine and f"all of {c.machine}"), c.reason)
-        for heading, c in description.columns.items()
-    ]
+    rows = []
+    for heading, column in description.columns.items():
+        owner = column.bearing or (column.machine and f"all of {column.machine}")
+        reason = column.reason or "it is in the description, but no heading is spelt just so"
+        rows.append((heading, column.role, column.unit, owner, reason))
     _print_table(("Column", "Role", "Unit", "Bearing", "Reason"), rows)
     if spelling := replace(description, columns={}, bearings={}).to_toml():
         print(f"Read with: {printable('; '.join(spelling.splitlines()))}")

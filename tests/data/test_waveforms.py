@@ -120,6 +120,12 @@ def test_one_file_is_a_bearing(tmp_path):
     assert Folder(path, failed="none").open("fan [2]").time_s.tolist() == UNIX.tolist()
 
 
+def test_a_bearing_for_a_channel_is_not_silently_ignored(tmp_path):
+    (tmp_path / "1.csv").write_text(TIMED["unix"])
+    with pytest.raises(InputError, match=r"give each bearing a row in runs\.csv"):
+        opened(tmp_path, 'columns.2 = { bearing = "motor" }')
+
+
 def test_a_file_that_has_just_been_begun_costs_nothing(tmp_path):
     (tmp_path / "1.csv").write_text(TIMED["unix"])
     (tmp_path / "2.csv").touch()

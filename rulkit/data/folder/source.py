@@ -183,6 +183,11 @@ class Folder:
     def _stated(self) -> Description:
         """Return all that the user has said, in the order of precedence."""
         stated, listed = stated_for(self), {}
+        if any(column.bearing for column in stated.columns.values()):
+            raise InputError(
+                f"{self.root}: a column of snapshots takes no bearing in the description; give each"
+                " bearing a row in runs.csv, with its folder and its columns"
+            )
         for name in map(str, column_list(self.operating) or ()):
             role = suggest_role(name).role
             listed[name] = Column(role if role in OPERATING else "load", reason="it is listed so")
