@@ -1,6 +1,7 @@
 """Say what condition each bearing is in, what to do about it, and how long it has left."""
 
 import argparse
+import atexit
 import gc
 import logging
 import math
@@ -304,6 +305,7 @@ def main(arguments: list[str] | None = None) -> None:
     """Run the command with these arguments, or with the program's, and exit."""
     options = parser().parse_intermixed_args(arguments)
     gc.set_threshold(100_000)  # Frequent collections over PyTorch's objects cost 5% of a daily job.
+    atexit.register(gc.freeze)  # The collections at exit would take over half a second more.
     handler = logging.StreamHandler()
     handler.setFormatter(_Warnings())
     handler.addFilter(Once())

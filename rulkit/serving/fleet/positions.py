@@ -1,6 +1,7 @@
 """A place in a machine, the bearings that followed one another in it, and its stored readings."""
 
 import math
+from collections.abc import Set
 from dataclasses import dataclass, field, fields, replace
 from itertools import pairwise
 from typing import Any, NamedTuple, Self
@@ -13,6 +14,9 @@ from rulkit.errors import InputError
 from rulkit.serving.fleet import readings
 from rulkit.serving.fleet.readings import Form, as_array
 from rulkit.serving.fleet.store import Store
+
+LARGEST_ZONE_S = 14 * 3600
+"""No wall clock lies further from UTC."""
 
 
 class Life(NamedTuple):
@@ -69,19 +73,18 @@ class Position:
         """Its own name, and those of its bearings."""
         return {self.name, *(life.bearing.name for life in self.lives)}
 
-    def updated(self, deliveries: list[Delivery], store: Store) -> Self:
-        """Store an export's new rows, and return the position as it is with that export."""
+    def updated(self, deliveries: list[Delivery], store: Store, headings: Set[str]) -> Self:
+        """Store an export's new rows, and return the position as it is with that export.
+
+        ``headings`` are those of the earlier exports.
+        """
         first, newest = deliveries[0], deliveries[-1]
-        self._require_same("clock", self.clock, clock_of(first.run))
         position = replace(self)
-        if self.clock == "none" and first.new.all():
-            # Without times, only the rows tell a new bearing from the one that had its name.
-            before = store.blocks(self.number, -math.inf, math.nextafter(first.keys[0], 0))
-            if not any(before):
-                store.forget(self.number)
-                position.lives, position.form = [], {}
+        if self._is_superseded(deliveries, store):
+            store.forget(self.number)
+            position = type(self)(self.number, self.name, clock_of(first.run))
         for delivery in deliveries:
-            position._store_rows(delivery, store)
+            position._store_rows(delivery, store, headings)
             position.stated_ages |= _has_stated_ages(delivery.run)
         position.lives = _joined_lives(position.lives, deliveries)
         losses = (newest.table if isinstance(newest.table, FeatureTable) else newest.run).skipped
@@ -94,7 +97,44 @@ class Position:
             raise InputError(losses[-1].message)
         return position
 
-    def _store_rows(self, delivery: Delivery, store: Store) -> None:
+    def _is_superseded(self, deliveries: list[Delivery], store: Store) -> bool:
+        """Whether the export takes the place of all stored rows, in place of adding to them.
+
+        Rows in other units, channels or times cannot be mixed with the stored ones. They are taken
+        only if they cover the whole history, as they do when a user has corrected the description.
+        """
+        conflict = self._conflict(deliveries[-1])
+        if not conflict and (self.clock != "none" or not deliveries[0].new.all()):
+            return False
+        stored, _ = store.index(self.number, -math.inf, math.inf)
+        keys = np.concatenate([delivery.keys for delivery in deliveries])
+        if not conflict:  # Without times, only the rows tell a new bearing from its predecessor.
+            return not len(stored) or keys[0] <= stored[0]
+        if self.clock == clock_of(deliveries[0].run):
+            is_whole = np.isin(stored, keys).all()
+        else:
+            is_whole = len(keys) >= len(stored) and abs(keys[0] - stored[0]) <= LARGEST_ZONE_S
+        if is_whole and all(delivery.new.all() for delivery in deliveries):
+            return True
+        raise InputError(
+            f"{self.name}: {conflict} in the store; read the data as before, export its whole"
+            " history, or give it a new name and retire the old one"
+        )
+
+    def _conflict(self, delivery: Delivery) -> str:
+        """Say how the export is read differently from the stored rows, if it is."""
+        pairs: dict[str, tuple[object, object]] = {"clock": (clock_of(delivery.run), self.clock)}
+        if self.form and isinstance(delivery.table, FeatureTable) and len(delivery.table):
+            form = readings.form_of(delivery.table)
+            pairs["number of channels"] = (len(form["channels"]), len(self.form["channels"]))
+            for name, unit in form["units"].items():
+                pairs[f"unit of {name}"] = (unit, self.form["units"].get(name) or unit)
+        for what, (exported, stored) in pairs.items():
+            if exported != stored:
+                return f"the {what} is {exported}, but {stored}"
+        return ""
+
+    def _store_rows(self, delivery: Delivery, store: Store, headings: Set[str]) -> None:
         table = delivery.table
         if isinstance(table, InputError):
             raise table
@@ -103,28 +143,19 @@ class Position:
         places = np.searchsorted(as_array(delivery.run.age_s), as_array(table.age_s))
         rows = readings.columns_of(table)
         rows |= {"key": delivery.keys[places], "fingerprint": delivery.fingerprints[places]}
-        self.form = self._joined_form(readings.form_of(table))
-        store.add(self.number, rows, whole_export=bool(delivery.new.all()))
+        self.form = self._joined_form(readings.form_of(table), headings)
+        store.add(self.number, rows)
 
-    def _joined_form(self, form: Form) -> Form:
-        """Go on using a table's columns that this export lacks, unless more are left out now."""
+    def _joined_form(self, form: Form, headings: Set[str]) -> Form:
+        """Go on using a table's columns that this export lacks, unless it leaves out a known one."""
         if not self.form:
             return form
-        self._require_same("number of channels", len(self.form["channels"]), len(form["channels"]))
-        for name, unit in form["units"].items():
-            self._require_same(f"unit of {name}", self.form["units"].get(name) or unit, unit)
-        if not form["channels"] and set(form["ignored"]) <= set(self.form["ignored"]):
+        newly_ignored = set(form["ignored"]) - set(self.form["ignored"])
+        if not form["channels"] and headings.isdisjoint(newly_ignored):
             for kind, other in ("names", "operating"), ("operating", "names"):
                 kept = [name for name in self.form[kind] if name not in form[other]]
                 form[kind] = list(dict.fromkeys([*kept, *form[kind]]))
         return form | {kind: self.form[kind] | form[kind] for kind in ("units", "roles")}
-
-    def _require_same(self, what: str, stored: object, exported: object) -> None:
-        if stored != exported:
-            raise InputError(
-                f"{self.name}: the {what} is {exported}, but {stored} in the store; read the data"
-                " as before, or start another store"
-            )
 
 
 def clock_of(run: Run | FeatureTable) -> str:

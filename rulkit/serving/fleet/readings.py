@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Sequence
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ Form = dict[str, Any]
 """What a table says of its columns, as JSON values."""
 
 FEWEST_RESAMPLED = 10
-"""Fewer rows between an export's own may just be those that it lacks."""
+"""Fewer rows between the stored ones may just have come late."""
 _LARGE_ODD_NUMBER = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -34,8 +35,8 @@ def fingerprints(run: Run | FeatureTable, settings: str) -> np.ndarray:
     """Hash each snapshot's stamp or each row's numbers, with the settings that they are read by."""
     seed = zlib.crc32(ascii(settings).encode())
     if isinstance(run, Run):
-        hashes = [zlib.crc32(stamp.encode("utf-8", "replace"), seed) for stamp in run.stamps]
-        return np.array(hashes, np.uint64)
+        stamps = map(str.encode, run.stamps, repeat("utf-8"), repeat("replace"))
+        return np.fromiter(map(zlib.crc32, stamps, repeat(seed)), np.uint64)
     mixed = np.full(len(run), seed, np.uint64)
     for column in (*run.values.T, *run.operating.values()):
         mixed = (mixed ^ as_array(column).view(np.uint64)) * _LARGE_ODD_NUMBER
@@ -136,14 +137,20 @@ def merged(stored: Columns, new: Columns) -> Columns:
     return result
 
 
-def without_resampled(stored: Columns, keys: np.ndarray) -> Columns:
-    """Drop the stored rows that an export with these keys has sampled again at other times.
+def are_resampled(keys: np.ndarray, stored_keys: np.ndarray) -> np.ndarray:
+    """Return which of an export's rows only repeat stored ones at slightly other times.
 
-    A historian that interpolates back from the moment of the export gives new times every day.
-    Such an export shares no time with the stored rows that it spans, and has as many.
+    A historian that interpolates back from the moment of the export gives evenly spaced times that
+    differ every day. Merging them would count each reading once for every export that spans it.
+
+    >>> int(are_resampled(np.arange(10.3, 40), np.arange(30.0)).sum())
+    19
     """
-    spanned = (stored["key"] >= keys[0]) & (stored["key"] <= keys[-1])
-    own = stored["key"][spanned]
-    if len(own) < FEWEST_RESAMPLED or np.isin(own, keys).any():
-        return stored
-    return taken(stored, ~spanned) if (keys < own[-1]).sum() >= len(own) - 1 else stored
+    steps, others = np.diff(keys), np.setdiff1d(stored_keys, keys, assume_unique=True)
+    if min(len(steps), len(others)) < FEWEST_RESAMPLED:
+        return np.zeros(len(keys), bool)
+    step = np.median(steps)
+    first, stop = np.searchsorted(others, [keys - step / 2, keys + step / 2])
+    repeats = (first < stop) & (keys < stored_keys[-1])
+    is_even = np.mean(np.abs(steps - step) < 0.01 * step) > 0.9
+    return repeats & is_even & (repeats.sum() >= FEWEST_RESAMPLED)

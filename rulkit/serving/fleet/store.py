@@ -1,11 +1,12 @@
 """The SQLite file in which the daily job remembers. docs/monitoring.md describes its format."""
 
+import glob
 import json
 import logging
 import math
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import pairwise
@@ -17,7 +18,7 @@ from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
 from rulkit.errors import InputError
-from rulkit.serving.fleet.readings import Columns, merged, taken, without_resampled
+from rulkit.serving.fleet.readings import Columns, merged, taken
 
 log = logging.getLogger(__name__)
 
@@ -36,6 +37,8 @@ LARGEST_BLOCK_CELLS = 1 << 19
 """A method is given one block at a time, which bounds the memory that a long history takes."""
 WAIT_S = 3600
 """How long a job waits for another one that is using the store."""
+_SETTINGS = "PRAGMA page_size = 16384; PRAGMA cache_size = -131072; PRAGMA secure_delete = OFF"
+"""Large pages suit blocks of rows, and a cache of 128 MB lets a run wait for the disk only once."""
 _BLOCKS_TO_JOIN = """
     SELECT rowid, last FROM readings WHERE position = ?1 AND (last >= ?2 OR (
         length(keys) < ?3 AND last = (SELECT max(last) FROM readings WHERE position = ?1)
@@ -60,16 +63,11 @@ class Store:
         text = json.dumps(value, default=vars)
         self.database.execute("REPLACE INTO documents VALUES (?, ?)", [name, text])
 
-    def are_known(self, position: int, keys: np.ndarray, fingerprints: np.ndarray) -> np.ndarray:
-        """Return which of an export's rows are stored just as they are."""
-        blocks = self._overlapping("keys, fingerprints", position, keys[0], keys[-1]).fetchall()
-        if not blocks:
-            return np.zeros(len(keys), bool)
-        key_bytes, fingerprint_bytes = map(b"".join, zip(*blocks, strict=True))
-        stored_keys = np.frombuffer(key_bytes, "<f8")
-        places = np.searchsorted(stored_keys, keys).clip(max=len(stored_keys) - 1)
-        unchanged = np.frombuffer(fingerprint_bytes, "<u8")[places] == fingerprints
-        return unchanged & (stored_keys[places] == keys)
+    def index(self, position: int, low: float, high: float) -> tuple[np.ndarray, np.ndarray]:
+        """Return the keys and the fingerprints of the blocks that reach between two keys."""
+        blocks = self._overlapping("keys, fingerprints", position, low, high).fetchall()
+        keys, fingerprints = (b"".join(block[part] for block in blocks) for part in (0, 1))
+        return np.frombuffer(keys, "<f8"), np.frombuffer(fingerprints, "<u8")
 
     def blocks(self, position: int, after: float, until: float = math.inf) -> Iterator[Columns]:
         """Yield the rows whose keys lie above ``after`` and up to ``until``, a block at a time."""
@@ -79,7 +77,7 @@ class Store:
             if first < stop:
                 yield taken(block, slice(first, stop))
 
-    def add(self, position: int, rows: Columns, whole_export: bool) -> None:
+    def add(self, position: int, rows: Columns) -> None:
         """Merge rows into the stored ones. A late or corrected row voids later checkpoints."""
         keys, execute = rows["key"], self.database.execute
         execute("DELETE FROM checkpoints WHERE position = ? AND last >= ?", [position, keys[0]])
@@ -94,8 +92,6 @@ class Store:
                     execute("SELECT data FROM readings WHERE rowid = ?", [row_id]).fetchone()[0]
                 )
                 execute("DELETE FROM readings WHERE rowid = ?", [row_id])
-                if whole_export:
-                    old = without_resampled(old, keys[max(start - 1, 0) : stop + 1])
                 self._insert(position, merged(old, taken(rows, slice(start, stop))))
 
     def forget(self, position: int) -> None:
@@ -122,17 +118,49 @@ class Store:
             raise
         self.database.execute("RELEASE bearing")
 
-    def start_anew(self) -> None:
-        """Empty the store, after copying it to a name with today's date and time."""
+    def switch_to(self, names: set[str]) -> bool:
+        """Become the store of the plant that has these bearings, and say if that is another.
+
+        That is this one, or one that was set aside and has more of them, or else an empty one.
+        So the ordinary export gets its history back after a stray or half-written one.
+        """
+        known = self._names()
+        if not known or names <= known:
+            return False
+        best, most = None, len(known & names)
+        for path in self._set_aside():
+            with suppress(sqlite3.DatabaseError), closing(sqlite3.connect(path)) as database:
+                if (shared := len(Store(database, path)._names() & names)) > most:
+                    best, most = path, shared
+        if most and not best:
+            return False
         if self.path:
             kept = self.path.with_stem(
                 f"{self.path.stem} until {datetime.now():%Y-%m-%d %H%M%S.%f}"
             )
             with closing(sqlite3.connect(self.path)) as reader:
                 reader.execute("VACUUM INTO ?", [str(kept)])
-            log.warning("%s has none of these bearings, so it is kept as %s", self.path, kept.name)
+            log.warning("%s is for other bearings, so it is kept as %s", self.path, kept.name)
         for table in TABLES:
             self.database.execute(f"DELETE FROM {table}")
+        if best:
+            self.database.execute("ATTACH ? AS earlier", [str(best)])
+            for table in TABLES:
+                self.database.execute(f"INSERT INTO {table} SELECT * FROM earlier.{table}")
+            log.warning("%s has these bearings, so its history is taken up again", best.name)
+        return True
+
+    def _set_aside(self) -> list[Path]:
+        """The stores that this one has taken the place of, the newest first."""
+        if not self.path:
+            return []
+        pattern = f"{glob.escape(self.path.stem)} until *{self.path.suffix}"
+        return sorted(self.path.parent.glob(pattern), reverse=True)
+
+    def _names(self) -> set[str]:
+        positions = self.document("positions") or []
+        lives = (facts for position in positions for _, facts in position["lives"])
+        return {item["name"] for item in (*positions, *lives)}
 
     def _insert(self, position: int, rows: Columns) -> None:
         size = max(SMALL_BLOCK_ROWS, LARGEST_BLOCK_CELLS // len(rows))
@@ -170,6 +198,7 @@ def open_store(path: str | Path | None, read_only: bool = False) -> Iterator[Sto
             if read_only and path and path.exists():
                 with closing(sqlite3.connect(path, WAIT_S)) as original:
                     original.backup(database)
+            database.executescript(_SETTINGS)
             database.execute("BEGIN IMMEDIATE")
             _check_format(database, path)
             yield Store(database, kept)

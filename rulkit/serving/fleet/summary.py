@@ -100,7 +100,8 @@ class BearingSummary:
     @property
     def is_retired(self) -> bool:
         """Whether it was taken out of service, and no reading has come since."""
-        return not self.current and bool(self.events) and self.events[-1].event == "retired"
+        removals = [event.event for event in self.events if event.event in ("replaced", "retired")]
+        return not self.current and removals[-1:] == ["retired"]
 
     @property
     def urgency(self) -> tuple[int, bool, int, float]:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from rulkit.core import Run, Source
-from rulkit.data.description import Description
+from rulkit.data.description import Description, stated_for
 from rulkit.errors import InputError
 from rulkit.evaluation.results import Outcome
 from rulkit.serving.fleet import news
@@ -126,7 +126,9 @@ def survey(
     with ExitStack() as stack:
         if not isinstance(store, Store):
             store = stack.enter_context(open_store(store, is_another_day(as_of)))
-        source, names, positions = _recall(source, store)
+        is_whole = not getattr(source, "bearings", None)
+        source, names = _recall(source, store, may_switch=is_whole)
+        positions = {p["name"]: Position.from_json(p) for p in store.document("positions") or []}
         export, fleet.failures = read_export(
             model, source, names, known or {}, positions, store, cache_dir
         )
@@ -143,38 +145,38 @@ def survey(
         _set_dates(fleet, as_of == "newest", next_stop)
         _plan(fleet)
         _compare(fleet, previous, store)
-        if missing and not getattr(source, "bearings", None):
+        if missing and is_whole:
             fleet.gone = [*missing, *(fleet.gone or [])]
     fleet.bearings.sort(key=lambda summary: summary.urgency)
     return fleet
 
 
-def _recall(source: Any, store: Store) -> tuple[Source, list[str], dict[str, Position]]:
-    """Return the source as the store remembers to read it, its names, and the stored positions."""
-    positions = [Position.from_json(saved) for saved in store.document("positions") or []]
+def _recall(source: Any, store: Store, may_switch: bool) -> tuple[Source, list[str]]:
+    """Return the source as the store remembers to read it, and its names."""
     remembering = source
-    if (text := store.document("description")) and hasattr(source, "remembered"):
-        remembering = replace(
-            source, remembered=Description.from_toml(text).over(source.remembered)
-        )
+    if hasattr(source, "remembered"):
+        remembering = replace(source, remembered=_description(store).over(source.remembered))
     names = remembering.names()
-    is_chosen = getattr(source, "bearings", None)
-    if positions and names and not is_chosen and all(p.names.isdisjoint(names) for p in positions):
-        store.start_anew()
-        return source, source.names(), {}
-    return remembering, names, {position.name: position for position in positions}
+    if may_switch and names and store.switch_to(set(names)):
+        return _recall(source, store, may_switch=False)
+    return remembering, names
+
+
+def _description(store: Store) -> Description:
+    return Description.from_toml(store.document("description") or "")
 
 
 def _take_in(
     fleet: Fleet, export: dict[str, list[Delivery]], positions: dict[str, Position], store: Store
 ) -> None:
     """Store the export's rows. A position whose rows are refused stays as it was."""
+    headings = _description(store).columns.keys()
     for name, deliveries in export.items():
         run = deliveries[-1].run
         fleet.ignored_columns |= run.ignored
         try:
             with store.all_or_nothing():
-                positions[name] = positions[name].updated(deliveries, store)
+                positions[name] = positions[name].updated(deliveries, store, headings)
         except InputError as error:
             fleet.failures[run.bearing.name] = str(error)
         for loss in positions[name].skipped[:MOST_WARNINGS]:
@@ -191,10 +193,16 @@ def _remember_description(source: Any, store: Store) -> Description:
         with suppress(InputError):  # The bearings that it concerns have reported it.
             description = source.describe()
         if store.path:
-            # Facts about the machines are not kept, so that deleting one takes effect.
-            known = description.over(source.remembered)
+            # Facts about the machines are not kept, so that deleting one takes effect. Nor is it
+            # kept that a column was left out, unless the user's description says so.
+            known, stated = description.over(source.remembered), stated_for(source).columns
+            columns = source.remembered.columns | {
+                heading: column
+                for heading, column in known.columns.items()
+                if column.role != "ignore" or heading in stated
+            }
             meanings = Description(
-                columns=known.columns, unit=known.unit, scale=known.scale, time=known.time
+                columns=columns, unit=known.unit, scale=known.scale, time=known.time
             )
             store.save_document("description", meanings.to_toml())
     return description

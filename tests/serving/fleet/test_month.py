@@ -133,6 +133,34 @@ def test_an_export_of_other_bearings_starts_a_new_store(plant):
     assert plant.job(60, "--store", kept, window=10) == 0 and plant["pump"]["status"] == "alarm"
 
 
+@pytest.mark.parametrize("lacking", [[], ["agitator"]])
+def test_the_history_comes_back_after_an_export_of_only_a_new_bearing(plant, lacking):
+    plant.levels = {"pump": HEALTHY + rising(3) + [3] * 20, "fan": HEALTHY * 2}
+    assert plant.job(45) == NEW_ALARM
+    plant.levels["agitator"] = HEALTHY * 2
+    plant.job(46, without=["pump", "fan"])
+    for days in (50, 51):
+        assert plant.job(days, window=8, without=lacking) == 0
+        assert (plant["pump"]["status"], plant["pump"]["change"]) == ("alarm", None)
+    assert len(list(plant.folder.glob("fleet until *.db"))) == 2
+
+
+def test_a_column_stays_in_the_history_until_the_user_leaves_it_out(plant):
+    def job(days, headings, cells, *options):
+        plant.write(days, window=days if days < 46 else 5)
+        rows = [row.rsplit(",", 1) for row in plant.export.read_text().splitlines()[1:]]
+        lines = [f"{start},{cells.format(level)}" for start, level in rows]
+        plant.export.write_text("\n".join([f"bearing,time,{headings}", *lines, ""]))
+        plant.again(*options)
+        return plant["pump"]["status"]
+
+    plant.levels = {"pump": HEALTHY + rising(3) + [3] * 20}
+    assert job(45, "rms (mm/s),peak (g)", "{},0.5") == "alarm"
+    assert job(46, "comment,peak (g)", "windy,0.5") == "alarm"
+    assert job(47, "rms (mm/s),peak (g)", "{},0.5", "--columns", "peak") != "alarm"
+    assert job(48, "rms (mm/s),peak (g)", "{},0.5") == "alarm"
+
+
 def test_an_acknowledged_alarm_stays_and_is_news_only_if_it_worsens(plant, capsys):
     plant.levels = {"Pump 1": HEALTHY + rising(3) + [3] * 8 + [7, 11]}
     plant.record(43.4, "pump 1", "Acknowledged", "Bearing ordered")
@@ -188,6 +216,7 @@ def test_a_retired_bearing_leaves_the_summary(plant):
     plant.levels = {"pump": HEALTHY + rising(9), "fan": HEALTHY * 2}
     plant.job(40)
     plant.record(41, "pump", "retired")
+    plant.record(42, "pump", "acknowledged")
     plant.job(50, without=["pump"])
     assert [row["bearing"] for row in plant.content["bearings"]] == ["fan"]
 

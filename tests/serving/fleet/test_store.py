@@ -163,22 +163,25 @@ def test_a_column_that_comes_and_goes_stays_in_the_history(tmp_path):
     assert answer(pump) == answer(*judged(None, table(range(90), values)))
 
 
-def test_a_column_that_is_left_out_is_not_judged_and_not_lost(tmp_path):
-    store, values = tmp_path / "fleet.db", levels(90)
-    values[:, 0] = levels(270)[:90, 0]
-    assert judged(store, table(range(88), values[:88]))[0].status == "alarm"
-    narrow = replace(table([88], values[88, :1]), ignored={"Peak of the pump": "it is not listed"})
-    assert judged(store, narrow)[0].status == "ok"
-    assert judged(store, table([89], values[89]))[0].status == "alarm"
-
-
-def test_an_export_that_is_sampled_at_other_times_replaces_the_rows_that_it_spans(tmp_path):
+def test_an_export_that_is_sampled_at_other_times_adds_only_what_is_new(tmp_path, steps):
     store, hours = tmp_path / "fleet.db", np.arange(100.0)
     judged(store, table(hours, levels(100)))
-    (pump,) = judged(store, table(hours + 24.3, levels(100)))
-    assert pump.current.row_count == 25 + 100
-    (pump,) = judged(store, table([3.5, *range(125, 150)], levels(26)))
-    assert pump.current.row_count == 125 + 26
+    steps.clear()
+    for _ in range(2):
+        (pump,) = judged(store, table(hours + 24.3, levels(100, seed=1)))
+    assert steps == [("pump", 25)] and pump.current.row_count == 100 + 25
+    np.testing.assert_array_equal(pump.current.table.values[:100], levels(100))
+    late = np.arange(2, 14) ** 1.7 + 0.1
+    assert judged(store, table(late, levels(12)))[0].current.row_count == 125 + 12
+
+
+def test_an_export_of_other_columns_at_other_times_deletes_no_row(tmp_path):
+    store, hours = tmp_path / "fleet.db", np.arange(90.0)
+    assert judged(store, table(hours, levels(90)[:, 0]))[0].status == "alarm"
+    heat = table(hours + 0.3, 50 + hours % 3)
+    heat = replace(heat, names=("heat",), units={"heat": "°C"}, roles={"heat": "temperature"})
+    (pump,) = judged(store, heat)
+    assert (pump.status, pump.current.row_count) == ("alarm", 180)
 
 
 def test_the_repeated_hour_of_a_wall_clock_loses_no_row(tmp_path):
@@ -213,11 +216,13 @@ def test_without_times_other_rows_from_the_start_are_another_bearing(tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"), [({"zoned": True}, "clock is UTC"), ({"units": {"rms": "in/s"}}, "in/s")]
 )
-def test_another_clock_or_unit_is_refused_and_the_alarm_stays(tmp_path, change, message):
+def test_another_clock_or_unit_is_taken_only_for_the_whole_history(tmp_path, change, message):
     pump = table(range(90), levels(90))
     judged(tmp_path / "fleet.db", pump)
-    (found,) = judged(tmp_path / "fleet.db", replace(pump, **change))
+    corrected = replace(pump, **change)
+    (found,) = judged(tmp_path / "fleet.db", corrected[5:])
     assert (found.status, found.action) == ("alarm", "check data") and message in found.reason
+    assert answer(*judged(tmp_path / "fleet.db", corrected)) == answer(*judged(None, corrected))
 
 
 def test_only_new_and_changed_snapshots_are_read(tmp_path, steps):
