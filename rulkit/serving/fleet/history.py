@@ -77,11 +77,10 @@ class History:
         code = int(self.changes[-1, 1 + list(_CODES).index(name)])
         return _CODES[name][code] if code >= 0 else None
 
-    @property
-    def since_key(self) -> float:
-        """The key of the row from which the present status has held."""
-        keys, statuses = self.changes.T[:2]
-        return float(keys[np.diff(statuses, prepend=-1) != 0][-1])
+    def since_key(self, name: str = "status") -> float:
+        """Return the key of the row from which the present ``status`` or ``action`` has held."""
+        keys, codes = self.changes[:, 0], self.changes[:, 1 + list(_CODES).index(name)]
+        return float(keys[np.diff(codes, prepend=-1) != 0][-1])
 
     def time_of(self, key: float) -> datetime | None:
         position = self.position

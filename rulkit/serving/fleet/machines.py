@@ -41,7 +41,7 @@ def _allow_for_work(bearings: Sequence[BearingSummary]) -> None:
         history = summary.current
         if history and summary.action in _REPLACE and summary.last_work_s < work:
             has_calmed = (summary.damage or BACK_TO_NORMAL) < BACK_TO_NORMAL
-            if history.last_key <= work or (has_calmed and history.since_key <= work):
+            if history.last_key <= work or (has_calmed and history.since_key() <= work):
                 why = "Another bearing of its machine has been repaired or replaced"
                 summary.reason = sentences(summary.reason, why)
                 summary.withhold_order("inspect")

@@ -91,6 +91,16 @@ def _alarmed_again(now: BearingSummary, before: Row) -> bool:
     return bool(now.status == "alarm" and now.since and seen and now.since.isoformat() > seen)
 
 
+def _stepped_up(now: BearingSummary, before: Row) -> bool:
+    """Whether it came to ``replace now``, even if its readings have stopped since then."""
+    history, seen = now.current, before.get("last_seen")
+    if now.action == "check data" and history and seen and now.last_work_s < history.last_key:
+        since = history.time_of(history.since_key("action"))
+        is_unseen = since is not None and since.isoformat() > seen and not now.acknowledged
+        return is_unseen and history.newest("action") == "replace now"
+    return now.action == "replace now" != before.get("action", now.action)
+
+
 def new_alarms(bearings: Sequence[BearingSummary], previous: Rows) -> list[BearingSummary]:
     """Return those that came into alarm or stepped up to ``replace now``, unknown to the user."""
     rows = {tidy(name): row for name, row in previous.items()}
@@ -100,7 +110,6 @@ def new_alarms(bearings: Sequence[BearingSummary], previous: Rows) -> list[Beari
         began = now.status == "alarm" and (
             before.get("status") != "alarm" or _alarmed_again(now, before)
         )
-        stepped_up = now.action == "replace now" != before.get("action", now.action)
-        if (began and not now.acknowledged) or (stepped_up and not began):
+        if (began and not now.acknowledged) or (not began and _stepped_up(now, before)):
             found.append(now)
     return found

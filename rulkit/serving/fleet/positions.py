@@ -147,7 +147,7 @@ class Position:
         store.add(self.number, rows)
 
     def _joined_form(self, form: Form, headings: Set[str]) -> Form:
-        """Go on using a table's columns that this export lacks, unless it leaves out a known one."""
+        """Go on using the columns that this export lacks, unless it leaves out a known one."""
         if not self.form:
             return form
         newly_ignored = set(form["ignored"]) - set(self.form["ignored"])

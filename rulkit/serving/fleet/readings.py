@@ -2,7 +2,6 @@
 
 import zlib
 from collections.abc import Sequence
-from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -35,8 +34,8 @@ def fingerprints(run: Run | FeatureTable, settings: str) -> np.ndarray:
     """Hash each snapshot's stamp or each row's numbers, with the settings that they are read by."""
     seed = zlib.crc32(ascii(settings).encode())
     if isinstance(run, Run):
-        stamps = map(str.encode, run.stamps, repeat("utf-8"), repeat("replace"))
-        return np.fromiter(map(zlib.crc32, stamps, repeat(seed)), np.uint64)
+        hashes = [zlib.crc32(stamp.encode("utf-8", "replace"), seed) for stamp in run.stamps]
+        return np.array(hashes, np.uint64)
     mixed = np.full(len(run), seed, np.uint64)
     for column in (*run.values.T, *run.operating.values()):
         mixed = (mixed ^ as_array(column).view(np.uint64)) * _LARGE_ODD_NUMBER

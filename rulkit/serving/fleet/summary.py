@@ -176,7 +176,7 @@ class BearingSummary:
         self.fault, self.zone = history.newest("fault"), history.newest("zone")
         self.last_seen, self.since = (
             history.time_of(history.last_key),
-            history.time_of(history.since_key),
+            history.time_of(history.since_key()),
         )
         for column, name in _PREDICTED.items():
             values = getattr(prediction, name)

@@ -53,6 +53,12 @@ def test_an_alarmed_bearing_whose_logger_falls_silent_is_news(plant):
     )
 
 
+def test_a_step_up_counts_even_if_the_logger_fell_silent_after_it(plant):
+    plant.levels = {"pump": HEALTHY + rising(3) + [3] * 4 + [7, 11], "fan": HEALTHY * 2}
+    assert [plant.job(days) for days in (44, 51, 52)] == [NEW_ALARM, NEW_ALARM, 0]
+    assert "Last known: alarm, replace now" in plant["pump"]["reason"]
+
+
 def test_a_row_dated_in_the_future_does_not_hide_a_dead_logger(plant):
     plant.levels = {"pump": HEALTHY, "fan": HEALTHY * 2}
     plant.write(40)
