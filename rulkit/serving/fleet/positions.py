@@ -103,13 +103,10 @@ class Position:
         Rows in other units, channels or times cannot be mixed with the stored ones. They are taken
         only if they cover the whole history, as they do when a user has corrected the description.
         """
-        conflict = self._conflict(deliveries[-1])
-        if not conflict and (self.clock != "none" or not deliveries[0].new.all()):
-            return False
+        if not (conflict := self._conflict(deliveries[-1])):
+            return self.clock == "none" and self._is_another_bearing(deliveries[0], store)
         stored, _ = store.index(self.number, -math.inf, math.inf)
         keys = np.concatenate([delivery.keys for delivery in deliveries])
-        if not conflict:  # Without times, only the rows tell a new bearing from its predecessor.
-            return not len(stored) or keys[0] <= stored[0]
         if self.clock == clock_of(deliveries[0].run):
             is_whole = np.isin(stored, keys).all()
         else:
@@ -119,6 +116,23 @@ class Position:
         raise InputError(
             f"{self.name}: {conflict} in the store; read the data as before, export its whole"
             " history, or give it a new name and retire the old one"
+        )
+
+    def _is_another_bearing(self, delivery: Delivery, store: Store) -> bool:
+        """Without times, only other values from the first row on tell it from the stored one.
+
+        A fresh copy of the same files has new fingerprints, but the same values.
+        """
+        if not (delivery.new.all() and isinstance(delivery.table, FeatureTable)):
+            return False
+        stored = next(store.blocks(self.number, -math.inf), None)
+        if stored is None or delivery.keys[0] > stored["key"][0] or not len(delivery.table):
+            return False
+        exported = readings.columns_of(delivery.table[:1])
+        shared = [name for name in exported if name.startswith("values/") and name in stored]
+        return not all(
+            np.allclose(exported[name], stored[name][0], rtol=1e-3, equal_nan=True)
+            for name in shared
         )
 
     def _conflict(self, delivery: Delivery) -> str:

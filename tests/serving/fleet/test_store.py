@@ -250,6 +250,18 @@ def test_only_new_and_changed_snapshots_are_read(tmp_path, steps):
     assert pump.status == "ok" and int(pump.current.table.signal["std"].argmax()) == 4
 
 
+def test_half_of_a_fresh_copy_of_numbered_snapshots_deletes_no_row(tmp_path):
+    def rows_after_copying(count):
+        shutil.rmtree(folder := tmp_path / "pump", ignore_errors=True)
+        folder.mkdir()
+        for number in range(1, count + 1):
+            np.save(folder / f"{number}.npy", np.random.default_rng(number).normal(0, 1, 512))
+        source = MODEL.source(folder, sample_rate=6400, interval_s=600)
+        return survey(MODEL, source, store=tmp_path / "fleet.db").bearings[0].current.row_count
+
+    assert [rows_after_copying(count) for count in (20, 5, 21)] == [20, 20, 21]
+
+
 def test_a_killed_job_loses_nothing(plant):
     plant.levels = {"pump": [1] * 30 + [2, 3, 4, 5, 6]}
     plant.job(30)
