@@ -107,7 +107,8 @@ class _Rules:
             knowing_the_life = stepped(copied(self.fit), {}, copy.deepcopy(self.test))[0]
         try:
             self.whole = self._step(self.test)[0]
-        except InputError:  # The same rows gave an answer while their outcome was known.
+        # These rows gave an answer above, so the error comes from hiding their outcome.
+        except InputError:
             return "step asks for the true life"
         if self._differs(self._step(self.test)[0]):
             return "step gives two answers for the same rows; seed it"

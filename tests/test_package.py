@@ -1,6 +1,7 @@
 """Imports stay light and point downwards, and an installed copy works outside the checkout."""
 
 import ast
+import graphlib
 import os
 import shutil
 import subprocess
@@ -35,6 +36,27 @@ def test_imports_point_downwards():
             if isinstance(node, ast.ImportFrom) and node.module.startswith("rulkit."):
                 target = node.module.split(".")[1]
                 assert home in (target, "__init__") or depth[home] < depth[target], (path, target)
+
+
+def imported_by(path, modules):
+    """Yield the ``modules`` that a file imports, also in functions or under TYPE_CHECKING."""
+    for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names if alias.name in modules)
+        elif isinstance(node, ast.ImportFrom) and node.module in modules:
+            for alias in node.names:
+                submodule = f"{node.module}.{alias.name}"
+                yield submodule if submodule in modules else node.module
+
+
+def test_imports_form_no_circle():
+    modules = {
+        ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
+        for path in (ROOT / "rulkit").rglob("*.py")
+    }
+    imports = {name: set(imported_by(path, modules)) for name, path in modules.items()}
+    assert "rulkit.serving.model" in imports["rulkit"]  # This import is inside a function.
+    graphlib.TopologicalSorter(imports).prepare()  # Its CycleError names the circle.
 
 
 @pytest.mark.parametrize(

@@ -47,9 +47,6 @@ class Bearing:
     removed_s: float | None = None
     """When it was fitted and removed, where that is stated, on the axis of a table's ``time_s``."""
 
-    def tells_of(self, other: "Bearing") -> bool:
-        return bool(self.group) and self.group == other.group
-
     @property
     def simulated(self) -> bool:
         """The simulator's names say so, also once its bearings are written as files."""

@@ -170,7 +170,8 @@ def clone(method: M) -> M:
     learned = [f for f in fields(method) if not f.init]
     post_init = getattr(kind, "__post_init__", None)
     if post_init and len(inspect.signature(post_init).parameters) > 1:
-        # It takes InitVars, which were not kept, so the fields that it set cannot be set again.
+        # __post_init__ needs InitVars that were not kept, so it cannot be run again. The fields
+        # that it set are therefore left as they are.
         learned = []
     for f in learned:
         with suppress(AttributeError):

@@ -73,7 +73,8 @@ def open_checked(source: Source, name: str) -> Run | FeatureTable:
     if len(run.stamps) != len(age_s):
         raise InputError(f"{where}: has {len(run.stamps)} stamps for {len(age_s)} ages")
     stamps = list(map(str, run.stamps))
-    if len(set(stamps)) < len(stamps):  # Such as one file's time for all that it holds.
+    # A source may stamp all snapshots of one file alike, but the cache needs distinct keys.
+    if len(set(stamps)) < len(stamps):
         stamps = [f"{stamp} {place}" for place, stamp in enumerate(stamps)]
     # No bearing may get the cached features of another, or those of other settings.
     origin = f"{run.origin} {name} {reader_settings(source)}"

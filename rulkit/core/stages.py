@@ -110,7 +110,8 @@ def _running(table: FeatureTable, logs: Tensor) -> Tensor:
     early = logs[: len(logs) // 2 : len(logs) // 10_000 + 1]
     level = _middle(logs - early.nanquantile(0.9, 0))
     quiet = level < -STOP
-    # A quiet opening is a stop only if more follow or it ends in a leap. Else it is early health.
+    # Quiet first rows are a standstill only if later stops follow, or if they end in a sudden
+    # start. Otherwise they are the quiet running of a new bearing.
     opening = quiet.cumprod(0) > 0
     later_stops = (quiet & ((~quiet).cumsum(0) >= SMOOTHING)).sum() >= SMOOTHING
     if not later_stops and not (level.diff()[opening[:-1]] > START).any():

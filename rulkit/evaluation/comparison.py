@@ -69,7 +69,9 @@ class _Variance(NamedTuple):
         return float(stdtrit(self.freedom, 1 - risk / 2)) * math.sqrt(self.value)
 
     def p(self, mean: float) -> float:
-        if self.value == 0:  # All units differ alike, as counts often do: the sign test.
+        # Every unit has the same difference, as is common for counts. A t test is then undefined,
+        # so use the sign test.
+        if self.value == 0:
             return 0.5**self.freedom if mean else 1.0
         return 2 * float(stdtr(self.freedom, -abs(mean) / math.sqrt(self.value)))
 
@@ -122,7 +124,8 @@ def compare(
     for (first, second, gaps, variance), raw, corrected in zip(pairs, p, adjusted, strict=False):
         mean = float(gaps.mean())
         alone, joint = variance.reach(1 - LEVEL), variance.reach((1 - LEVEL) / count)
-        if variance.value == 0 and mean:  # Without a spread there is no telling how far it may lie.
+        # Differences without any variance give no confidence interval.
+        if variance.value == 0 and mean:
             alone = joint = math.nan
         ends = mean - alone, mean + alone, mean - joint, mean + joint
         found.append(Difference(first, second, mean, *ends, raw, corrected, len(gaps)))

@@ -120,7 +120,8 @@ class Costs:
         if running.all():
             return math.inf
         survival_after = np.cumprod(1 - (1 - running) / np.arange(len(ends), 0, -1))
-        survival = np.append(1.0, survival_after[:-1])  # Up to each of the ends.
+        # This is the Kaplan-Meier chance of surviving until just before each end.
+        survival = np.append(1.0, survival_after[:-1])
         mean_service = np.cumsum(survival * np.diff(ends, prepend=0))
         rates = (survival + self.failure * (1 - survival)) / mean_service
         # If a failure costs no more than a replacement, it never pays to replace early.

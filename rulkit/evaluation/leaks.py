@@ -51,7 +51,8 @@ def _same_rows(tables: Tables) -> Iterator[tuple[int, int]]:
         for checksum in own:
             found = slice(every.searchsorted(checksum), every.searchsorted(checksum, "right"))
             holders = holders.intersection(owners[found]) if holders else set(owners[found])
-            if len(holders) == 1:  # Only the table itself is left, mostly after one row.
+            # No other table shares these rows. The first row usually shows that.
+            if len(holders) == 1:
                 break
         if len(holders) > 1 and (tables[index].values.diff(dim=0) < 0).sum() >= LEAST_FALLS:
             yield from ((index, other) for other in holders)

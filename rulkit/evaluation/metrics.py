@@ -45,7 +45,8 @@ def score(
     if not table.bearing.failed:
         return by_stage
     damaged = table.age_s >= stages.onset_s
-    if prediction.running is not None:  # Its time left is running time, and so is the truth.
+    # A method that detects stops predicts running time, so the truth must be running time too.
+    if prediction.running is not None:
         running_s, end_s = stages.running_s(table)
         table = replace(table, age_s=running_s, life_s=end_s)
     where = torch.ones_like(damaged) if where is None else where

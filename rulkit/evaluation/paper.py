@@ -34,7 +34,8 @@ def paper(methods: Sequence[Method], tables: Tables) -> Evaluation:
     failed = [table for table in tables if table.bearing.failed]
     columns = shared_columns(failed)
     runs = {t.bearing.name: _by_own_range(without_gaps(t, columns)) for t in failed}
-    # The feature count for each pair of a training and a test bearing. None is to be searched.
+    # The feature count for each pair of a training and a test bearing. The value None means that
+    # the count is still to be searched for.
     cases: dict[tuple[str, str], int | None] = {
         (train, test): None
         for train in runs

@@ -37,7 +37,7 @@ def stage_measures(table: FeatureTable, prediction: Prediction, stages: Stages) 
         used_s, left_s = used_s[rows], prediction.rul_s[rows]
         # The failure is known only to within a row.
         true_s, step_s = end_s - used_s, used_s.diff().nanmedian()
-        # No answer counts as the guess of someone who knows nothing.
+        # A missing answer is scored as a guess that the bearing is halfway through its life.
         only_warns = prediction.rul_low_s is None and left_s.isnan().all()
         guess_s = left_s if only_warns else left_s.where(left_s.isfinite(), used_s)
         error = log_rul_error(guess_s, true_s, step_s)

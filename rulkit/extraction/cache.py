@@ -46,7 +46,7 @@ class Rows:
         known = places >= 0
         joined = {}
         for name, like in {name: a for part in self.parts for name, a in part.items()}.items():
-            # Operating data may come and go.
+            # Some parts may lack a column of operating data that others have.
             arrays = [
                 part[name]
                 if name in part

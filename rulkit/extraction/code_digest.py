@@ -33,8 +33,8 @@ def own_code() -> str:
 def users_code(thing: Any) -> str:
     """Digest what defines a user's feature set or ``read``. It is empty for ours."""
     thing = inspect.unwrap(thing)
-    thing = getattr(thing, "func", thing)  # Of a partial.
-    thing = getattr(thing, "__self__", thing)  # Of a method.
+    thing = getattr(thing, "func", thing)  # Unwrap a functools.partial.
+    thing = getattr(thing, "__self__", thing)  # For a bound method, take its object.
     definition: Any = thing if inspect.isfunction(thing) else type(thing)
     return "" if definition.__module__.startswith("rulkit.") else _digest(definition)
 
@@ -43,11 +43,13 @@ class _Fingerprinter(pickle.Pickler):
     """Its bytes are only ever hashed."""
 
     def persistent_id(self, value: Any) -> str | None:
-        if isinstance(value, Tensor):  # Its pickle would hold its address.
+        # A tensor's pickle holds its memory address, which differs from run to run.
+        if isinstance(value, Tensor):
             return repr(value.tolist())
         if inspect.isfunction(value) or isinstance(value, type):
             return f"{value.__qualname__} {_digest(value)}"
-        return file_digest(value) or None  # Such as the path of a checkpoint.
+        # A setting that names a file, such as a checkpoint, counts by that file.
+        return file_digest(value) or None
 
 
 def users_settings(features: Any) -> str:
@@ -57,7 +59,8 @@ def users_settings(features: Any) -> str:
     content = io.BytesIO()
     try:
         _Fingerprinter(content).dump(features.__getstate__())
-    except (pickle.PicklingError, TypeError):  # Nothing tells that it is the same as before.
+    # These settings cannot be compared with earlier ones, so the cache must never match them.
+    except (pickle.PicklingError, TypeError):
         return uuid.uuid4().hex
     return hashlib.sha256(content.getvalue()).hexdigest()
 

@@ -38,7 +38,7 @@ class Job:
         self.error: InputError | None = None
         """What stopped the whole run."""
         self.unreachable: dict[str, str] = {}
-        """Why these snapshots could not be read. The cause may pass, so the cache is not told."""
+        """Why these snapshots could not be read. The cause may pass, so it is not cached."""
         bearing, units = run.bearing, [channel.unit for channel in run.channels]
         self.facts = repr(
             (bearing.sample_rate, bearing.shaft_hz, bearing.geometry, bearing.fault_orders, units)
@@ -63,7 +63,8 @@ class Job:
         for snapshots, errors in read_batches(run, missing, self.device, self.features.any_length):
             self.has_read = True
             for index, error in errors.items():
-                # A refusal by the system, or by a user's own source, may be gone tomorrow.
+                # An error from the operating system or from a user's own source may be temporary,
+                # so it is not cached.
                 may_pass = isinstance(error, Unreachable) or self.users_reader
                 (self.unreachable if may_pass else broken)[stamps[index]] = str(error)
             yield [Pending(self, stamps[index], one) for index, one in snapshots.items()]
@@ -137,7 +138,8 @@ def measure(waiting: Iterable[Pending]) -> None:
         try:
             names, columns = batch[0].job.measured([one.snapshot for one in batch])
         except InputError as error:
-            batch[0].job.error = error  # Its message names that bearing, so the others go again.
+            # The error names the first bearing of the batch, so the others are measured again.
+            batch[0].job.error = error
             for part in parts[1:]:
                 measure(part)
             continue

@@ -47,7 +47,8 @@ class LogSpectrum(Features):
                 f"have only {lines} spectral lines"
             )
         power = amplitude_spectrum(x - x[..., :1]).square()
-        power[..., : (samples + 1) // 2] /= 2  # The line at half the rate is its own RMS.
+        # Turn squared amplitudes into mean squares. The Nyquist line already is one.
+        power[..., : (samples + 1) // 2] /= 2
         edges = [lines * band // self.bands for band in range(1, self.bands)]
         bands = torch.stack([part.sum(-1) for part in power[..., 1:].tensor_split(edges, -1)], -1)
         names = [f"spectrum{band}" for band in range(self.bands)]

@@ -121,7 +121,8 @@ def _with_one_order(runs: Sequence[Run | FeatureTable]) -> list[Run | FeatureTab
     first = min(known.values(), key=lambda run: (len(run.channels), not run.channels[0].name))
     want, name, matched = list(first.channels), first.bearing.name, list(runs)
     for index, run in known.items():
-        # Nameless channels in other numbers are left to features.channels.
+        # Channels that have no names and differ in number cannot be matched here. The setting
+        # features.channels picks among them.
         if len(run.channels) == len(want) or (want[0].name and run.channels[0].name):
             matched[index] = run = run.matched(want, name, name)
             pairs = zip(want, run.channels, strict=True)

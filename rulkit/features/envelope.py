@@ -108,16 +108,18 @@ def _line_power(x: Tensor, bins: int) -> Tensor:
     power = power.add_(rounding).unflatten(1, (-1, _BLOCK))
     limit = _TONE_LIMIT * _geometric_mean(power)
     spectrum = spectrum.unflatten(1, (-1, _BLOCK))
-    # With one level throughout and the tones cut down to it, resonances count alike and gear tones
-    # cannot beat. Only the phases of impacts still line up.
+    # Whiten the spectrum and clip its tones, so that all resonances count alike and gear tones
+    # cannot beat with each other. What remains in the envelope comes from impacts.
     bands = _envelopes(spectrum * torch.maximum(power, limit).rsqrt(), bins)
     # A resonance may be of any width, so the bands are also summed in fours, and all together.
     wider = [group.sum(1, keepdim=True) for group in (*bands.split(4, 1), bands)]
-    # Impacts that never slip are tones, so one more envelope has the tones left in.
+    # Perfectly regular impacts look like tones and were clipped above, so one more envelope is made
+    # with the tones left in.
     tonal = _envelopes(spectrum * limit.rsqrt(), bins, without_lowest=True).sum(1, keepdim=True)
     power = _envelope_power(torch.cat([bands, *wider, tonal], 1), bins)
     lines = _over_noise(power)
-    # Its lines count only if they are a large share of it. Among a machine's many beats, none is.
+    # A line of that envelope counts only if it holds a large share of its power. This rules out the
+    # many weak beats between a machine's tones.
     share = STEPS * power[:, -1] / power[:, -1].sum(1, keepdim=True)
     return lines[:, :-1].amax(1).maximum(lines[:, -1].minimum(_PURE_LINE_POWER * share))
 

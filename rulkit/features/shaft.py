@@ -43,7 +43,8 @@ def _best_in_envelope(power: Tensor, noise: Tensor, candidates: Tensor) -> tuple
     """
     positions = harmonics(candidates, 1, 20)
     first, second = interpolated(power, positions[:, :2]).unbind(1)
-    # The second alone does not count: the cage's fifth harmonic lies beside it.
+    # The second harmonic counts only as far as the first supports it, because the cage's fifth
+    # harmonic lies beside it.
     height = first + second.minimum(2 * first)
     highest = height.amax(1, keepdim=True)
     lines = nearest(line_evidence(power, noise), positions)

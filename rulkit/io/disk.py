@@ -112,7 +112,8 @@ def stamps(folder: Path, names: Iterable[str]) -> list[str]:
     found = []
     with naming(folder), ExitStack() as stack:
         start, handle = f"{folder}{os.sep}", None
-        if os.stat in os.supports_dir_fd:  # Spares the system a walk down the path for each.
+        # With a handle on the folder, the system need not resolve the whole path for each file.
+        if os.stat in os.supports_dir_fd:
             start, handle = "", os.open(folder, os.O_RDONLY)
             stack.callback(os.close, handle)
         for name in names:

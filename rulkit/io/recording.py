@@ -30,21 +30,21 @@ class Signal(NamedTuple):
     values: np.ndarray
     """Real numbers, with NaN for a bad cell; empty if it holds none. Times are in seconds."""
     heading: str = ""
-    """As it is written."""
+    """The heading as the file spells it."""
     name: str = ""
     unit: str = ""
     rate: float | None = None
-    """If it has one of its own."""
+    """The sample rate, if the file states one for this signal."""
     role: str = ""
-    """If the file's own fields tell it."""
+    """The role, if the file's own fields give one."""
 
 
-class Clock(NamedTuple):
+class TimeColumn(NamedTuple):
     """A column that gives the time of each sample."""
 
     place: int
     step: float
-    """In its own unit."""
+    """The time from one sample to the next, in the column's own unit."""
     rates: list[float]
     """The sample rates that it allows: several, if its unit is unknown."""
     rate: float | None
@@ -58,7 +58,7 @@ class Recording:
     signals: Sequence[Signal]
     stated: Stated = field(default_factory=Stated)
     layout: TextLayout | None = None
-    """For delimited text."""
+    """How the file is laid out, if it is delimited text."""
     waveform: str | None = None
     """How such text holds the samples: in ``columns``, ``rows`` or ``lines``, or ``folded``."""
     line_end: bool | None = None

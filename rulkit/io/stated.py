@@ -26,7 +26,7 @@ _MOMENT = re.compile(
     r"(?P<date>\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ](\d\d?|[a-z]{3})[-/. ]\d{2,4})"
     # The time of day follows on the same line, or on one of the next two.
     r"((.*\n){0,2}?.*?"
-    r"(?P<clock>\d\d?:\d\d(:\d\d([.,]\d+)?)?( ?[AP]M)?( ?(Z|UTC|[-+]\d\d:?\d\d))?))?"
+    r"(?P<time_of_day>\d\d?:\d\d(:\d\d([.,]\d+)?)?( ?[AP]M)?( ?(Z|UTC|[-+]\d\d:?\d\d))?))?"
     r"|(time|date|stamp)\w*[ \t:=]+(?P<unix>[12]\d{9}(\d{3}|\.\d+)?)\b",
     re.IGNORECASE,
 )
@@ -75,7 +75,7 @@ def stated(lines: Iterable[str]) -> Stated:
     text = "\n".join(lines)
     known = (unit for unit in _UNIT.findall(text) if units.kind(unit) in units.VIBRATION)
     moment = _MOMENT.search(_OTHER_DATE.sub("", text))
-    time = moment.expand(r"\g<before>\g<date>\g<unix> \g<clock>").strip() if moment else ""
+    time = moment.expand(r"\g<before>\g<date>\g<unix> \g<time_of_day>").strip() if moment else ""
     return Stated(_rate(numbers), time, units.canonical(next(known, "")), numbers)
 
 

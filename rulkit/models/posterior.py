@@ -92,7 +92,8 @@ class LifePosterior(Fitted):
 
         A bearing's rows are far from independent, so their weights should add up to one.
         """
-        # Some hundred rows and a search that reads every loss: a GPU would only wait.
+        # This runs on the CPU: there are only a few hundred rows, and the search reads back every
+        # loss, so a GPU would mostly wait.
         device, evidence = weight.device, Evidence(*(part.cpu() for part in evidence))
         first, last, weight = first.cpu(), last.cpu(), weight.cpu()
         bins = torch.arange(BINS, device=first.device)

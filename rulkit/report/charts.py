@@ -201,8 +201,8 @@ class Chart:
         """A bar per cell of x."""
         self._add(cells, heights, label, type="bar", marker={"color": colour})
 
-    def heat(self, values: np.ndarray) -> None:
-        """Colour ``(x cells, y cells)``. The highest quarter is alike, so outliers hide nothing."""
+    def heatmap(self, values: np.ndarray) -> None:
+        """Draw ``(x cells, y cells)``. The top quarter gets one colour, because of outliers."""
         known = values[np.isfinite(values)]
         if not known.size:
             return

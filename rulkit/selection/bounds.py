@@ -65,7 +65,8 @@ class LookupBounds(BoundsFinder):
     def bounds(self, rows: Tensor) -> Bounds:
         values = self.centred.index_select(0, rows)
         inside = values.clamp(self.low, self.high)
-        outside = values.sub_(inside).abs_().sum(1, keepdim=True)  # This adds to every distance.
+        # The part of a row that lies outside the range adds the same to each of its distances.
+        outside = values.sub_(inside).abs_().sum(1, keepdim=True)
         position = inside.sub_(self.low).div_(self.step)
         level = torch.round(position, out=values)
         rounding_error = position.sub_(level).abs_().mul_(self.step).sum(1, keepdim=True)

@@ -119,7 +119,8 @@ def rrelieff(
         drawn = torch.randperm(len(x), generator=generator, device="cpu")[:m].to(x.device)
         wanted = torch.zeros_like(y, dtype=torch.bool).index_fill_(0, drawn, True)
     kept, w = torch.tensor(columns, device=x.device), _rank_weights(k, sigma, x.device)
-    with torch.autocast(x.device.type, enabled=False):  # It would break the search's bounds.
+    # Autocast's rounding would make the neighbour search's error bounds wrong.
+    with torch.autocast(x.device.type, enabled=False):
         return weights.index_copy_(
             0, kept, _weigh(both.index_select(1, kept), both[:, -1], w, wanted)
         )
@@ -138,5 +139,6 @@ def _weigh(x: Tensor, y: Tensor, w: Tensor, wanted: Tensor | None) -> Tensor:
             shares = (torch.stack([delta_y, 1 - delta_y]) * w).flatten(1)
             above.addmm_(shares, delta_a.sub_(x[rows, None]).abs_().flatten(0, 1))
             below += shares.sum(1, keepdim=True)
-    different, alike = (above / below).nan_to_num_()  # A term over zero is 0/0.
+    # Where a denominator is 0, so is its numerator, and the term counts as 0.
+    different, alike = (above / below).nan_to_num_()
     return different - alike

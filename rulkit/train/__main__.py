@@ -88,11 +88,14 @@ def register_resolvers() -> None:
 def main(arguments: list[str] | None = None) -> None:
     """Run the command with these arguments, or else with those of the process."""
     register_resolvers()
-    os.environ["HYDRA_FULL_ERROR"] = "1"  # Or Hydra prints a traceback of its own.
-    if str(Path.cwd()) not in sys.path:  # As under python -m, for a _target_ of the user's own.
+    # This makes Hydra pass errors on to us, where it would otherwise print a traceback.
+    os.environ["HYDRA_FULL_ERROR"] = "1"
+    # A _target_ may name a module in the working folder, as it can under python -m.
+    if str(Path.cwd()) not in sys.path:
         sys.path.insert(0, str(Path.cwd()))
     argv = sys.argv
-    sys.argv = argv if arguments is None else [argv[0], *arguments]  # Hydra reads no other.
+    # Hydra takes its arguments only from sys.argv.
+    sys.argv = argv if arguments is None else [argv[0], *arguments]
     with one_message(HydraException, OmegaConfBaseException):
         try:
             hydra.main(str(CONFIG_FOLDER), "config", version_base="1.3")(job)()

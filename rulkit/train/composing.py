@@ -22,7 +22,7 @@ def _plain(config: Any, resolve: bool = False) -> dict[str, Any]:
 
 def resolved(config: DictConfig, hydra: Any) -> dict[str, Any]:
     """Resolve a job's config, and check that all of it is read. ``hydra`` is Hydra's own part."""
-    from rulkit.train.unread import refuse_unread  # It loads PyTorch.
+    from rulkit.train.unread import refuse_unread  # Imported late, as it loads PyTorch.
 
     own = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
     settings = _plain(own, resolve=True)
@@ -40,7 +40,8 @@ def resolved(config: DictConfig, hydra: Any) -> dict[str, Any]:
     if "methods" in settings:
         _complete_entries(settings)
     elif "network" in settings and isinstance(settings["method"].get("network"), dict):
-        settings["method"]["network"]["_partial_"] = True  # Each fold builds its own.
+        # The network stays a factory, so that each fold builds its own.
+        settings["method"]["network"]["_partial_"] = True
     return settings
 
 

@@ -75,7 +75,9 @@ class FitFolder:
         """Return the kept fit of a method to these tables, if there is one."""
         with suppress(Exception):
             path = self._path(method, tables, leader)
-            is_known = path in self._paths  # Such as that of a leader, which ran before.
+            # A fit that this job has already made is reused even under refit. That happens when
+            # another method runs beside it.
+            is_known = path in self._paths
             self._paths.add(path)
             if path.is_file() and (is_known or not self.refit):
                 # The packages of a method that is about to be run are trusted already.
@@ -115,5 +117,6 @@ class FitFolder:
             else:  # It may hold classes that no _target_ names, as from hydra.utils.get_class.
                 code = sorted(map(_loaded_code, storage.foreign_kinds(value)))
                 digest = storage.digest(value) + "".join(code)
-            self._digests[id(value)] = value, digest  # Held, so that no other value gets its id.
+            # The value is kept alive, so that no other object can get its id.
+            self._digests[id(value)] = value, digest
         return self._digests[id(value)][1]

@@ -319,7 +319,7 @@ def test_lives_in_one_folder_are_not_held_out_together(tmp_path):
         ("fan life 1", True, 2),
         ("fan", False, 2),
     ]
-    assert not old.bearing.tells_of(new.bearing)
+    assert not old.bearing.group or old.bearing.group != new.bearing.group
 
 
 def test_training_needs_to_know_who_failed(tmp_path):

@@ -92,9 +92,8 @@ class Series:
             for name in compress(names, map(strays.__contains__, shapes))
         ]
         self.files = list(compress(names, map((forms.keys() - strays).__contains__, shapes)))
-        if (
-            len({split_name(shape)[1] for shape in forms}) > 1
-        ):  # An export lies beside its original.
+        if len({split_name(shape)[1] for shape in forms}) > 1:
+            # A snapshot may have been saved in two formats. Keep the first of SUFFIXES.
             ordered = sorted(self.files, key=lambda name: -SUFFIXES.index(split_name(name)[1]))
             self.files = sorted({split_name(name)[0]: name for name in ordered}.values())
 

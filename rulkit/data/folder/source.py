@@ -219,7 +219,8 @@ class Folder:
             by_place[os.path.realpath(entry.folder), str(entry.columns)].append(entry)
         for group in by_place.values():
             names = dict.fromkeys(entry.name for entry in group)
-            # Only where a life has ended do the files decide which lives there are.
+            # If a life has ended, files after its end belong to a further life. Only then must the
+            # files be listed to know all the names.
             if len(group) > 1 or set(group[0].bounds) - {"start"}:
                 with suppress(InputError):  # It is reported when the bearing is opened.
                     names = dict.fromkeys(self._listed(group, stated).lives)
@@ -240,7 +241,8 @@ class Folder:
     def _ticks(self, group: list[Entry], series: Series, stated: Description) -> Times | np.ndarray:
         """Order the files by the times in their names, or else inside them, or else by number."""
         times = series.times(stated.time)
-        # Beside an interval, only instruments' own formats are searched for their times.
+        # A stated interval spares us opening every file for its time, except in instruments' own
+        # formats, which state one reliably.
         has_interval = group[0].number("interval_s") or stated.interval_s
         if not times and (not has_interval or split_name(series.files[0])[1] in DATED_SUFFIXES):
             times = stated_times(series.folder, series.files, stated, self.cache_dir)

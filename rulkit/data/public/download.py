@@ -23,7 +23,8 @@ def download_zip(url: str, folder: Path, check: Callable[[Path], None]) -> None:
         if folder.is_dir():
             return
         log.warning("Downloading %s into %s, once", url, folder)
-        pooch.get_logger().setLevel(logging.WARNING)  # It would advise on hashes.
+        # Pooch would otherwise print advice about the archive's hash.
+        pooch.get_logger().setLevel(logging.WARNING)
         shutil.rmtree(scratch, ignore_errors=True)
         try:
             # GitHub does not keep an archive's bytes stable, so its content is checked instead.

@@ -12,7 +12,7 @@ from rulkit.data.checks import some
 from rulkit.data.description import Column, column_line, merged
 from rulkit.data.snapshots.operating import pulse_gaps
 from rulkit.errors import InputError
-from rulkit.io.recording import Clock, Signal
+from rulkit.io.recording import Signal, TimeColumn
 from rulkit.io.stated import rate_of
 from rulkit.io.times import unix_seconds
 
@@ -73,7 +73,8 @@ def described(
     for place in range(3, len(signals)):
         if _is_magnitude(signals[place - 3 : place + 1]):
             columns[place] = Column("ignore", reason="it is the magnitude of the three before it")
-    unknown = None  # What counts as vibration, where nothing is known to be.
+    # If no column is known to be vibration, the unknown ones are used, or else a microphone.
+    unknown = None
     if not channels and all(column.role != VIBRATION for column in columns):
         unknown = _UNKNOWN if any(column is _UNKNOWN for column in columns) else _SOUND
     for place, column in enumerate(columns):
@@ -128,7 +129,7 @@ def _by_heading(name: str, unit: str) -> Column:
 def _counts_up(values: np.ndarray) -> bool:
     """Whether a column rises as a clock does, even a coarse or wrapping one. Vibration cannot."""
     steps = np.diff(values[:_JUDGED_SAMPLES].astype(float))
-    if len(steps) < 16:  # So few values may rise by chance, but not evenly.
+    if len(steps) < 16:  # So few values could rise by chance, so they must also rise in even steps.
         return len(steps) > 1 and bool(np.ptp(steps) < steps[0] / 10)
     return bool((steps > 0).sum() > max(1, 100 * (steps < 0).sum()))
 
@@ -152,7 +153,7 @@ def _refuse_pulses(signal: Signal, place: int, where: object) -> None:
 
 
 @np.errstate(invalid="ignore")
-def find_clock(signals: Sequence[Signal], length: int) -> Clock | None:
+def find_time_column(signals: Sequence[Signal], length: int) -> TimeColumn | None:
     """Find the column of times for channels of this length."""
     for place, (values, _, name, unit, _, _) in enumerate(signals):
         if len(values) == length > 17 and (is_time(name, unit) or _MAYBE_TIMES.fullmatch(name)):
@@ -168,5 +169,5 @@ def find_clock(signals: Sequence[Signal], length: int) -> Clock | None:
                     rate_of(steps.mean() * f) for f in (factors if factors[0] else (1, 1e-3, 1e-6))
                 ]
                 is_clear = len(rates) == 1 or rates[0] >= 100
-                return Clock(place, steps.mean(), rates, rates[0] if is_clear else None)
+                return TimeColumn(place, steps.mean(), rates, rates[0] if is_clear else None)
     return None

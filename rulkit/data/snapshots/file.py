@@ -14,7 +14,7 @@ from rulkit.core.channels import matching
 from rulkit.core.roles import OPERATING, VIBRATION
 from rulkit.data.description import Column, Description, column_line
 from rulkit.data.snapshots import operating
-from rulkit.data.snapshots.columns import described, find_all, find_clock
+from rulkit.data.snapshots.columns import described, find_all, find_time_column
 from rulkit.errors import InputError
 from rulkit.io.formats.alike import AlikeFiles
 from rulkit.io.recording import MAX_CHANNELS, Recording, Spelling
@@ -72,10 +72,12 @@ class File:
             )
         self.length, rate = sizes.pop()
         self._check_values()
-        self.clock = None if rate or settings.shape else find_clock(signals, self.length)
-        self.rates = self.clock.rates if self.clock else [rate] if rate else []
-        """Those that it allows. Times without a unit allow several."""
-        self.rate = stated.sample_rate or (self.clock.rate if self.clock else rate)
+        self.time_column = (
+            None if rate or settings.shape else find_time_column(signals, self.length)
+        )
+        self.rates = self.time_column.rates if self.time_column else [rate] if rate else []
+        """The sample rates that the file allows. Times without a unit allow several."""
+        self.rate = stated.sample_rate or (self.time_column.rate if self.time_column else rate)
         self._check_rate(stated.sample_rate, "is the stated sample_rate")
         slack = _UNEVEN_PERCENT * (self.length // 100)
         self.lengths = range(self.length - slack, self.length + slack + 1)
@@ -146,7 +148,7 @@ class File:
         return found
 
     def _check_rate(self, expected: float | None, whose: str) -> None:
-        is_rounded = self.clock or self.recording.stated.is_rounded
+        is_rounded = self.time_column or self.recording.stated.is_rounded
         tolerance = _ROUNDED_RATE_TOLERANCE if is_rounded else _RATE_TOLERANCE
         if expected and self.rates and min(abs(r / expected - 1) for r in self.rates) > tolerance:
             raise InputError(
@@ -157,6 +159,8 @@ class File:
         """Note what other files are compared with, and let go of the samples: runs stay open."""
         recording = self.recording
         self.operating_data = self.readings(self.arrays(), recording.stated)
-        self.alike = AlikeFiles(self.path, recording, self.places + self.operating, self.clock)
+        self.alike = AlikeFiles(
+            self.path, recording, self.places + self.operating, self.time_column
+        )
         signals = [signal._replace(values=signal.values[:1].copy()) for signal in recording.signals]
         self.recording = replace(recording, signals=signals)

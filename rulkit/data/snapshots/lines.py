@@ -71,7 +71,8 @@ def _places(layout: TextLayout, stated: Description, where: Path) -> tuple[list[
     channels = [slice(run[0], run[-1] + 1) for run in runs if len(run) > _MOST_FACTS]
     if not channels:
         raise InputError(f"{where}: has no columns of numbered samples, such as x0, x1, x2")
-    if channels[-1].stop == len(stems):  # The record length may change.
+    # The last channel runs to the end of each line, because later records may be longer.
+    if channels[-1].stop == len(stems):
         channels[-1] = slice(channels[-1].start, None)
     return times, channels
 
@@ -87,7 +88,7 @@ class SnapshotLines:
         self.stamps: dict[str, str] = {}
         """By name. A line keeps its stamp as its file grows."""
         header, spelt = self.lines(folder / files[0])[: layout.header.height], []
-        # Cutting whole lines into cells is slow, so only those whose time comes last are.
+        # Splitting a whole line is slow. If the time comes first, its start is enough.
         needed = 1000 if max(times, default=0) < self.channels[0].start else None
         for file in files:
             for number, line in enumerate(self.lines(folder / file), 1):
@@ -117,7 +118,9 @@ class SnapshotLines:
         for places in self.channels:
             name = header.headings[places.start].strip("_ 01[]") if self.channels[1:] else ""
             signals.append(Signal(values[places], name, name))
-        if end:  # Positions count the signals, so a later fact needs a heading.
+        # A column after the samples is kept only if it has a name, because its position among the
+        # signals is not its position in the file.
+        if end:
             signals += [fact for fact in signals_of(header, [*values[:, None]])[end:] if fact.name]
         facts = stated(" ".join(row) for row in header.titles)
         line_end = None if line.endswith(b"\n") else False  # Only the last line can be cut short.

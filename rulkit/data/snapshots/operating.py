@@ -29,14 +29,16 @@ class Reading(NamedTuple):
 def of_signal(name: str, column: Column, values: np.ndarray, rate: float | None) -> Reading:
     """Sum a signal up: by its pulses per second, its RMS if it alternates, or else its median."""
     values = values[np.isfinite(values)].astype(float)
-    if len(values) < 2 or (len(values) > 100 and not values[1:].any()):  # In the first row alone.
+    # Some loggers write a speed in the first row only, and leave the rest empty or zero.
+    if len(values) < 2 or (len(values) > 100 and not values[1:].any()):
         return _reading(name, column, values[0] if len(values) else np.nan)
     level = float(np.median(values))
     if column.role == "load" and abs(level) < values.std() / 2 and values.min() < 0:
         level = float(values.std())
     if column.role == "speed" and units.kind(column.unit or "") != "speed":
         is_tachometer, gaps = _TACHOMETER.search(name), pulse_gaps(values)
-        if is_tachometer and (np.diff(values) > 0).all():  # The times of its pulses.
+        # A tachometer column that only rises lists the times of its pulses.
+        if is_tachometer and (np.diff(values) > 0).all():
             return Reading(key(name), (len(values) - 1) / np.ptp(values), "", "speed")
         if np.ptp(values) > max(0.5, np.abs(values).max() / 2) and len(gaps):
             return Reading(key(name), (rate or 1) / gaps.mean(), "", "speed")

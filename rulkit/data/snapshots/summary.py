@@ -60,14 +60,16 @@ def common_description(files: Sequence[File]) -> Description:
         channel_units = dict(zip(file.places, (c.unit for c in file.channels), strict=True))
         for place, column in enumerate(file.columns):
             heading = label(file.recording.signals[place], place)
-            # A unit outside the heading may change between files, so each file keeps its say.
+            # Only a unit in the heading goes into the description. One that is stated elsewhere may
+            # differ between files, so it is read from each file.
             unit, reason = split_unit(heading)[1] or None, column.reason
             if not unit and channel_units.get(place):
                 reason = f"{reason}; it is read in {channel_units[place]}"
             meanings[heading].append(replace(column, unit=unit, reason=reason))
     columns = {}
     for heading, found in meanings.items():
-        # Where bearings share their files, a channel is listed by one of them alone.
+        # Where bearings share files, each lists only its own channels. Take the role from the
+        # bearing that lists this one.
         found = [column for column in found if column.reason != NOT_LISTED.reason] or found
         if len({column.role for column in found}) == 1:
             columns[heading] = found[0]

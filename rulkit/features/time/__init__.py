@@ -67,7 +67,7 @@ def time_features(x: Tensor, names: Sequence[str] = TIME_FEATURES) -> Tensor:
     shape, samples = (*x.shape[:-1], len(names)), x.shape[-1]
     if not names or (not torch.compiler.is_compiling() and not x.numel()):
         return x.new_empty(shape, dtype=torch.float64)
-    # The narrower float if it holds every value exactly.
+    # Use float32 if it holds every sample exactly, and float64 otherwise.
     dtype = torch.float32 if x.itemsize <= 2 or x.dtype == torch.float32 else torch.float64
     if is_recorded(x):
         return _features(_without_nan_gradient(x).reshape(-1, samples).to(dtype), names).view(shape)

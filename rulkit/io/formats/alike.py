@@ -11,7 +11,7 @@ import numpy as np
 from rulkit.errors import InputError
 from rulkit.io.disk import read_bytes
 from rulkit.io.formats.delimited import parse, seconds
-from rulkit.io.recording import MAX_SNAPSHOT_BYTES, Clock, Recording
+from rulkit.io.recording import MAX_SNAPSHOT_BYTES, Recording, TimeColumn
 from rulkit.io.stated import Stated, stated
 from rulkit.io.text import read_cells, split, to_utf8
 
@@ -24,13 +24,13 @@ Parsed = tuple[np.ndarray, Stated]
 class AlikeFiles:
     """Reads ``columns`` of the files that begin and end as the one at ``path`` does.
 
-    Only the numbers in their titles may differ, and any ``clock`` must keep its pace.
+    Only the numbers in their titles may differ, and any ``time_column`` must keep its pace.
     """
 
     def __init__(
-        self, path: Path, known: Recording, columns: Sequence[int], clock: Clock | None
+        self, path: Path, known: Recording, columns: Sequence[int], time_column: TimeColumn | None
     ) -> None:
-        self.known, self.columns, self.clock = known, columns, clock
+        self.known, self.columns, self.time_column = known, columns, time_column
         if known.layout and known.waveform == "columns":
             self.layout, data = known.layout, to_utf8(raw := _bytes(path))
             self.needs_decoding = data != raw
@@ -53,10 +53,10 @@ class AlikeFiles:
                     bodies[path] = memoryview(data)[top.end() : len(data) - len(self.ending)]
         parsed = zip(bodies, self._parsed([*bodies.values()]), strict=True)
         found = {path: columns for path, columns in parsed if columns is not None}
-        if self.clock and found:
-            spans = self._spans([bodies[path] for path in found], self.clock.place)
+        if self.time_column and found:
+            spans = self._spans([bodies[path] for path in found], self.time_column.place)
             for path, span in zip(list(found), spans, strict=True):
-                if not abs(span - self.clock.step * (len(found[path][0]) - 1)) < 0.01 * span:
+                if not abs(span - self.time_column.step * (len(found[path][0]) - 1)) < 0.01 * span:
                     del found[path]
         return [(found[path], facts[path]) if path in found else None for path in paths]
 
@@ -83,7 +83,7 @@ class AlikeFiles:
         half = len(bodies) // 2
         return self._parsed(bodies[:half]) + self._parsed(bodies[half:]) if half else [None]
 
-    def _spans(self, bodies: list[memoryview], clock: int) -> np.ndarray:
+    def _spans(self, bodies: list[memoryview], place: int) -> np.ndarray:
         """Return the time from each file's first row to its last, without parsing those between.
 
         If a file begins or ends with an empty row, all get zero, and so are opened alone.
@@ -91,10 +91,10 @@ class AlikeFiles:
         ends = b"\n".join(
             re.sub(rb"(?s)\n.*\n", b"\n", b"\n".join([body[:999], body[-999:]])) for body in bodies
         )
-        if self.layout.kinds[clock] == "c":
-            times = seconds(read_cells(ends, self.layout, 0, "")[0].to_series(clock))
+        if self.layout.kinds[place] == "c":
+            times = seconds(read_cells(ends, self.layout, 0, "")[0].to_series(place))
         else:
-            (times,) = parse(ends, self.layout, [clock], "")
+            (times,) = parse(ends, self.layout, [place], "")
         return np.diff(times)[::2] if len(times) == 2 * len(bodies) else np.zeros(len(bodies))
 
 

@@ -47,7 +47,7 @@ def text(data: bytes, path: Path, spelling: Spelling) -> Recording:
         return Recording(signals, stated(titles), layout, waveform)
     if waveform == "folded":
         body = _BARE_EXPONENT.sub(b"e", body)
-    # A speed may stand in the first row alone, so it counts even if it ends empty.
+    # A speed may be given in the first row only, so keep its column even if later rows are empty.
     kinds = layout.kinds.ljust(len(header.names), "e")
     filled = [
         i
@@ -56,10 +56,10 @@ def text(data: bytes, path: Path, spelling: Spelling) -> Recording:
     ]
     arrays = dict(zip(filled, parse(body, layout, filled, path), strict=True))
     signals = signals_of(header, [arrays.get(place, NO_VALUES) for place in range(len(kinds))])
-    if clocks := [place for place, kind in enumerate(kinds) if kind == "c"]:
-        cells = read_cells(body, layout, 0, path)[0][:, clocks]
+    if times_of_day := [place for place, kind in enumerate(kinds) if kind == "c"]:
+        cells = read_cells(body, layout, 0, path)[0][:, times_of_day]
         titles.append(" ".join(filter(None, cells.row(0))))
-        for place, column in zip(clocks, cells, strict=True):
+        for place, column in zip(times_of_day, cells, strict=True):
             signals[place] = signals[place]._replace(values=seconds(column), unit="s")
     pairs = [pair for pair in zip(signals[::2], signals[1::2], strict=False) if len(pair[0].values)]
     if waveform == "folded":
@@ -182,8 +182,8 @@ def parse(
                 quote_char='"' if b'"' in body else None,
             )
             frame = frame[[f"column_{column + 1}" for column in columns]]
-            # It overlooks extra cells unless it reads every column. Nulls may be empty rows.
-            # NumPy counts several times faster than bytes do.
+            # Polars overlooks extra cells unless it reads every column, so count the delimiters.
+            # NumPy counts several times faster than bytes.count. Nulls may be empty rows.
             is_even = len(columns) == width or len(frame) * (width - 1) == np.count_nonzero(
                 np.frombuffer(body, np.uint8) == ord(delimiter)
             )
@@ -201,6 +201,6 @@ def seconds(cells: "pl.Series") -> np.ndarray:
 
     if cells.dtype == pl.Duration:
         return cells.dt.total_nanoseconds().cast(float).to_numpy() / 1e9
-    clock = cells.cast(str).str.replace(",", ".").str.extract_groups(r"(?:(\d+):)?(\d+):([\d.]+)")
-    parts = clock.struct.unnest().cast(pl.Float64, strict=False).fill_null(0).to_numpy()
+    fields = cells.cast(str).str.replace(",", ".").str.extract_groups(r"(?:(\d+):)?(\d+):([\d.]+)")
+    parts = fields.struct.unnest().cast(pl.Float64, strict=False).fill_null(0).to_numpy()
     return (parts - parts[0]) @ [3600, 60, 1] % 86400

@@ -32,7 +32,8 @@ def mat(data: bytes, path: Path) -> Recording:
     """Read every array of real numbers, with the name, unit and rate that stand beside it."""
     from pymatreader import read_mat
 
-    with warnings.catch_warnings(action="ignore"):  # Of MATLAB's own classes, which stay unread.
+    # The library warns about MATLAB's own classes, such as table, which we do not read.
+    with warnings.catch_warnings(action="ignore"):
         content = {name: v for name, v in read_mat(path).items() if not name.startswith("__")}
     signals, lines = list[Signal](), list[str]()
     for label, struct in _structs(content):
@@ -45,7 +46,9 @@ def mat(data: bytes, path: Path) -> Recording:
         raise InputError(f"{path}: holds no array of {_FEWEST_SAMPLES} or more real numbers")
     if data.startswith(b"MATLAB 7.3"):  # The library's order changes from run to run.
         signals.sort(key=lambda signal: natural(signal.heading))
-    if len(signals) == 1:  # Its name is often the file's, or has the file's number.
+    # A lone array is often named after its file or its number, which would make it a different
+    # channel in every file.
+    if len(signals) == 1:
         name = re.sub(r"[\d_]+$", "", signals[0].name)
         signals = [signals[0]._replace(name=name if key(name) not in key(path.stem) else "")]
     return Recording(signals, stated(lines))

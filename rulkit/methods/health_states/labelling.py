@@ -124,7 +124,8 @@ def best_starts(memberships: Tensor) -> Tensor:
     rows, states = memberships.shape
     sums = torch.cat([memberships.new_zeros(1, states), memberships]).cumsum(0).T
     never = sums.new_full((1,), -torch.inf)
-    best = torch.cat([never, sums[0, 1:]])  # Of the states so far, if they end before each row.
+    # best[i] is the largest summed membership of the states so far, if they end before row i.
+    best = torch.cat([never, sums[0, 1:]])
     choices = []
     for state in range(1, states):
         gain, start = (best - sums[state])[:-1].cummax(0)

@@ -73,7 +73,7 @@ def can_stack(network: nn.Module, x: Tensor) -> bool:
         return False
     pair, both = Stacked([network, network]), torch.stack([x, x])
     try:
-        # Where vmap has no rule it may loop, and only warn.
+        # For an operation that it cannot batch, vmap may fall back to a slow loop with a warning.
         with warnings.catch_warnings(record=True, action="always") as remarks:
             pair.train()(both).sum().backward()
             with torch.no_grad():

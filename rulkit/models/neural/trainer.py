@@ -84,7 +84,8 @@ def _contained(options: Mapping[str, Any], device: torch.device, package: str) -
             stack.callback(logger.setLevel, logger.level)
             logger.setLevel(logging.WARNING)
         stack.callback(setattr, torch.backends.cudnn, "benchmark", torch.backends.cudnn.benchmark)
-        if "deterministic" in options:  # Left on, it would make median raise an error on CUDA.
+        # Lightning leaves deterministic mode on, in which median raises an error on CUDA.
+        if "deterministic" in options:
             stack.callback(
                 torch.use_deterministic_algorithms,
                 torch.are_deterministic_algorithms_enabled(),

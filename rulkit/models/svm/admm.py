@@ -47,7 +47,8 @@ def admm(
     rows = beta.shape[-1]
     # The penalty ρ should be near error/β. That is about 1/C for a row in a crowd, and about 1
     # for a row with no close neighbour. Any ρ converges; these constants were the fastest.
-    typical_error = 0.06 if dual.signs.shape[1] == 2 else 1.0  # Regression, or classification.
+    # A regression has two signs per row, and a classification one.
+    typical_error = 0.06 if dual.signs.shape[1] == 2 else 1.0
     least_rho = max(typical_error / typical_C, 1e-6)
     nearest = dual.kernel.topk(min(2, rows)).values[:, None, :, -1]
     rho = least_rho + (1 - nearest).square() / 2

@@ -60,7 +60,7 @@ def _grid(search: Search, title: str) -> Chart:
     x, y = (Axis(PARAMETERS.get(n, n), labels=[parameter(n, v) for v in axes[n]]) for n in axes)
     caption = f"With {search.n_features} features. Blank points were skipped."
     chart = Chart(title, x, y, caption)
-    chart.heat(array(search.scores[str(search.n_features)]))
+    chart.heatmap(array(search.scores[str(search.n_features)]))
     across, up = ([list(axes[name]).index(point[name])] for name in axes)
     chosen = (f"{PARAMETERS.get(n, n)} = {parameter(n, v)}" for n, v in point.items())
     chart.dots(across, up, RED, f"chosen: {', '.join(chosen)}", size=11)

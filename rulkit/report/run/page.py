@@ -57,7 +57,7 @@ def _bearing(outcomes: Sequence[Outcome], hindsight: fits.Labellings) -> dict[st
     if first.prediction.state is not None:
         labelling, _ = hindsight.get(first.table.bearing.name, (None, ()))
         charts.append(curves.state_timeline(first, labelling and labelling.thresholds_s))
-    for chart in charts:  # In a part of a row, the legend of many models would hide their curves.
+    for chart in charts:  # A legend of many models would hide the curves of a narrow chart.
         chart.wide = len(outcomes) > 3
     return {
         "outcome": first,

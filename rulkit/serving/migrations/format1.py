@@ -16,7 +16,8 @@ def _model(node: Node, tensors: Tensors) -> None:
         settings["lengths"] = []
     if settings["channels"] is None:
         settings["columns"] = settings["levels"]["settings"]["names"]
-    # The forecaster was free to change its answers, and so loses this look at the second row.
+    # The old first age depends on the second row. Other methods keep it so that their answers stay
+    # the same, but the forecaster's answers have changed anyway.
     settings["ages_from_first_gap"] = settings["method"]["class"] != "Forecast"
 
 

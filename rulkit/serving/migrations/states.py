@@ -51,8 +51,8 @@ def upgraded_state(monitor: Any, version: int) -> State:
     if detector.histories["rows"][0]:  # Else the old state had not learned anything yet.
         detector.histories["rows"][0] = detector.histories["sound_rows"][0] = past.rows
         detector.histories["doublings"][0] = (past.rows // (2 * REPLAYED_ROWS)).bit_length()
-    clock = {"rows": past.rows, "spacing_s": monitor.age_s / past.rows, "silent_rows": 0}
-    for name, value in (clock | past.machine).items():
+    timing = {"rows": past.rows, "spacing_s": monitor.age_s / past.rows, "silent_rows": 0}
+    for name, value in (timing | past.machine).items():
         detector.machine[name] = value
     for name, value in past.columns.items():
         detector.levels[name] = value
