@@ -1,4 +1,4 @@
-# docs/health-states.md explains each key.
+# The API reference explains each key, under HealthStates.
 _target_: rulkit.methods.HealthStates
 states: 3
 window: 11

@@ -1,4 +1,10 @@
-"""Means and paired differences over bearings and seeds. docs/leaderboard.md gives the method."""
+"""Means and paired differences over bearings and seeds.
+
+Methods are compared by a t test, paired by bearing, in which bearings that are held out together
+count as one. The variance is the jackknife's over bearings plus that of the seeds, with
+Satterthwaite's degrees of freedom. ``rul_factor`` is compared in logarithms, and costs by the delta
+method. Holm's correction covers all pairs of methods, for each measure separately.
+"""
 
 import math
 from collections.abc import Mapping, Sequence

@@ -44,6 +44,14 @@ def diagnose(x: Tensor, sample_rate: float, fault_hz: Sequence[float] | Tensor) 
     of those for each signal. The speed that they are given for may be from 4% too low to 6% too
     high. −1 means that no part is clear, or that two are about as likely.
 
+    1. The spectrum is whitened and split into bands. Each point of the envelope spectrum comes from
+       the band where it stands highest above the noise.
+    2. The true speed is looked for from 94% to 104% of the stated one.
+    3. Harmonics of the shaft and of the mains are discounted.
+    4. Each part is scored by five harmonics and their sidebands, within 3% of its formula. Beyond
+       2%, only very strong lines count.
+    5. A part is named at odds of 1,000 to 1 against noise, and 20 to 1 against every other part.
+
     >>> from rulkit.features import fault_frequencies
     >>> hz = fault_frequencies(30, 9, 7.94, 39.04)
     >>> t = torch.arange(12000) / 12000

@@ -90,6 +90,9 @@ class MLP(Fitted):
 class MLPGrid:
     """Widths by stopping epochs. One training per fold scores them all.
 
+    All widths and folds train together, as independent networks. The widths and the limit of epochs
+    are those of paper 1, and the optimiser and the early stopping are our choice.
+
     >>> x = torch.linspace(0, 1, 50)[:, None]
     >>> grid = MLPGrid(hidden=[5, 10], epochs=30)
     >>> grid.axes
@@ -100,15 +103,17 @@ class MLPGrid:
 
     hidden: Sequence[int] = field(default_factory=lambda: list(range(5, 31)))
     epochs: int = 10_000
-    """The limit."""
+    """The most epochs to train."""
     patience: int | None = 1000
     """A validation set keeps its latest scores once no width has beaten its best RMSE for this
     many epochs, and a fold stops when all its sets do. None scores the last epoch only."""
     lr: float = 0.01
     trainer: Mapping[str, Any] = field(default_factory=dict)
-    """Keyword arguments of Lightning's ``Trainer``."""
+    """Keyword arguments of Lightning's ``Trainer``, for which a step is one epoch. Half precision,
+    clipping and accumulation are refused."""
     checkpoint_dir: str | None = None
-    """Where unfinished trainings are kept, so that the same call resumes them."""
+    """Where unfinished trainings are saved every 5 seconds. The same call resumes from there, and
+    ends with the same numbers as an unbroken run."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.hidden, Sequence) or not self.hidden:

@@ -91,6 +91,10 @@ def rrelieff(
     Of equally distant rows, the earlier is taken. A term over zero is 0, a constant feature has
     weight 0, and so has every feature if the target is constant.
 
+    The defaults give the weights of Weka's ``ReliefFAttributeEval -K 10`` to eight decimals. The
+    search is exact, and its memory is bounded. With many independent features, its time grows with
+    the square of the rows.
+
     Args:
         x: Features ``(rows, features)``, of up to 100,000 rows unless ``m`` is given.
         y: The target ``(rows,)``.

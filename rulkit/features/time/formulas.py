@@ -1,4 +1,4 @@
-"""The sixty formulas, in column order. docs/features.md has them in mathematics."""
+"""The sixty formulas, in column order. The docstring of ``time_features`` states each one."""
 
 import math
 from collections.abc import Callable

@@ -54,27 +54,35 @@ class HealthStates(Method):
 
     states: int = 3
     window: int = 11
+    """Snapshots in the trailing mean."""
     variance: float = 0.98
+    """The share of the variance that PCA keeps."""
     classifier_features: int = 11
     degradation_features: int = 14
     failure_features: int = 4
+    """The number of features that this SVM keeps, as do the two settings above."""
     C: Sequence[float] | None = None
+    """The grid of C, by default 4⁻² ... 4³."""
     gamma: Sequence[float] | None = None
-    """The grids; None is the default. γ is the SVRs', times their number of features."""
+    """The SVRs' grid of γ, by default 4⁻³ ... 4¹. Each is divided by the number of features."""
     epsilon: float = 0.01
+    """The SVRs' margin, as a share of the state's longest training RUL."""
     max_rows: int = 300
-    """Per training bearing, shared equally between its states."""
+    """Training rows per bearing, shared equally between its states, within 3,000 in all."""
     seed: int = 0
     weights: str = "late"
-    """Whether the clustering weighs the end of a life more, or all rows evenly."""
+    """``late`` makes the clustering weigh the end of a life more, and ``even`` does not."""
     scaling: str = "state"
-    """An SVR's inputs: z-scored within its state, z-scored over all states, or in their range."""
+    """An SVR's inputs are z-scored within its ``state`` or over ``all`` states, or scaled by their
+    ``range``."""
     selector: str = "rrelieff"
-    """Of an SVR's features."""
+    """What picks an SVR's features: ``rrelieff``, or the paper's ``separability`` with the RUL's
+    thirds as classes."""
     width: str = "grid"
-    """Whether an SVR's γ comes from the grid, or is analytic like the classifier's."""
+    """Whether an SVR's γ comes from the ``grid``, or is ``analytic`` as in the paper."""
     beyond: str = "edge"
-    """Whether an SVR's inputs are clipped to its training range, or may leave only its bias."""
+    """``edge`` clips an SVR's inputs to its training range. With ``bias``, far inputs all get the
+    SVR's bias."""
 
     inputs: tuple[str, ...] = field(init=False, default=())
     """The columns that every training table had."""

@@ -153,6 +153,12 @@ class SVR(_Machine):
 
     ``fit`` takes ``(rows, features)`` and ``(rows,)``, and minimises
     ``½‖f‖² + CΣ max(0, |y − f| − ε)`` in float64. Calling it maps ``(..., features)`` to ``(...)``.
+    Scale the features first. Training takes at most 8,000 rows, because memory grows with their
+    square and time with their cube.
+
+    Every solution passes LIBSVM's optimality test at 2e-5 of the target's range, or ``fit`` raises
+    ``InputError``. That happens from a C of about 1e10 times that range. Predictions agree with
+    scikit-learn's to 1e-3, except on nearly singular kernels, which LIBSVM rounds to float32.
 
     >>> x = torch.linspace(0, 1, 9)[:, None]
     >>> model = SVR(C=100.0, gamma=1.0, epsilon=0.001).fit(x, x[:, 0] ** 2)
@@ -178,6 +184,7 @@ class SVC(_Machine):
 
     ``fit`` takes ``(rows, features)`` and labels ``(rows,)``, and minimises
     ½‖f‖² + CΣ max(0, 1 ∓ f). Calling it maps ``(..., features)`` to labels ``(...)``.
+    It has the kernel, the precision and the limits of :class:`SVR`.
 
     >>> x = torch.arange(6.0)[:, None]
     >>> SVC(C=10.0, gamma=0.5).fit(x, torch.tensor([7, 7, 3, 3, 5, 5]))(x + 0.1).tolist()
