@@ -63,6 +63,26 @@ class FieldLogs:
             mean[measure] = np.average([rows[name][measure] for name in logs], weights=weights)
         return rows | {"All": mean}
 
+    def varied_scores(self, method: Method) -> dict[str, Scores]:
+        """The two machines that stop, as other loggers might have recorded them."""
+        rows = {}
+        for name, days in ("standby_pump", (1, 7)), ("batch_machine_a", (1,)):
+            whole = self.sound[name][0].plain
+            varied = {f"a reading every {n} d": _thinned(whole, n * DAY_S) for n in days}
+            varied["first column"] = replace(
+                whole, names=whole.names[:1], values=whole.values[:, :1]
+            )
+            if any(whole.units.values()):
+                varied["no units"] = replace(whole, units={})
+            for how, table in varied.items():
+                rows[f"{name}, {how}"] = _score_sound(method, _sound_logs(table))
+        return rows
+
+
+def _thinned(table: FeatureTable, interval_s: float) -> FeatureTable:
+    _, first_rows = np.unique(table.age_s.numpy() // interval_s, return_index=True)
+    return table[torch.tensor(first_rows)]
+
 
 def _grades(method: Method, table: FeatureTable) -> np.ndarray:
     return np.array([GRADES[status] for status in STATUSES])[method.predict(table).status]

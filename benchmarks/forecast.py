@@ -44,6 +44,7 @@ REMOVALS: dict[str, dict[str, float]] = {
     "Fewer rows for sparse readings": {"enough_days": HUGE},
     "Stops by the history": {"stop_ratio": HUGE},
     "Possible starts": {"start_ratio": HUGE},
+    "A run-up as one leap": {"run_up_s": TINY},
     "The doubt about a new level": {"rows_to_trust": 1},
     "Learning a new speed or load": {"new_point": HUGE},
     "Standstill by the velocity": {"still_mm_s": TINY, "sound_mm_s": TINY},
@@ -157,6 +158,7 @@ def main() -> None:
     stages, field = _read_stages(rigs, trends / "stages.csv"), FieldLogs(options.shared)
     lives = [table for tables in rigs.values() for table in tables]
     _print_table("Field", field.scores(Forecast()))
+    _print_table("Varied", field.varied_scores(Forecast()))
 
     unseen = {
         rig: Forecast(prior=_law([t for other in rigs if other != rig for t in rigs[other]]))

@@ -103,3 +103,13 @@ def test_a_monitor_of_format_2_keeps_its_alarm_and_its_speeds():
             {"rms [mm/s]": 0.006 * rpm + hour / 1e4, "speed [rpm]": rpm}, 3600 * hour
         )
         assert row["status"] == "alarm" and row["damage"] == pytest.approx(3, rel=0.15)
+
+
+def test_an_alarm_of_format_2_is_not_taken_for_a_start():
+    """Its snapshots have no unit, and have risen from a standard deviation of 0.4 to 1.6."""
+    monitor = rulkit.load("builtin", "cpu").restore_monitor(
+        STORED.with_name("format2") / "snapshot-alarm-monitor.safetensors"
+    )
+    random = np.random.default_rng(0)
+    for hour in range(73, 78):
+        assert monitor.update(random.normal(0, 1.6, (2, 2560)), 3600 * hour)["status"] == "alarm"

@@ -24,10 +24,10 @@ FLAT_SHARES = (0.15, 0.5, 1.0)
 """The bounds and the median are at least these shares of the time that the level has been flat."""
 
 
-def course_of(verdicts: Any, device: torch.device) -> Any:
-    """The detector's verdicts with a tensor for each field of :class:`Verdict`."""
-    fields = verdicts.dtype.names
-    return SimpleNamespace(**{n: torch.from_numpy(verdicts[n].copy()).to(device) for n in fields})
+def course_of(results: Any, device: torch.device) -> Any:
+    """The detector's results with a tensor for each field of :class:`RowResult`."""
+    fields = results.dtype.names
+    return SimpleNamespace(**{n: torch.from_numpy(results[n].copy()).to(device) for n in fields})
 
 
 def running_end_s(table: FeatureTable, course: Course) -> float:

@@ -17,7 +17,7 @@ from numba.extending import register_jitable
 
 from rulkit.methods.forecast.baseline import STEEPEST, learn
 from rulkit.methods.forecast.grading import grade, report
-from rulkit.methods.forecast.readings import compare, is_overdue
+from rulkit.methods.forecast.readings import compare, is_overdue, rows_needed
 from rulkit.methods.forecast.settings import DetectorSettings
 from rulkit.methods.forecast.standstill import choose_level, find_motion, said_of_motion
 from rulkit.methods.forecast.state import (
@@ -71,9 +71,8 @@ def update(
             learn(settings, history, columns, new_point)
         if not machine.rise_rows:
             history.sound_rows = history.rows
-    doubted = (
-        machine.level and not machine.known_to_run and histories[0].rows >= settings.learning_rows
-    )
+    learned = histories[0].rows >= rows_needed(machine, settings.learning_rows)
+    doubted = machine.level and learned and not machine.known_to_run
     if doubted and machine.finding < Finding.POSSIBLE_START:
         machine.finding = Finding.POSSIBLE_START
     _apply_stated_limits(machine, columns, cells, stated)
@@ -151,16 +150,16 @@ def compiled_loop() -> Callable[..., int]:
         machines: Any,
         histories: Any,
         levels: Any,
-        verdict: Any,
+        result: Any,
         age_s: Any,
         cells: Any,
-        verdicts: Any,
+        results: Any,
         limits: Any,
     ) -> int:
         machine, buffer = machines[0], np.empty(LONGEST_WINDOW + cells.shape[1])
         for row, age in enumerate(age_s):
             update(settings[0], machine, histories, levels, age, cells[row], stated, buffer)
-            verdicts[row] = verdict[0]
+            results[row] = result[0]
             for place in range(limits.shape[1]):
                 column = levels[machine.level, place]
                 baseline = math.nan if math.isnan(column.rise) else column.expected

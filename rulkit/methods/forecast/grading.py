@@ -8,7 +8,7 @@ from typing import Any
 
 from numba.extending import register_jitable
 
-from rulkit.methods.forecast.readings import insert_sorted, is_overdue
+from rulkit.methods.forecast.readings import insert_sorted, is_overdue, rows_needed
 from rulkit.methods.forecast.settings import DetectorSettings
 from rulkit.methods.forecast.state import (
     ALARM,
@@ -31,7 +31,7 @@ BEYOND_ANY_LOAD = math.log(8)
 @register_jitable
 def grade(settings: DetectorSettings, machine: Machine, columns: Any, buffer: Any) -> None:
     """Grade each indicator of a running row, and then the bearing by the one that decides."""
-    learning_rows, lost = max(min(settings.learning_rows, machine.enough_rows), 3), -1
+    learning_rows, lost = rows_needed(machine, settings.learning_rows), -1
     rises = math.log(settings.watch_at), math.log(settings.alarm_at), math.log(settings.replace_at)
     for place, column in enumerate(columns):
         if column.kind < Kind.OPERATING and column.learned_rows >= learning_rows:
@@ -41,6 +41,7 @@ def grade(settings: DetectorSettings, machine: Machine, columns: Any, buffer: An
             elif not silent:
                 _set_limits(settings, machine, column, rises)
                 _grade_column(settings, machine, column, buffer)
+                _follow_ceiling(settings, machine, column)
     place = _deciding(columns, settings.snapshot_bands, buffer)
     _latch_alarm(settings, machine, columns[place].grade)
     if place < 0:
@@ -90,7 +91,9 @@ def _grade_column(
     settings: DetectorSettings, machine: Machine, column: Column, buffer: Any
 ) -> None:
     """Smooth a column's rise, and add its excess over each limit to the evidence (Page's test)."""
-    window = min(settings.window, LONGEST_WINDOW, 1 if machine.repaired else machine.enough_rows)
+    window = min(settings.window, LONGEST_WINDOW, machine.enough_rows)
+    if machine.repaired or machine.enough_rows < 3:  # Two readings have no middle one.
+        window = 1
     if not column.grade:
         change = min(abs(column.latest - column.recent[0]), 0.5)
         column.noise += (change - column.noise) / column.learned_rows
@@ -110,6 +113,10 @@ def _grade_column(
         if column.passed[limit]:
             column.grade = limit
 
+
+@register_jitable
+def _follow_ceiling(settings: DetectorSettings, machine: Machine, column: Column) -> None:
+    """Keep the highest rise that has come and gone. Damage does not heal, so that was no damage."""
     if not column.grade:
         column.calm_rows += 1
     elif column.rise > column.peak and not machine.repaired:

@@ -89,7 +89,7 @@ class Forecast(DetectorSettings, Method):
     def course(self, table: FeatureTable) -> Course:
         """Follow a whole run with the detector alone."""
         track, _ = follow(self, DetectorState.of({}), table)
-        return course_of(track.verdicts, table.age_s.device)
+        return course_of(track.results, table.age_s.device)
 
     @torch.no_grad()
     def fit(self, tables: Sequence[FeatureTable]) -> Self:
@@ -113,12 +113,12 @@ class Forecast(DetectorSettings, Method):
 
     def step(self, state: State, rows: FeatureTable) -> tuple[Prediction, State]:
         track, detector = follow(self, DetectorState.of(state), rows)
-        state, verdicts = state | detector.as_dict(), track.verdicts
+        state, results = state | detector.as_dict(), track.results
         estimates = rows.age_s.new_full((4, len(rows)), math.nan)
-        if self.healthy or rows.bearing.expected_life_s or verdicts["risen"].any():
+        if self.healthy or rows.bearing.expected_life_s or results["risen"].any():
             for start in range(0, len(rows), BATCH_ROWS):
                 batch = slice(start, start + BATCH_ROWS)
-                course = course_of(verdicts[batch], estimates.device)
+                course = course_of(results[batch], estimates.device)
                 estimates[:, batch] = self._time_left(state, rows[batch], course)
         fraction, low, median, high = estimates.unbind()
         graded = self._graded(track).items()
@@ -133,21 +133,21 @@ class Forecast(DetectorSettings, Method):
 
     def _graded(self, track: Track) -> dict[str, Any]:
         """The detector's part of a prediction."""
-        verdicts, (baseline, watch_limit, alarm_limit) = track.verdicts, track.limits
-        finding, indicator = verdicts["finding"], verdicts["indicator"]
+        results, (baseline, watch_limit, alarm_limit) = track.results, track.limits
+        finding, indicator = results["finding"], results["indicator"]
         status, action, alarm = _STATUS[finding], _ACTION[finding], finding == Finding.ALARM.value
-        far_along = (verdicts["peak"] >= math.log(self.replace_at)) & (verdicts["calm_rows"] == 0)
-        action[alarm & verdicts["risen"] & far_along] = ACTIONS.index("replace now")
-        unreadable = verdicts["problem"] > 0
+        far_along = (results["peak"] >= math.log(self.replace_at)) & (results["calm_rows"] == 0)
+        action[alarm & results["risen"] & far_along] = ACTIONS.index("replace now")
+        unreadable = results["problem"] > 0
         status[unreadable & ~alarm] = STATUSES.index("no data")
         action[unreadable] = ACTIONS.index("check data")
         return {
             "status": status,
             "action": action,
             "alarm": alarm,
-            "running": verdicts["running"].copy(),
+            "running": results["running"].copy(),
             "indicator": np.where(indicator < len(baseline), indicator, -1),
-            "damage": verdicts["damage"].copy(),
+            "damage": results["damage"].copy(),
             "baseline": baseline,
             "watch_limit": watch_limit,
             "alarm_limit": alarm_limit,

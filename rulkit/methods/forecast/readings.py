@@ -10,7 +10,7 @@ import numpy as np
 from numba.extending import register_jitable
 
 from rulkit.methods.forecast.settings import DetectorSettings
-from rulkit.methods.forecast.state import Column, Kind, Silence
+from rulkit.methods.forecast.state import Column, Kind, Machine, Silence
 
 FINE = 0.02
 """A column that resolves this share of its value seldom repeats itself, unless it is a copy."""
@@ -79,6 +79,12 @@ def overall_rise(columns: Any, buffer: Any) -> tuple[float, float]:
         if column.kind == Kind.AMPLITUDE:
             count = insert_sorted(buffer, count, column.latest)
     return buffer[max(count - 1, 0) // 2], buffer[count // 2]
+
+
+@register_jitable
+def rows_needed(machine: Machine, rows: int) -> int:
+    """Lower a count of rows to those that span ``enough_days``, but not below three."""
+    return max(min(rows, machine.enough_rows), 3)
 
 
 @register_jitable

@@ -9,7 +9,7 @@ from rulkit.core import FeatureTable
 from rulkit.core.roles import TEMPERATURE
 from rulkit.features.trend import TREND_FEATURES, band_edges
 from rulkit.methods.forecast.inputs import Track
-from rulkit.methods.forecast.state import Finding, Problem, Verdict
+from rulkit.methods.forecast.state import Finding, Problem, RowResult
 
 _FINDINGS = {
     Finding.OK: "The readings are at their usual level.",
@@ -33,35 +33,37 @@ _HELD = (
 
 def reason(track: Track, table: FeatureTable, row: int) -> str:
     """Explain one row, naming its indicator as the user does."""
-    fields = zip(Verdict.__annotations__, track.verdicts[row].item(), strict=True)
-    verdict: Any = SimpleNamespace(**dict(fields))
-    alarm, sentences = verdict.finding == Finding.ALARM, []
-    if verdict.finding in _FINDINGS:
-        sentences.append(_FINDINGS[verdict.finding])
-    elif verdict.indicator >= 0:
-        sentences.append(_indicator(track, table, row, verdict))
-    if alarm and verdict.calm_rows:
+    fields = zip(RowResult.__annotations__, track.results[row].item(), strict=True)
+    result: Any = SimpleNamespace(**dict(fields))
+    alarm, sentences = result.finding == Finding.ALARM, []
+    if result.finding in _FINDINGS:
+        sentences.append(_FINDINGS[result.finding])
+    elif result.indicator >= 0:
+        sentences.append(_indicator(track, table, row, result))
+    if alarm and result.calm_rows:
         sentences.append(_HELD)
-    if verdict.problem:
-        sentences = [*(sentences if alarm else ()), _PROBLEMS[verdict.problem]]
-    elif not verdict.running:
+    if result.problem:
+        sentences = [*(sentences if alarm else ()), _PROBLEMS[result.problem]]
+    elif not result.running:
         sentences.append("The machine stands still.")
     return " ".join(sentences)
 
 
-def _indicator(track: Track, table: FeatureTable, row: int, verdict: Verdict) -> str:
-    name, role, unit = track.headings[verdict.indicator]
+def _indicator(track: Track, table: FeatureTable, row: int, result: RowResult) -> str:
+    name, role, unit = track.headings[result.indicator]
     label = column_label(table, name)
-    if verdict.finding == Finding.LOST_COLUMN:
+    if label != name:  # A column's own name keeps its case.
+        label = label[0].upper() + label[1:]
+    if result.finding == Finding.LOST_COLUMN:
         return f"{label} has stopped giving readings. The others are at their usual level."
-    words = f"{label} is {_amount(verdict.value, unit)}"
-    if name in table.names and not math.isnan(baseline := track.limits[0, verdict.indicator, row]):
-        change = f"{verdict.damage:.1f} times" if verdict.damage > 0 else "far from"
+    words = f"{label} is {_amount(result.value, unit)}"
+    if name in table.names and not math.isnan(baseline := track.limits[0, result.indicator, row]):
+        change = f"{result.damage:.1f} times" if result.damage > 0 else "far from"
         if role == TEMPERATURE:
-            change = f"{verdict.value - baseline:.0f} degrees above"
+            change = f"{result.value - baseline:.0f} degrees above"
         words += f", {change} its baseline of {_amount(baseline, unit)}"
-    if not math.isnan(verdict.stated_limit):
-        words += f", which is above the stated limit of {_amount(verdict.stated_limit, unit)}"
+    if not math.isnan(result.stated_limit):
+        words += f", which is above the stated limit of {_amount(result.stated_limit, unit)}"
     return f"{words}."
 
 

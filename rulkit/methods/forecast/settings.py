@@ -48,6 +48,8 @@ class DetectorSettings:
     """A machine stands still when most of its vibration is this many times below the baseline."""
     start_ratio: float = 4.0
     """A leap of most vibration by this factor may be the start of a machine that stood still."""
+    run_up_s: float = 900.0
+    """From a velocity that suggests a standstill, a rise within about this long is one leap."""
     rows_to_trust: int = 40
     """Readings at one level before a stop, a second start or its unit proves it the running one."""
     new_point: float = 0.1

@@ -15,12 +15,14 @@ import numpy as np
 from numba.extending import register_jitable
 
 from rulkit.methods.forecast.baseline import STEEPEST, forget
-from rulkit.methods.forecast.readings import compare, overall_rise
+from rulkit.methods.forecast.readings import compare, overall_rise, rows_needed
 from rulkit.methods.forecast.settings import DetectorSettings
 from rulkit.methods.forecast.state import History, Kind, Machine, Problem, Said
 
 CRAWL = math.log(20)
 """A speed this far below the usual one is the noise of a tachometer at rest."""
+STAYS_STARTED = 0.75
+"""A machine stays at level 1 until its rise falls to this share of the leap that opens it."""
 
 
 @register_jitable
@@ -51,36 +53,54 @@ def choose_level(
     """Put a row that has been compared with level 0 at its level, and weigh the evidence."""
     opening, started = histories
     overall, _ = overall_rise(levels[0], buffer)
-    step = overall - machine.last_overall
-    if overall > -math.log(settings.stop_ratio):  # A return from a stop is no leap in itself.
-        machine.last_overall = overall
     above_still, above_sound = _against_units(levels[0])
+    step = _follow_overall(settings, machine, overall, above_still < 0 and above_sound < 0)
     leap, was_started = math.log(settings.start_ratio), machine.level
     least = leap / 2 if above_sound < 0 else leap  # A very low velocity needs less of a leap.
+    # Readings that are weeks apart come from a route, on which only running machines are measured.
+    may_stand = above_still <= 0 and machine.enough_rows > 1
     if was_started:
-        machine.level = overall > 0.75 * least or machine.alarm
-    elif above_still <= 0 and machine.enough_rows > 1:
+        machine.level = overall > STAYS_STARTED * least or machine.alarm
+    elif may_stand:
         # Once the machine has started, it may start again from a level that a neighbour shakes.
         sudden = step > (leap / 2 if started.rows >= settings.window else least)
         machine.level = sudden and overall > least
     if machine.level != was_started:
-        machine.alarm, machine.rows_at_level = False, 0
+        machine.alarm, machine.rows_at_level, machine.quiet_rows = False, 0, 0
     machine.rows_at_level += 1
-    learned = opening.rows >= settings.learning_rows
+    learned = opening.rows >= rows_needed(machine, settings.learning_rows)
+    rows_to_trust = rows_needed(machine, settings.rows_to_trust)
     if not machine.level:
-        has_stopped = (
-            machine.quiet_rows >= settings.window and opening.rows >= settings.rows_to_trust
-        )
+        has_stopped = machine.quiet_rows >= settings.window and opening.rows >= rows_to_trust
         machine.known_to_run = has_stopped or (learned and above_still > 0)
         return
 
     compare(settings, levels[1], cells)
     rise, _ = overall_rise(levels[1], buffer)
-    if step > leap / 2 and (rise > leap / 2 or (rise < -leap and not was_started)):
+    above_still, above_sound = _against_units(levels[1])
+    may_be_starting = above_still <= 0 or machine.spacing_s < settings.run_up_s
+    if may_be_starting and step > leap / 2 and rise > leap / 2:
         forget(started, levels[1])  # The earlier leap was to another level.
         machine.alarm = False
-    borne_out = step > leap or machine.alarm or _against_units(levels[1])[1] < 0 or not learned
-    machine.known_to_run = borne_out and started.rows >= settings.rows_to_trust
+    # The level is confirmed by a second start, a sound velocity, or damage on top of it.
+    confirmed = not was_started or above_sound < 0 or machine.alarm or not learned
+    machine.known_to_run = confirmed and started.rows >= rows_to_trust
+
+
+@register_jitable
+def _follow_overall(
+    settings: DetectorSettings, machine: Machine, overall: float, seems_still: bool
+) -> float:
+    """Return how far the overall level has leapt, and remember it for the next row.
+
+    Where the velocity suggests a standstill, a run-up that spans several rows counts as one leap.
+    """
+    step = overall - machine.last_overall
+    if overall > -math.log(settings.stop_ratio):  # A return from a stop is no leap in itself.
+        machine.last_overall = overall
+        if seems_still and step > 0:
+            machine.last_overall -= step * max(1 - machine.spacing_s / settings.run_up_s, 0)
+    return step
 
 
 @register_jitable
@@ -127,4 +147,5 @@ def find_motion(
     young = history.rows < settings.rows_to_trust and not machine.alarm
     if young and machine.quiet_rows > 10 * history.rows:
         forget(history, columns)  # A few loud rows and then a long calm were a transient.
+        machine.known_to_run = False
     return Problem.NONE

@@ -150,7 +150,7 @@ class History:
     next_review: int
 
 
-class Verdict:
+class RowResult:
     """What the detector reports of a row. A row that cannot be judged repeats the last."""
 
     finding: int
@@ -181,8 +181,8 @@ class Verdict:
     """The running time since it last grew clearly."""
 
 
-class Machine(Silence, Verdict):
-    """The bearing as a whole. Its record begins with that of its last verdict."""
+class Machine(Silence, RowResult):
+    """The bearing as a whole. Its record begins with that of its last result."""
 
     rows: int
     age_s: float
@@ -249,6 +249,8 @@ class DetectorState(NamedTuple):
         """Forget the fault, so that it shapes no limit. The next sound row ends the alarm."""
         self.machine["repaired"], histories = self.machine["alarm"], self.histories
         self.levels[["recent", "evidence", "peak", "ceiling"]] = 0
+        if not self.machine["known_to_run"]:  # The leap may have been this very fault.
+            histories["sound_rows"][1] = 0
         histories["count"] = (
             histories["count"] * histories["sound_rows"] / histories["rows"].clip(1)
         )

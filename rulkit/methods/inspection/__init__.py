@@ -15,6 +15,7 @@ from torch import Tensor
 from rulkit.core import SPEED, STATUSES, FeatureTable, Prediction, State
 from rulkit.core.prediction import ACTIONS, Reasons
 from rulkit.features.severity import ZONES, zone_limits
+from rulkit.methods import limits as stated
 from rulkit.methods.inspection.findings import (
     NOTHING,
     PREFIX,
@@ -42,6 +43,8 @@ def step(state: State, rows: FeatureTable, prediction: Prediction) -> tuple[Pred
 
     Where the method has no status, −1 marks the rows to which there is nothing to add.
     """
+    if prediction.alarm_limit is None and (rows.bearing.watch_above or rows.bearing.alarm_above):
+        prediction = _with_stated_limits(rows, prediction)
     columns = velocity_columns(rows) if rows.signal is None else {}
     if not (columns or "velocity" in (rows.signal or ())) or not (count := len(rows)):
         return prediction, state
@@ -73,16 +76,43 @@ def step(state: State, rows: FeatureTable, prediction: Prediction) -> tuple[Pred
             changes["action"] = answer.action
         reasons = _reasons(reasons, found, zone, answer.withdrawn, answer.status != before)
     changes["fault"] = found.fault.astype(np.int64)
-    tensors: dict[str, Any] = {
-        name: torch.from_numpy(values).to(rows.age_s.device) for name, values in changes.items()
-    }
-    return replace(prediction, reason=reasons, **tensors), state
+    return _amended(prediction, reasons, changes), state
 
 
 def after_event(state: State, event: str) -> State:
     """Forget the evidence from before a repair. A remounted sensor gets a new baseline too."""
     kept = _BASELINE_KEYS if event == "repaired" else ()
     return {key: v for key, v in state.items() if not key.startswith(PREFIX) or key in kept}
+
+
+def _with_stated_limits(rows: FeatureTable, prediction: Prediction) -> Prediction:
+    """Apply the user's own limits for a method that has no limits of its own."""
+    watch_above, alarm_above = rows.bearing.watch_above, rows.bearing.alarm_above
+    over_watch, over_alarm = stated.passed(watch_above, rows), stated.passed(alarm_above, rows)
+    answer, own = _Answer.of(prediction, len(rows)), prediction.reason
+    answer.ask_for_watch(over_watch)
+    answer.raise_alarm(over_alarm, _PLAN)
+
+    def reason(row: int) -> str:
+        limit, theirs = alarm_above if over_alarm[row] else watch_above, own[row] if own else ""
+        if not (limit and (over_alarm[row] or over_watch[row])):
+            return theirs
+        return f"A reading is above the stated limit of {stated.in_words(limit)}. {theirs}".strip()
+
+    changes = {"status": answer.status}
+    if alarm_above or prediction.alarm is not None:
+        changes["alarm"] = answer.alarm
+    if prediction.action is not None:
+        changes["action"] = answer.action
+    return _amended(prediction, Reasons(len(rows), reason), changes)
+
+
+def _amended(
+    prediction: Prediction, reasons: Sequence[str] | None, changes: dict[str, np.ndarray]
+) -> Prediction:
+    device = prediction.rul_s.device
+    tensors: dict[str, Any] = {name: torch.from_numpy(v).to(device) for name, v in changes.items()}
+    return replace(prediction, reason=reasons, **tensors)
 
 
 def _running(rows: FeatureTable, prediction: Prediction, count: int) -> np.ndarray:

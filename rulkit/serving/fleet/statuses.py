@@ -8,6 +8,7 @@ import torch
 from rulkit.core import SPEED, STATUSES, FeatureTable, Prediction
 from rulkit.core.prediction import ACTIONS, Reasons
 from rulkit.evaluation.results import Outcome
+from rulkit.methods.limits import unapplied
 from rulkit.serving.fleet.readings import Columns, as_array
 from rulkit.serving.fleet.schedule import DAY_S
 
@@ -121,7 +122,7 @@ def missing_checks(table: FeatureTable, prediction: Prediction) -> str:
             "The ISO zone needs a unit, a sample rate, and 0.1 s of the running machine"
             " (0.5 s and two turns below 600 rpm)"
         )
-    return sentences(*gaps)
+    return sentences(*gaps, *unapplied(table))
 
 
 def sentences(*parts: str) -> str:

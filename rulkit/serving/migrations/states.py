@@ -104,6 +104,7 @@ def _of_format2(old: State, names: tuple[str, ...], unit_of: dict[str, str]) -> 
     machine = {
         "alarm": bool(old["on"]),
         "known_to_run": bool(old["sure"] + old["speed"]),
+        "last_overall": level,  # Else the old rise would look like a leap, and so like a start.
         "running": bool(old["running"]),
         "running_s": float(old["running_s"]),
         "since_s": since_s,

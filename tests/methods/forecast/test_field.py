@@ -23,8 +23,7 @@ def test_a_sound_machine_raises_no_alarm(judged, log):
 def test_a_batch_machine_is_seldom_in_alarm(judged):
     (said,) = judged("batch_machine_a")
     assert (
-        said.alarm.int().diff().relu().sum() <= 4
-        and said.alarm[said.running].double().mean() < 0.1
+        said.alarm.int().diff().relu().sum() <= 4 and said.alarm[said.running].double().mean() < 0.1
     )
 
 
@@ -35,3 +34,10 @@ def test_a_batch_machine_is_seldom_in_alarm(judged):
 def test_an_inner_race_fault_is_noticed(judged, log, status):
     (said,) = judged(log)
     assert set(said.status[-7:]) == {status} and set(said.status[10:30]) == {"ok"}
+
+
+@pytest.mark.parametrize("day", [100, 200])
+def test_the_standby_pump_is_sound_from_a_later_day_too(shared_data, judge, day):
+    source = Table(shared_data / "field/standby_pump.csv", failed="none")
+    table = source.open(*source.names())
+    assert not judge(table[table.age_s >= day * 86400]).alarm.any()

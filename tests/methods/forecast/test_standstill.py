@@ -139,3 +139,38 @@ def test_a_failure_at_a_new_speed_is_not_learned(judge, machine):
     speed = np.repeat([1.0, 1.3], [200, 60])
     table = machine(speed * np.repeat([1, 10], [200, 60]), speed=1000 * speed)
     assert judge(table).alarm[203:].all()
+
+
+@pytest.mark.parametrize("minutes", [5, 10, 30])
+@pytest.mark.parametrize("ramp", [np.linspace, np.geomspace])
+def test_a_run_up_over_many_rows_is_a_start(judge, machine, ramp, minutes):
+    gain = np.r_[np.full(200, 0.03), ramp(0.03, 1, minutes), DAMAGE]
+    said = judge(machine(gain, hours=1 / 60))
+    assert not said.alarm[:-100].any() and said.status[-101] == "ok" and said.alarm[-1]
+
+
+def test_starts_that_span_several_rows_confirm_the_running_level(judge, machine):
+    running = np.convolve(np.arange(1000) // 100 % 2, np.ones(5) / 5, "same")
+    said = judge(machine(running.clip(0.03), hours=1 / 60, units=False))
+    assert not said.alarm.any() and set(said.status[400:]) == {"ok"}
+
+
+def test_a_stop_soon_after_the_log_opens_does_not_become_the_running_level(judge, machine):
+    said = judge(machine(np.repeat([1, 0.05, 1], [20, 600, 300])))
+    assert not said.alarm.any() and said.status[-1] == "ok"
+
+
+def test_a_coast_down_does_not_prove_that_the_opening_level_ran(judge, machine):
+    gain = np.repeat([0.03, 1, 0.2, 0.03, 1], [100, 20, 5, 100, 200])
+    assert not judge(machine(gain, units=False)).alarm.any()
+
+
+@pytest.mark.parametrize(("hours", "rows"), [(24, 15), (168, 4)])
+def test_sparse_readings_trust_a_start_after_as_many_days(judge, machine, hours, rows):
+    said = judge(machine(np.repeat([0.05, 1], [12, rows + 1]), hours=hours))
+    assert said.status[12] == "watch" and said.status[-1] == "ok"
+
+
+def test_weekly_damage_on_a_smooth_machine_is_not_one_start_after_another(judge, machine):
+    gain = np.r_[np.full(20, 0.25), 0.25 * 2.5 ** np.arange(1, 6)]
+    assert judge(machine(np.outer(gain, [1, np.nan, np.nan]), noise=0.01, hours=168)).alarm[-1]

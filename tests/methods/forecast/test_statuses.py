@@ -102,7 +102,9 @@ def test_a_slow_rise_is_not_learned_away(judge, machine):
     assert set(said.status[60:]) <= {"watch", "alarm"} and said.alarm[140:].all()
 
 
-@pytest.mark.parametrize(("hours", "learning", "confirm"), [(1, 10, 2), (24, 10, 2), (720, 3, 1)])
+@pytest.mark.parametrize(
+    ("hours", "learning", "confirm"), [(1, 10, 2), (24, 10, 2), (168, 3, 1), (720, 3, 1)]
+)
 def test_sparser_readings_need_fewer_rows(judge, machine, hours, learning, confirm):
     said = judge(machine(np.repeat([1, 4.5], [learning + 2, 3]), hours=hours))
     assert said.status.tolist().index("ok") == learning
@@ -150,7 +152,7 @@ def test_one_band_of_a_snapshot_alone_is_only_a_watch(judge, machine):
     channels = tuple(map(Channel, ("front", "rear", "axial")))
     table = machine(gain)
     said = judge(replace(table, names=names, channels=channels, signal={"std": table.values}))
-    assert (said.status[-1], said.action[-1]) == ("watch", "inspect") and "rear" in said.reason[-1]
+    assert (said.status[-1], said.action[-1]) == ("watch", "inspect") and "Rear" in said.reason[-1]
 
 
 def test_alarm_at_and_window(judge, builtin, machine):
@@ -187,3 +189,10 @@ def test_a_remounted_sensor_learns_a_new_baseline(builtin, machine):
 def test_importing_the_methods_does_not_import_numba():
     code = "import sys, rulkit.methods; sys.exit('numba' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_a_leap_that_returns_after_a_repair_is_no_second_start(builtin, machine):
+    table = machine(np.repeat([1, 6, 1, 6], [300, 50, 100, 20]), units=False)
+    _, state = builtin.step({}, table[:350])
+    said, _ = builtin.step(builtin.after_event(state, "repaired"), table[350:])
+    assert {STATUSES[status] for status in said.status[100:]} == {"watch"}
