@@ -20,10 +20,10 @@ def is_positive(value: Any) -> bool:
     return isinstance(value, Real) and not isinstance(value, bool) and 0 < float(value) < math.inf
 
 
-def check_positive(source: Any, *keys: str, optional: bool = False) -> None:
+def check_positive(source: Any, *keys: str) -> None:
     for key in keys:
         value = getattr(source, key)
-        if not is_positive(value) and not (optional and value is None):
+        if not is_positive(value):
             raise InputError(f"data.{key}={value}: expected a positive number")
 
 

@@ -58,18 +58,18 @@ def to_numbers(cells: "pl.Series", decimal: str) -> "pl.Series":
         return cells.dt.total_seconds(fractional=True)
     if cells.dtype != pl.String:
         return cells.cast(pl.Float64, strict=False)
-    plain = cells.str.replace_many([".", ","], ["?", "."]) if decimal == "," else cells
-    if (numbers := plain.cast(pl.Float64, strict=False)).null_count() == cells.null_count():
+    if (numbers := _floats(cells, decimal)).null_count() == cells.null_count():
         return numbers
-    mark, group = (r"\.", "[ '’,]") if decimal == "." else (",", "[ '’.]")
-    text = (
-        pl.first().str.strip_chars().str.replace_many(list(_TYPOGRAPHY), list(_TYPOGRAPHY.values()))
-    )
-    grouped = text.str.contains(rf"^[-+]?[1-9]\d{{0,2}}({group}\d{{3}})+({mark}\d+)?$")
-    text = pl.when(grouped).then(text.str.replace_all(group, "")).otherwise(text)
-    if decimal == ",":
-        text = text.str.replace_many([".", ","], ["?", "."])
-    return cells.to_frame().select(text.cast(pl.Float64, strict=False)).to_series()
+    group = "[ '’,]" if decimal == "." else "[ '’.]"
+    text = cells.str.strip_chars().str.replace_many(_TYPOGRAPHY)
+    is_grouped = text.str.contains(rf"^[-+]?[1-9]\d{{0,2}}({group}\d{{3}})+([{decimal}]\d+)?$")
+    return _floats(text.str.replace_all(group, "").zip_with(is_grouped, text), decimal)
+
+
+def _floats(cells: "pl.Series", decimal: str) -> "pl.Series":
+    if decimal == ",":  # A point must then spoil the number.
+        cells = cells.str.replace_many({".": "?", ",": "."})
+    return cells.cast(float, strict=False)
 
 
 def not_a_number(cell: str, decimal: str) -> str:

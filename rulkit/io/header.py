@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import chain, islice, zip_longest
+from itertools import islice, takewhile, zip_longest
 
 from rulkit.core import units
 from rulkit.core.names import key, split_unit, tidy
@@ -108,50 +108,41 @@ def find_header(
     The names are at ``header_line``, or else in the row with the most ``known`` ones, or else in
     the last row of text. With ``wider``, that row may name more columns than the table fills.
     """
-    rows = iter(top)
-    seen: list[Row] = []
-    for row in islice(rows, (header_line or 20) + 4 if known or header_line else 0):
-        seen.append(row)
-        if kinds and kinds_of(row) == kinds and not header_line:
+    rows: list[Row] = []
+    for row in islice(top, header_line + 4 if header_line else MAX_HEADER_ROWS):
+        is_sound = kinds and kinds_of(row) == kinds and (rows or not _is_positions(row))
+        rows.append(row)
+        if is_sound and not header_line:
             break
-    if 0 < (line := header_line or _line_of_known_names(seen, kinds, known)) <= len(seen):
-        return _at_line(seen, line, kinds)
+    filled = [index for index, row in enumerate(rows) if any(row)]
+    if 0 < (line := header_line or _line_of_known_names(rows, kinds, known)) <= len(rows):
+        titles = filter(any, rows[: line - 1])
+        for index in [index for index in filled if index >= line][:1]:
+            if 0 < len(kinds) <= len(rows[index]) and _is_units(rows[index]):
+                return Header.of(rows[line - 1], rows[index], titles, index + 1)
+        return Header.of(rows[line - 1], (), titles, line)
     if not kinds:
         wanted = f"no header names any of the columns {', '.join(list(known)[:4])}"
         raise NoTable(f"{where}: {wanted if known else 'holds no rows of numbers'}")
-    above: list[Row] = []
-    start = None  # Of the damaged rows that lead up to the first sound one.
-    for row in islice(chain(seen, rows), MAX_HEADER_ROWS):
-        is_data = _is_data(row, kinds) and bool(above or not _is_positions(row))
-        if any(row) and (start is None or not is_data):
-            start = len(above) if is_data else None
-        above.append(row)
-        if is_data and kinds_of(row) == kinds:
-            break
-    if start is None:
-        raise InputError(f"{where}: no row of numbers starts in its first {len(above)} lines")
-    return _named(above[:start], above[start], len(kinds), wider)
+    # Damaged rows may lead up to the first sound one.
+    data = list(takewhile(lambda index: _is_data(rows[index], kinds), reversed(filled)))
+    if data[-1:] == [0] and _is_positions(rows[0]):
+        data.pop()
+    if not data:
+        raise InputError(f"{where}: no row of numbers starts in its first {len(rows)} lines")
+    return _named(rows[: data[-1]], rows[data[-1]], len(kinds), wider)
 
 
 def _line_of_known_names(rows: list[Row], kinds: str, known: Collection[str]) -> int:
     """Return the line, from 1, of the row with the most known names; 0 if none is a header."""
     scores = {}
-    for line, row in enumerate(rows, 1):
+    for line, row in enumerate(rows[:24] if known else (), 1):
         count = known_count(row, known)
         # The first row counts even if the rows below have cells to spare.
         if count and (len(row) >= len(kinds) or (line == 1 and 1 < len(row) == count)):
             scores[line] = count, "n" not in kinds_of(row)
     best = max(scores, key=scores.__getitem__, default=0)
     return 0 if best and _is_data(rows[best - 1], kinds) else best
-
-
-def _at_line(rows: list[Row], line: int, kinds: str) -> Header:
-    """Take the names at this line, and the next filled row if that holds their units."""
-    titles, below = filter(any, rows[: line - 1]), enumerate(rows[line:], line + 1)
-    height, next_row = next((pair for pair in below if any(pair[1])), (0, ()))
-    if 0 < len(kinds) <= len(next_row) and _is_units(next_row):
-        return Header.of(rows[line - 1], next_row, titles, height)
-    return Header.of(rows[line - 1], (), titles, line)
 
 
 def _named(above: list[Row], first: Row, width: int, wider: bool) -> Header:

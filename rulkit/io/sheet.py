@@ -118,11 +118,10 @@ def read_sheets(
     """
     data = read_bytes(path, limit)
     if data.startswith(b"PAR1") or path.suffix.lower() in PARQUET_SUFFIXES:
-        return [replace(_parquet(data, path), given_decimal=decimal)]
+        return [_parquet(data, path, decimal)]
     if data.startswith(_WORKBOOK_STARTS):
-        return [
-            replace(s, given_decimal=decimal) for s in _workbook(data, path, known, header_line)
-        ]
+        sheets = _workbook(data, path, known, header_line)
+        return [replace(sheet, given_decimal=decimal) for sheet in sheets]
     data = to_utf8(data)
     layout = find_layout(data, path, known, decimal, delimiter, header_line)
     return [_text(data, layout, path, is_measured)]
@@ -157,7 +156,7 @@ def _text(data: bytes, layout: TextLayout, path: Path, is_measured: Callable[[st
     return Sheet(path, header, frame, lines, *marks, "", layout.comments, tuple(damaged))
 
 
-def _parquet(data: bytes, path: Path) -> Sheet:
+def _parquet(data: bytes, path: Path, decimal: str | None) -> Sheet:
     import polars as pl
 
     try:
@@ -169,7 +168,7 @@ def _parquet(data: bytes, path: Path) -> Sheet:
     header = Header.of(frame.columns)
     frame.columns = [str(i) for i in range(frame.width)]
     frame = frame.with_columns(pl.col(pl.Categorical, pl.Enum).cast(pl.String))
-    return Sheet(path, header, frame, np.arange(1, len(frame) + 1))
+    return Sheet(path, header, frame, np.arange(1, len(frame) + 1), given_decimal=decimal)
 
 
 def _workbook(data: bytes, path: Path, known: Collection[str], line: int | None) -> list[Sheet]:
@@ -202,7 +201,5 @@ def _worksheet(book: Any, tab: str, path: Path, known: Collection[str], line: in
         raise NoRows(f"{path}: has a header but no rows")
     # Read again without the header, so that each column keeps its type and all its digits.
     rows = book.load_sheet(tab, header_row=None, skip_rows=header.height, schema_sample_rows=None)
-    frame = rows.to_polars()
-    frame.columns = [str(i) for i in range(frame.width)]
-    frame, lines = filled_rows(frame, header.height + 1 + np.arange(len(frame)))
+    frame, lines = filled_rows(rows.to_polars(), header.height + 1 + np.arange(rows.height))
     return Sheet(path, header, frame, lines, tab=tab if len(book.sheet_names) > 1 else "")

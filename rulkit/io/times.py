@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from functools import reduce
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -31,18 +30,20 @@ _ZONE_HOURS = {
 _YEAR, _SEP = r"(?:19|20)\d\d", r"[-_./ ]"
 
 
-def _pattern(last_year: str, west: str) -> re.Pattern[str]:
+def _pattern(short_year: str = "(?!)", west: str = "(?!)") -> re.Pattern[str]:
     return re.compile(
         rf"""(?<!\d)(?:
-            (?P<year>{_YEAR})(?P<sep>{_SEP})?(?P<month>{_MONTHS}|(?(sep)\d\d?|\d\d))(?(sep){_SEP})
+            (?P<year>{_YEAR})(?P<sep>{_SEP})?
+            (?:(?P<name>{_MONTHS})|(?P<month>(?(sep)\d\d?|\d\d)))(?(sep){_SEP})
             (?P<day>(?(sep)\d\d?|\d\d))
           | (?:(?P<first>\d\d?){_SEP}(?P<second>\d\d?){_SEP}
               | (?P<day_before>\d\d?){_SEP}{{0,2}}(?P<name_after>{_MONTHS}){_SEP}?
               | (?P<name_before>{_MONTHS}){_SEP}(?P<day_after>\d\d?),?{_SEP}
-            )(?P<last_year>{last_year})
+            )(?:(?P<last_year>{_YEAR})|(?P<short_year>{short_year}))
         )(?P<clock>
             [-_.,:T ]{{0,3}}(?P<h>\d\d|\d(?=[-_.:h]))(?:(?P<colon>:)|[-_.h ])?(?P<m>\d\d)
-            (?:[-_.:m ]?(?P<s>\d\d)(?P<fraction>[.,]\d+|\d{{3}}|\d{{6}})?)?
+            (?:[-_.:m ]?(?P<s>\d\d)
+              (?:(?P<fraction>[.,]\d+)|(?P<milli>\d{{3}})|(?P<micro>\d{{6}}))?)?
             (?:[_ ]?(?P<half>[AP]M)(?![a-z]))?
             (?:[ ]?(?P<zone>{"|".join(_ZONE_HOURS)})(?![a-z]))?
             (?:[ ]?(?P<offset>\+\d\d(?::?\d\d)?|-\d\d:\d\d|(?(colon)-\d\d(?:\d\d)?|{west})))?
@@ -51,13 +52,14 @@ def _pattern(last_year: str, west: str) -> re.Pattern[str]:
     )
 
 
-TIMESTAMP = _pattern(_YEAR, west=r"-(?:0\d|1[0-2])[03]0")
-_BEFORE_A_COUNT = _pattern(_YEAR, west="(?!)")
-_CELL = _pattern(rf"{_YEAR}|\d\d(?!\d)", west=r"-\d{4}")
+TIMESTAMP = _pattern(west=r"-(?:0\d|1[0-2])[03]0")
+_BEFORE_A_COUNT = _pattern()
+_CELL = _pattern(r"\d\d(?!\d)", west=r"-\d{4}")
 _DIRECTIVES = {
     "year": "%Y", "month": "%m", "day": "%d", "first": "{0}", "second": "{1}", "day_before": "%d",
     "name_after": "%b", "name_before": "%b", "day_after": "%d", "last_year": "%Y", "h": "%H",
-    "m": "%M", "s": "%S", "fraction": "%.f", "half": "%p",
+    "m": "%M", "s": "%S", "fraction": "%.f", "half": "%p", "name": "%b", "short_year": "%y",
+    "milli": "%3f", "micro": "%6f",
 }  # fmt: skip
 _RESPELLINGS = {
     r"\s+": " ",
@@ -219,36 +221,27 @@ def _formatted(cells: pl.Series, layout: str) -> Times:
     if "%z" not in layout:
         with suppress(pl.exceptions.PolarsError):
             wall[:] = _strptime(cells, layout.replace(".%f", "%.f"))
-    rest = np.flatnonzero(np.isnan(wall))
-    for row, cell in zip(rest, cells.gather(rest).fill_null(""), strict=True):
+    for row in np.flatnonzero(np.isnan(wall)).tolist():
         with suppress(ValueError, re.error):
-            moment = datetime.strptime(cell.strip(), layout)
+            moment = datetime.strptime(str(cells[row]).strip(), layout)
             wall[row] = moment.replace(tzinfo=UTC).timestamp()
             offset[row] = wall[row] - moment.timestamp() if moment.tzinfo else np.nan
     return Times(wall, offset)
 
 
-def _format_of(
-    cell: str | None, where: object, zone: str | None
-) -> tuple[str, float | None] | None:
-    """Return the cell's format, with ``{0}`` and ``{1}`` for day or month, and its offset."""
-    if not (match := _CELL.fullmatch(cell or "")):
-        return None
-    directives = _DIRECTIVES | {
-        "month": "%b" if (match["month"] or "").isalpha() else "%m",
-        "last_year": "%y" if len(match["last_year"] or "") == 2 else "%Y",
-        "h": "%I" if match["half"] else "%H",
-        "fraction": f"%{len(digits)}f" if (digits := match["fraction"] or "").isdigit() else "%.f",
-    }
+def _format_of(match: re.Match[str], where: object, zone: str | None) -> tuple[str, float | None]:
+    """Return a cell's format, with ``{0}`` and ``{1}`` for day or month, and its offset."""
     layout = match[0]
-    for group in sorted(filter(match.group, directives), key=match.start, reverse=True):
-        layout = layout[: match.start(group)] + directives[group] + layout[match.end(group) :]
+    for group in sorted(filter(match.group, _DIRECTIVES), key=match.start, reverse=True):
+        layout = layout[: match.start(group)] + _DIRECTIVES[group] + layout[match.end(group) :]
+    if match["half"]:
+        layout = layout.replace("%H", "%I")
     if ahead := (match["offset"] or "").replace(":", ""):
         return layout, int(ahead[0] + "1") * (3600 * int(ahead[1:3]) + 60 * int(ahead[3:] or 0))
     hours = _ZONE_HOURS.get((match["zone"] or "").upper())
     if match["zone"] and hours is None and not zone:
         raise InputError(
-            f"{where}: in {cell}, {match['zone']} may stand for the time of several countries",
+            f"{where}: in {match[0]}, {match['zone']} may stand for the time of several countries",
             line='time.zone = "America/Chicago" # or "Asia/Shanghai", or whichever is yours',
         )
     return layout, hours and 3600 * hours
@@ -262,17 +255,17 @@ def _spelt(cells: pl.Series, day_first: bool | None, where: object, zone: str | 
         if attempt == 1:
             counted = _counted(rest.str.strip_chars().str.replace(",", "."))
             by_day[rows], by_month[rows], offset[rows] = counted.wall, counted.wall, counted.offset
-            rest = reduce(_respelt, _RESPELLINGS.items(), rest.str.to_uppercase())
-        sample = rest.gather_every(1 + len(rest) // 20)
-        formats = dict.fromkeys(_format_of(cell, where, zone) for cell in sample)
-        for layout, ahead in filter(None, formats):
+            rest = rest.str.to_uppercase()
+            for change in _RESPELLINGS.items():
+                rest = rest.str.replace_all(*change)
+        for layout, ahead in _formats(rest.gather_every(1 + len(rest) // 20), where, zone):
             one = _strptime(rest, layout.format("%d", "%m"))
             if "{" not in layout and len(rest) == len(cells) and np.isfinite(one).all():
                 return Times(one, np.broadcast_to(np.float64(ahead), one.shape))  # The usual case.
             other = _strptime(rest, layout.format("%m", "%d")) if "{" in layout else one
-            fit = np.isfinite(one) | np.isfinite(other)
+            fit = np.isfinite(either := np.fmin(one, other))
             if "{" in layout and "%y" in layout and day_first is None:
-                _refuse_year_first(rest.filter(fit), layout, np.fmin(one, other)[fit], where)
+                _refuse_year_first(rest.filter(fit), layout, either[fit], where)
             by_day[rows[fit]], by_month[rows[fit]], offset[rows[fit]] = one[fit], other[fit], ahead
             rows, rest = rows[~fit], rest.filter(~fit)
         dated = rest.str.contains(r"\d.{3,}\d").fill_null(False).to_numpy()
@@ -285,8 +278,15 @@ def _spelt(cells: pl.Series, day_first: bool | None, where: object, zone: str | 
     return Times(wall, offset + wall * 0, day_first)
 
 
-def _respelt(cells: pl.Series, change: tuple[str, str]) -> pl.Series:
-    return cells.str.replace_all(*change)
+def _formats(
+    sample: pl.Series, where: object, zone: str | None
+) -> Iterator[tuple[str, float | None]]:
+    """Yield each different format among these cells. Most often, the first is enough."""
+    tried = set()
+    for match in filter(None, map(_CELL.fullmatch, sample.drop_nulls())):
+        if (found := _format_of(match, where, zone)) not in tried:
+            tried.add(found)
+            yield found
 
 
 def _starts_with_day(

@@ -60,9 +60,9 @@ def runs_file(folder: Path) -> Path | None:
 @lru_cache(maxsize=4096)
 def _find(folder: Path, *_state: object) -> Path | None:
     with naming(folder):  # A bearing's folder may hold millions of files, so this must be quick.
-        found = sorted(filter(_NAME.fullmatch, os.listdir(folder)))  # noqa: PTH208
+        found = [n for n in os.listdir(folder) if n[0] in "rR" and is_runs_file(n)]  # noqa: PTH208
     if len(found) > 1:
-        raise InputError(f"{folder}: has both {found[0]} and {found[1]}; keep one")
+        raise InputError(f"{folder}: has both {min(found)} and {max(found)}; keep one")
     return folder / found[0] if found else None
 
 

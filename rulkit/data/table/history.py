@@ -15,7 +15,7 @@ from rulkit.data.lives.outcomes import STRICT, says_failed
 from rulkit.data.lives.split import Life
 from rulkit.data.matching import Known, Match
 from rulkit.data.table.reading import CLOCK
-from rulkit.data.table.samples import Samples, values_of
+from rulkit.data.table.samples import Samples
 from rulkit.errors import InputError
 
 
@@ -103,18 +103,13 @@ def _columns(
     for number, part in enumerate(samples.parts):
         at = samples.part_of[own] == number if is_joined else slice(None)
         sheet_rows, targets = samples.sheet_row[own[at]], rows[at]
-        for (column, heading), values in zip(
-            part.columns.items(), values_of(part, sheet_rows).values(), strict=True
-        ):
+        for column, heading in part.columns.items():
             name, _, role, scale, offset = matches[column]
-            if missing := np.count_nonzero(blank := np.isnan(values)):
-                row, cause = part.reading.why_missing(heading, sheet_rows[blank])
-                if missing < len(values) or part.reading.sheet.frame[row, heading] is not None:
-                    count = "1 cell is" if missing == 1 else f"{missing} cells are"
-                    notes.append(
-                        Skipped(f"{part.reading.sheet.place(row)}: {name} {cause}; {count} missing")
-                    )
-            if missing == len(values):
+            blank = np.isnan(values := part.values(column)[sheet_rows])
+            # A column that is empty in all of this bearing's rows is another bearing's.
+            if blank.any() and part.reading.sheet.frame[heading][sheet_rows].count():
+                notes.append(Skipped(part.reading.note_on(name, heading, sheet_rows[blank])))
+            if blank.all():
                 continue
             converted = values if (scale, offset) == (1, 0) else values * scale + offset
             if not is_joined and name not in columns:

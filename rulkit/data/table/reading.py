@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 import polars as pl
@@ -75,11 +75,13 @@ class Reading:
             # Databases keep whole numbers and decimals in two columns of values.
             is_value = self.columns[heading].role == "value"
             own = self.columns.having("value") if is_value else [heading]
-            values = np.fmax.reduce([self._numbers(h, is_operating) for h in own])
+            values = reduce(np.fmax, [self._numbers(h, is_operating) for h in own])
             if not -999 < values.min() <= values.max() < 32767:
-                values[(abs(values) > 1e30) | np.isin(values, _NO_READING)] = np.nan
+                values = np.where(
+                    (abs(values) > 1e30) | np.isin(values, _NO_READING), np.nan, values
+                )
             for is_bad in self._bad_rows[""] + self._bad_rows[key(heading)]:
-                values[is_bad] = np.nan
+                values = np.where(is_bad, np.nan, values)
             self._values[heading, is_operating] = values
         return self._values[heading, is_operating]
 
@@ -101,13 +103,15 @@ class Reading:
                 found[key(heading)].append(cells.is_in(bad).fill_null(False).to_numpy())
         return found
 
-    def why_missing(self, heading: str, rows: np.ndarray) -> tuple[int, str]:
-        """Return one of these rows, with something in its cell if any has, and why it is NaN."""
+    def note_on(self, name: str, heading: str, rows: np.ndarray) -> str:
+        """Say why these rows have no value. Show a cell that holds something, if any does."""
         cells = self.sheet.frame[heading]
         row = int(rows[cells[rows].is_not_null().arg_max() or 0])
+        cause = not_a_number(spelt(cells[row]), self.sheet.decimal)
         if any(is_bad[row] for is_bad in self._bad_rows[""] + self._bad_rows[key(heading)]):
-            return row, "has bad quality"
-        return row, not_a_number(spelt(cells[row]), self.sheet.decimal)
+            cause = "has bad quality"
+        count = "1 cell is" if len(rows) == 1 else f"{len(rows)} cells are"
+        return f"{self.sheet.place(row)}: {name} {cause}; {count} missing"
 
 
 def _facts(name: str, cells: pl.Series) -> np.ndarray:

@@ -6,7 +6,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from rulkit.core.roles import OPERATING
 from rulkit.data.description import Description, column_line
 from rulkit.data.lives.entry import Entry
 from rulkit.data.lives.facts import BOUNDS, Bound
@@ -105,7 +104,7 @@ class Samples:
         if not (same := (np.diff(line.seconds[order]) == 0) & (np.diff(series[order]) == 0)).any():
             return line, []
         first, again = line.rows[order[:-1][same]], line.rows[order[1:][same]]
-        sums = _joined([np.nansum([*values_of(p, p.rows).values()], 0) for p in self.parts])
+        sums = _joined([np.nansum([p.values(c)[p.rows] for c in p.columns], 0) for p in self.parts])
         differs = ~np.isclose(sums[first], sums[again], rtol=1e-9, atol=0)
         if differs.sum() >= max(2, 0.4 * len(line.rows)):
             raise InputError(
@@ -119,14 +118,6 @@ class Samples:
             Lost(again[~differs], "repeats a row", is_loss=False),
             Lost(again[differs], f"has the time of another row{hint}", is_loss=False),
         ]
-
-
-def values_of(part: Part, rows: np.ndarray) -> dict[str, np.ndarray]:
-    """Return these rows of a part's columns, by heading."""
-    return {
-        heading: part.reading.values(heading, column.role in OPERATING)[rows]
-        for column, heading in part.columns.items()
-    }
 
 
 def _cells(part: Part, name: str) -> np.ndarray:

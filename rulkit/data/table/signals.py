@@ -49,6 +49,10 @@ class Part(NamedTuple):
     columns: dict[Known, str]
     """The heading under which each stands."""
 
+    def values(self, column: Known) -> np.ndarray:
+        """Return a column's values in all the rows of the sheet."""
+        return self.reading.values(self.columns[column], column.role in OPERATING)
+
 
 def signals_of(sheet: Described) -> Iterator[Signal]:
     """Cut a sheet up as its description says."""
