@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice, takewhile
+from operator import itemgetter
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -89,18 +90,18 @@ def _last_lines(data: bytes) -> Iterator[tuple[int, str]]:
 def _delimiter(data: bytes, sample: Sequence[str], known: Collection[str]) -> str:
     """Choose the delimiter that finds the most known names, or else cuts the most rows alike."""
     top = list(islice(_lines(data), _SAMPLED_LINES)) if known else []
-    names, alike, kinds = {}, {}, {}
-    for mark in ";\t|, ":
-        rows = [split(line, mark) for line in sample if mark in line or mark == " "]
-        headers = [split(line, mark) for line in top if rows and mark in line.replace(" ", "")]
-        names[mark] = max((known_count(row, known) for row in headers), default=0)
-        alike[mark], kinds[mark] = usual_kinds(rows)
-    best = max(names, key=lambda mark: (names[mark], alike[mark]))
-    if names[best]:
+    marks = [mark for mark in ";\t|," if mark in "".join(sample)]
+    names = [(known_count(split(line, m), known), m) for m in marks for line in top if m in line]
+    count, best = max(names, key=itemgetter(0), default=(0, ""))
+    if count:
         return best
     if known_count(top[:1], known):  # The first line is a single name, so there is one column.
         return "\t"
-    likely = [mark for mark in alike if 2 * alike[mark] > alike[best]]
+    alike, kinds = {}, {}
+    for mark in [*marks, " "]:
+        rows = (split(line, mark) for line in sample if mark in line or mark == " ")
+        alike[mark], kinds[mark] = usual_kinds(rows)
+    likely = [mark for mark in alike if 2 * alike[mark] > max(alike.values())]
     return min(likely, key=lambda mark: kinds[mark].count("t"), default=",")
 
 

@@ -173,7 +173,11 @@ def zone_offsets(wall: np.ndarray, zone: str, second_pass: bool = False) -> np.n
 
 
 def _read(
-    cells: pl.Series, day_first: bool | None, layout: str | None, where: object, zone: str | None
+    cells: pl.Series,
+    day_first: bool | None,
+    time_format: str | None,
+    where: object,
+    zone: str | None,
 ) -> Times:
     import polars as pl
 
@@ -183,22 +187,22 @@ def _read(
         wall = _epoch(cells.dt.replace_time_zone(None))
         return Times(wall, wall - _epoch(cells))
     if cells.dtype.is_numeric():
-        if not layout and np.isfinite((times := _counted(cells)).wall).any():
+        if not time_format and np.isfinite((times := _counted(cells)).wall).any():
             return times
         cells = cells.cast(pl.Int64, strict=False)  # Such as 20240301.
-    if layout:
-        return _formatted(cells.cast(pl.String), layout)
+    if time_format:
+        return _formatted(cells.cast(pl.String), time_format)
     return _spelt(cells.cast(pl.String), day_first, where, zone)
 
 
-def with_clock(dates: pl.Series, clocks: pl.Series) -> pl.Series:
+def with_time_of_day(dates: pl.Series, times_of_day: pl.Series) -> pl.Series:
     """Join a column of dates and one of times of day into cells for :func:`parse_times`."""
     import polars as pl
 
     if dates.dtype != pl.String:
         dates = pl.Series(parse_times(dates).wall * 1e3).cast(pl.Datetime("ms"), strict=False)
     days = dates.cast(pl.String).str.replace(r"[ T]0?0:00(:00(\.0+)?)?$", "")
-    return days + " " + clocks.cast(pl.String).str.replace(r"^\d{4}-\d\d-\d\d[ T]", "")
+    return days + " " + times_of_day.cast(pl.String).str.replace(r"^\d{4}-\d\d-\d\d[ T]", "")
 
 
 def _epoch(moments: pl.Series) -> np.ndarray:
@@ -213,17 +217,17 @@ def _counted(cells: pl.Series) -> Times:
     return Times(wall, unix * 0)
 
 
-def _formatted(cells: pl.Series, layout: str) -> Times:
+def _formatted(cells: pl.Series, time_format: str) -> Times:
     """Apply a ``strptime`` format. Polars is quick, but Python knows more formats."""
     import polars as pl
 
     wall, offset = np.full((2, len(cells)), np.nan)
-    if "%z" not in layout:
+    if "%z" not in time_format:
         with suppress(pl.exceptions.PolarsError):
-            wall[:] = _strptime(cells, layout.replace(".%f", "%.f"))
+            wall[:] = _strptime(cells, time_format.replace(".%f", "%.f"))
     for row in np.flatnonzero(np.isnan(wall)).tolist():
         with suppress(ValueError, re.error):
-            moment = datetime.strptime(str(cells[row]).strip(), layout)
+            moment = datetime.strptime(str(cells[row]).strip(), time_format)
             wall[row] = moment.replace(tzinfo=UTC).timestamp()
             offset[row] = wall[row] - moment.timestamp() if moment.tzinfo else np.nan
     return Times(wall, offset)
@@ -231,20 +235,24 @@ def _formatted(cells: pl.Series, layout: str) -> Times:
 
 def _format_of(match: re.Match[str], where: object, zone: str | None) -> tuple[str, float | None]:
     """Return a cell's format, with ``{0}`` and ``{1}`` for day or month, and its offset."""
-    layout = match[0]
+    time_format = match[0]
     for group in sorted(filter(match.group, _DIRECTIVES), key=match.start, reverse=True):
-        layout = layout[: match.start(group)] + _DIRECTIVES[group] + layout[match.end(group) :]
+        time_format = (
+            time_format[: match.start(group)] + _DIRECTIVES[group] + time_format[match.end(group) :]
+        )
     if match["half"]:
-        layout = layout.replace("%H", "%I")
+        time_format = time_format.replace("%H", "%I")
     if ahead := (match["offset"] or "").replace(":", ""):
-        return layout, int(ahead[0] + "1") * (3600 * int(ahead[1:3]) + 60 * int(ahead[3:] or 0))
+        return time_format, int(ahead[0] + "1") * (
+            3600 * int(ahead[1:3]) + 60 * int(ahead[3:] or 0)
+        )
     hours = _ZONE_HOURS.get((match["zone"] or "").upper())
     if match["zone"] and hours is None and not zone:
         raise InputError(
             f"{where}: in {match[0]}, {match['zone']} may stand for the time of several countries",
             line='time.zone = "America/Chicago" # or "Asia/Shanghai", or whichever is yours',
         )
-    return layout, hours and 3600 * hours
+    return time_format, hours and 3600 * hours
 
 
 def _spelt(cells: pl.Series, day_first: bool | None, where: object, zone: str | None) -> Times:
@@ -258,14 +266,14 @@ def _spelt(cells: pl.Series, day_first: bool | None, where: object, zone: str | 
             rest = rest.str.to_uppercase()
             for change in _RESPELLINGS.items():
                 rest = rest.str.replace_all(*change)
-        for layout, ahead in _formats(rest.gather_every(1 + len(rest) // 20), where, zone):
-            one = _strptime(rest, layout.format("%d", "%m"))
-            if "{" not in layout and len(rest) == len(cells) and np.isfinite(one).all():
+        for time_format, ahead in _formats(rest.gather_every(1 + len(rest) // 20), where, zone):
+            one = _strptime(rest, time_format.format("%d", "%m"))
+            if "{" not in time_format and len(rest) == len(cells) and np.isfinite(one).all():
                 return Times(one, np.broadcast_to(np.float64(ahead), one.shape))  # The usual case.
-            other = _strptime(rest, layout.format("%m", "%d")) if "{" in layout else one
+            other = _strptime(rest, time_format.format("%m", "%d")) if "{" in time_format else one
             fit = np.isfinite(either := np.fmin(one, other))
-            if "{" in layout and "%y" in layout and day_first is None:
-                _refuse_year_first(rest.filter(fit), layout, either[fit], where)
+            if "{" in time_format and "%y" in time_format and day_first is None:
+                _refuse_year_first(rest.filter(fit), time_format, either[fit], where)
             by_day[rows[fit]], by_month[rows[fit]], offset[rows[fit]] = one[fit], other[fit], ahead
             rows, rest = rows[~fit], rest.filter(~fit)
         dated = rest.str.contains(r"\d.{3,}\d").fill_null(False).to_numpy()
@@ -302,14 +310,16 @@ def _starts_with_day(
     return day_first
 
 
-def _strptime(cells: pl.Series, layout: str) -> np.ndarray:
-    seconds = _epoch(cells.str.to_datetime(layout, time_unit="us", strict=False, cache=False))
+def _strptime(cells: pl.Series, time_format: str) -> np.ndarray:
+    seconds = _epoch(cells.str.to_datetime(time_format, time_unit="us", strict=False, cache=False))
     return np.where((seconds > _FROM_1899) & (seconds < _UNTIL_2100), seconds, np.nan)
 
 
-def _refuse_year_first(cells: pl.Series, layout: str, seconds: np.ndarray, where: object) -> None:
+def _refuse_year_first(
+    cells: pl.Series, time_format: str, seconds: np.ndarray, where: object
+) -> None:
     """24/03/01 and 24/03/02 are more likely a day than a year apart."""
-    turned = layout.replace("%y", "%d").format("%y", "%m")
+    turned = time_format.replace("%y", "%d").format("%y", "%m")
     others = _strptime(cells, turned)
     if len(cells) and np.isfinite(others).all() and np.ptp(others) < np.ptp(seconds) / 12:
         raise InputError(

@@ -196,6 +196,11 @@ def test_a_routes_codes_are_axes_of_bearings(tmp_path, points, bearing, names):
     assert source.open(bearing).units == dict.fromkeys(names, "mm/s")
 
 
+def test_an_unknown_column_stays_with_a_bearing_that_has_only_temperatures(tmp_path):
+    run = table(tmp_path, {"xq": level(), "Bearing temp (°C)": 40 + level(1)}).open("fan")
+    assert (run.names, run.skipped) == (("bearing_temp", "xq"), ())
+
+
 def test_a_tag_that_belongs_to_no_bearing_is_named(tmp_path):
     frame = pd.DataFrame({"time": DAYS, "K1.rms": level(), "K2.xq": level(1)})
     source = table(tmp_path, frame.melt("time"))

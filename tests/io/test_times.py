@@ -8,7 +8,7 @@ import pytest
 
 from rulkit.data.lives.timeline import strays, timeline
 from rulkit.errors import InputError
-from rulkit.io.times import find_times, parse_times, with_clock
+from rulkit.io.times import find_times, parse_times, with_time_of_day
 
 
 def at(*parts):
@@ -81,7 +81,7 @@ def test_an_unclear_order_is_named(cells, message):
     ["2:05 PM", time(14, 5), datetime(1899, 12, 31, 14, 5)],
 )
 def test_a_date_and_a_time_of_day(day, clock):
-    same(parse_times(with_clock(pl.Series([day]), pl.Series([clock]))).seconds, [MOMENT])
+    same(parse_times(with_time_of_day(pl.Series([day]), pl.Series([clock]))).seconds, [MOMENT])
 
 
 def test_a_time_without_a_zone_is_on_the_clock_of_its_neighbours():

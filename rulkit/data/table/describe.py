@@ -110,7 +110,10 @@ def _groups(sheet: Stack, columns: Structure) -> Iterator[Group]:
     numbered = pl.DataFrame(labels).with_row_index("{row}")
     groups = numbered.group_by(pl.exclude("{row}"), maintain_order=True).all()
     for rows, cells in zip(groups.drop_in_place("{row}"), groups.rows(named=True), strict=True):
-        texts = (" ".join([spelt(cells[heading]) for heading in own]).strip() for own in headings)
+        texts = (
+            " ".join([spelt(cells[heading]) for heading in own]).strip() if own else ""
+            for own in headings
+        )
         yield Group(rows.to_numpy().astype(np.intp), cells.get(FILE, sheet.files[0]), *texts)
 
 

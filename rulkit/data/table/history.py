@@ -14,7 +14,7 @@ from rulkit.data.lives.facts import BOUNDS, HEADINGS
 from rulkit.data.lives.outcomes import STRICT, says_failed
 from rulkit.data.lives.split import Life
 from rulkit.data.matching import Known, Match
-from rulkit.data.table.reading import CLOCK
+from rulkit.data.table.reading import TIME_FIELDS
 from rulkit.data.table.samples import Samples
 from rulkit.errors import InputError
 
@@ -23,7 +23,7 @@ def life_named(samples: Samples, name: str) -> Life:
     """Return a life, with what its own rows add to what ``runs.csv`` says of it."""
     life = samples.lives[name]
     entry, own = life.entry, samples.of(life)[0]
-    for fact in sorted(samples.cells.keys() - {*CLOCK, *BOUNDS}):
+    for fact in sorted(samples.cells.keys() - {*TIME_FIELDS, *BOUNDS}):
         cells = samples.cells[fact][own]
         changes = np.flatnonzero(cells != np.append("", cells[:-1]))
         marks = {own[at]: cells[at] for at in changes if cells[at]}

@@ -19,9 +19,9 @@ from rulkit.data.table.structure import DATE_PARTS, Structure
 from rulkit.errors import InputError
 from rulkit.io.cells import not_a_number
 from rulkit.io.sheet import spelt
-from rulkit.io.times import TIME_OF_DAY, Times, parse_times, with_clock
+from rulkit.io.times import TIME_OF_DAY, Times, parse_times, with_time_of_day
 
-CLOCK = ("age_s", "wall", "offset")
+TIME_FIELDS = ("age_s", "wall", "offset")
 SWITCH = dict.fromkeys(["on", "true", "yes", "run", "running", "active", "ein"], 1.0)
 SWITCH |= dict.fromkeys(["off", "false", "no", "stop", "stopped", "idle", "inactive", "aus"], 0.0)
 BAD = r"(?i)bad|uncertain|questionable|invalid|error|fail|comm|stale|no.?data|not|schlecht"
@@ -35,7 +35,7 @@ class Reading:
     def __init__(self, sheet: Stack, columns: Structure) -> None:
         self.sheet, self.columns, stated = sheet, columns, columns.guide.stated
         self.cells: dict[str, np.ndarray] = {}
-        """What each row says besides its measurements: the numbers of ``CLOCK``, and as text the
+        """What each row says besides its measurements: its ``TIME_FIELDS``, and as text the
         facts of its life and whether it failed."""
         self.step_s, self.day_first = 1.0, stated.time.day_first
         """The seconds in one unit of its ages, and its order of day and month."""
@@ -65,7 +65,11 @@ class Reading:
             cells = self.sheet.frame.select(text).to_series()
         elif others:
             is_swapped = re.fullmatch(TIME_OF_DAY, str(cells.first(ignore_nulls=True)))
-            cells = with_clock(others[0], cells) if is_swapped else with_clock(cells, others[0])
+            cells = (
+                with_time_of_day(others[0], cells)
+                if is_swapped
+                else with_time_of_day(cells, others[0])
+            )
         zone = "UTC" if "utc" in key(headings[0]) else time.zone
         return parse_times(cells, time.day_first, time.format, self.sheet.path, zone)
 

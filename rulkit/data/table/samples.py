@@ -11,7 +11,7 @@ from rulkit.data.lives.entry import Entry
 from rulkit.data.lives.facts import BOUNDS, Bound
 from rulkit.data.lives.split import Life, split
 from rulkit.data.lives.timeline import Lost, Timeline, timeline
-from rulkit.data.table.reading import CLOCK
+from rulkit.data.table.reading import TIME_FIELDS
 from rulkit.data.table.scans import scan_ends
 from rulkit.data.table.signals import Part
 from rulkit.errors import InputError
@@ -124,7 +124,7 @@ def _cells(part: Part, name: str) -> np.ndarray:
     """Return the times or a fact of a part's rows, or blanks if its sheet has none."""
     if name in part.reading.cells:
         return part.reading.cells[name][part.rows]
-    return np.full(len(part.rows), np.nan if name in CLOCK else "")
+    return np.full(len(part.rows), np.nan if name in TIME_FIELDS else "")
 
 
 def _joined(arrays: list[np.ndarray]) -> np.ndarray:

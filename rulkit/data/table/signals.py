@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -56,22 +57,11 @@ class Part(NamedTuple):
 
 def signals_of(sheet: Described) -> Iterator[Signal]:
     """Cut a sheet up as its description says."""
-    reading, columns = sheet.reading, sheet.reading.columns
+    reading, is_sparse = sheet.reading, _is_sparse(sheet.reading)
     has_symptoms = any(column.role in SYMPTOMS for column in sheet.columns.values())
-    headings, is_sparse = columns.having(*_MEASURED), _is_sparse(reading)
-    headings += columns.having("value")[:1]
+    measured = cache(lambda tag, axis: list(_measured(sheet, tag, axis)))
     for group, name, axis in _named(sheet.groups):
-        for heading in headings:
-            # The tag says whose all the columns of its rows are.
-            place = sheet.tags.get(group.tag, columns[heading])
-            if place.role not in _MEASURED:
-                continue
-            is_value = columns[heading].role == "value"
-            column = (
-                _known(place, group.tag, axis)
-                if is_value
-                else _known(columns[heading], heading, axis)
-            )
+        for heading, column, place in measured(group.tag, axis):
             rows = group.rows
             if is_sparse:
                 rows = rows[~np.isnan(reading.values(heading, column.role in OPERATING)[rows])]
@@ -84,13 +74,22 @@ def signals_of(sheet: Described) -> Iterator[Signal]:
                 yield Signal(reading, rows, heading, column, *names, column.role in roles)
 
 
-def _known(column: Column, heading: str, axis: str) -> Known:
-    name = column.name or feature_name(heading)
-    if axis and column.role not in OPERATING:
-        name = f"{axis}_{name}"
-    elif column.inverted is not None:
-        name = "stopped" if column.inverted else "running"
-    return Known(name, units.canonical(column.unit or ""), column.role or "")
+def _measured(sheet: Described, tag: str, axis: str) -> Iterator[tuple[str, Known, Column]]:
+    """Yield each heading of a tag's rows, or of a wide table's, with what and whose it is."""
+    columns = sheet.reading.columns
+    if tag and sheet.tags[tag].role not in _MEASURED:
+        return
+    for heading in columns.having(*_MEASURED) + columns.having("value")[:1]:
+        place = sheet.tags.get(tag, columns[heading])
+        label, column = (
+            (tag, place) if columns[heading].role == "value" else (heading, columns[heading])
+        )
+        name = column.name or feature_name(label)
+        if axis and column.role not in OPERATING:
+            name = f"{axis}_{name}"
+        elif column.inverted is not None:
+            name = "stopped" if column.inverted else "running"
+        yield heading, Known(name, units.canonical(column.unit or ""), column.role or ""), place
 
 
 def _named(groups: Sequence[Group]) -> Iterator[tuple[Group, str, str]]:
@@ -131,9 +130,10 @@ def by_bearing(signals: Sequence[Signal]) -> tuple[dict[str, list[Part]], list[S
         sizes[signal.owner] += len(signal.rows)
     usual, leaders, unused = spelt_alike(sizes), set(), []
     parts: dict[str, dict[int, Part]] = defaultdict(dict)
-    for roles in (("vibration", "shape"), ("temperature", "feature"), OPERATING):
-        scopes = _scopes(leaders)
-        for signal in (signal for signal in signals if signal.column.role in roles):
+    for roles in (("vibration", "shape"), ("temperature",), ("feature",), OPERATING):
+        ranked = [signal for signal in signals if signal.column.role in roles]
+        scopes = _scopes(leaders) if ranked else {}
+        for signal in ranked:
             owner = usual[signal.owner]
             is_beside = id(signal.rows) in parts.get(owner, ())
             takers = {owner} if is_beside else _takers(signal, scopes)

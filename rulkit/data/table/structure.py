@@ -125,16 +125,18 @@ class Structure(dict[str, Column]):
 
     def _find_dates(self) -> None:
         samples = {heading: sample_of(self.frame[heading], 15) for heading in self.free()}
-        clocks = [h for h in samples if _mostly(TIME_OF_DAY, samples[h])]
+        times_of_day = [h for h in samples if _mostly(TIME_OF_DAY, samples[h])]
         ranks = {h: _rank(samples[h], self.guide.stated.time.format) for h in samples}
         parts = self.free("|".join(DATE_PARTS))
-        if dated := [heading for heading in samples if ranks[heading] and heading not in clocks]:
+        if dated := [
+            heading for heading in samples if ranks[heading] and heading not in times_of_day
+        ]:
             best = max(dated, key=ranks.__getitem__)
             for heading in dated + parts:
                 self.take(heading, "ignore", f"the time is read from {best}")
             self.take(best, "time", "it holds dates")
-            if clocks and not _mostly(r".*([1-9]\d?:|:\d?[1-9]).*", samples[best]):
-                self.take(clocks[0], "time", "it holds times of day")
+            if times_of_day and not _mostly(r".*([1-9]\d?:|:\d?[1-9]).*", samples[best]):
+                self.take(times_of_day[0], "time", "it holds times of day")
         elif len(self.free("year|month|day")) == 3:
             for heading in parts:
                 self.take(heading, "time", name=key(heading))
