@@ -48,9 +48,13 @@ class Reasons(Sequence[str]):
 
 @dataclass(frozen=True)
 class Prediction:
-    """Float64 tensors whose last axis is the rows. NaN is no answer for a row, and None for any."""
+    """A method's answers, as float64 tensors whose last axis is the rows.
+
+    NaN means that a row has no answer. None means that the method does not give that field.
+    """
 
     life_fraction: Tensor
+    """The age divided by the whole life: 0 when new, and 1 at failure."""
     rul_s: Tensor
     """Running time left: the median, where there is an interval."""
     rul_low_s: Tensor | None = None
@@ -59,7 +63,7 @@ class Prediction:
     state: Tensor | None = None
     """Int64 indices into the method's ``state_names``; -1 is no answer."""
     alarm: Tensor | None = None
-    """Bool."""
+    """Bool: whether the bearing is in alarm."""
     trials: Tensor | None = None
     """``(trials, rows)``: the life fractions that ``life_fraction`` is the mean of."""
     running: Tensor | None = None

@@ -80,7 +80,7 @@ _BEARING = (
     r"|lager|[lł]o[zżž][iy]s[kc]|подшипник|轴承|軸[承受]|베어링"
 )
 _SAYS_VIBRATION = r"vib|schwing|drga[nń]|вибр|振[动動]|진동|\b(\d+ ?)?v[tex] ?\d{3}"
-"""VT-101 is a vibration transmitter."""
+"""Words for vibration, and instrument tags such as VT-101, a vibration transmitter."""
 _SPECTRUM = r"\b(band ?\d*|envelope|env|b[ps]f[io]?|ftf|psd|spectrum)\b"
 _AMPLITUDE = (
     r"\b[xyzavgh]?rms|peak|velocit[yi]|\b[av] ?eff\b|\b[xyz]?(vel|acc)[xyz\d]*\b|accel"

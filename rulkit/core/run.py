@@ -29,7 +29,7 @@ class Snapshot(NamedTuple):
     samples: np.ndarray
     """Finite float32 ``(channels, samples)``."""
     operating: Mapping[str, float] = {}
-    """How the machine was run meanwhile."""
+    """The speed, load and run flags during the snapshot."""
 
 
 class OtherLength(InputError):

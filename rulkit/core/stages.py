@@ -16,7 +16,7 @@ from rulkit.core.roles import SHAPE, VIBRATION
 from rulkit.core.table import FeatureTable
 
 HEALTHY, ONSET, SEVERE = 1.2, 1.4, 3.0
-"""The multiples of healthy that part the stages."""
+"""The multiples of the healthy level at which the stages begin or end."""
 SMOOTHING = 5
 """Rows in the centred median of the level."""
 MOST_COLUMNS = 64
@@ -26,14 +26,14 @@ STOP, START = math.log(3), math.log(8)
 
 
 class Stages(NamedTuple):
-    """Ages that part one life. NaN is a stage that it never reached."""
+    """The ages that divide one life into stages. NaN is a stage that it never reached."""
 
     healthy_s: float
     """The last age at which the level is under 1.2 times healthy."""
     onset_s: float
-    """From here to the end it stays above 1.4 times."""
+    """The age from which the level stays above 1.4 times healthy."""
     severe_s: float
-    """The first age after that at 3 times."""
+    """The first age after the onset at which the level is 3 times healthy."""
     running: Tensor | None = None
     """Bool per row; None if the machine never stops."""
 

@@ -20,7 +20,7 @@ class Screen(NamedTuple):
     """What the training bearings were like. The default lets everything pass."""
 
     columns: tuple[str, ...] = ()
-    """Those that all of them had."""
+    """The columns that all training tables had."""
     lengths: Sequence[int] = ()
     """Their snapshots' numbers of samples, if the features depend on that."""
     levels: TrainingRange | None = None

@@ -25,7 +25,7 @@ class Outcome:
 
     model: str
     fit: Method
-    """The fitted method that made them."""
+    """The fitted method that made the prediction."""
     table: FeatureTable
     prediction: Prediction
     notes: list[str]
@@ -36,7 +36,7 @@ class Outcome:
     """Empty if the life is unknown."""
     trained_on: tuple[str, ...] = ()
     stages: Stages | None = None
-    """Those that it was scored against."""
+    """The stages of life that the prediction was scored against."""
     scored_rows: Tensor | None = None
     """A bool mask of the rows that counted, if not all did."""
 
@@ -87,11 +87,11 @@ class Evaluation:
 
     protocol: str
     outcomes: list[Outcome] = field(default_factory=list)
-    """By model, the clock's last."""
+    """They are grouped by model, and those of the age-only baseline come last."""
     final: dict[str, Method] = field(default_factory=dict)
     """The methods to save, by model."""
     final_tables: list[FeatureTable] = field(default_factory=list)
-    """The runs that those were fitted on."""
+    """The tables that the methods in ``final`` were fitted on."""
     seconds: dict[str, float] = field(default_factory=dict)
     """Each model's search time: ranking, grids and refits, over all folds."""
     cases: list[Row] = field(default_factory=list)
@@ -99,7 +99,7 @@ class Evaluation:
     costs: list[Row] = field(default_factory=list)
     """What each policy does to each bearing, once it has been priced."""
     priced_at: Row | None = None
-    """The settings of those costs."""
+    """The settings with which the costs were worked out."""
     absent: dict[str, str] = field(default_factory=dict)
     """Why, by the methods of a leaderboard that could not run."""
     folds: int | None = None

@@ -23,7 +23,7 @@ from rulkit.progress import progress
 log = logging.getLogger(__name__)
 
 SAVE_EVERY_S = 20
-"""The most work that a kill loses."""
+"""The cache is saved this often, so that a killed job loses little work."""
 _NAMED_IN_LOG = 5
 
 

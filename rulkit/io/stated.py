@@ -47,7 +47,7 @@ class Stated(NamedTuple):
     time: str = ""
     """When the recording began, as it is spelt."""
     unit: str = ""
-    """Of the columns that state none."""
+    """The unit for columns whose headings state none."""
     numbers: Mapping[str, tuple[float, str]] = {}
     """Every named number, with its unit."""
     is_rounded: bool = False

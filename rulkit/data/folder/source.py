@@ -40,7 +40,7 @@ class _Listed(NamedTuple):
     lives: dict[str, Life]
     skipped: list[Skipped]
     lines: SnapshotLines | None
-    """If each snapshot is a line, rather than a file."""
+    """The reader of lines, if each snapshot is a line and not a whole file."""
 
 
 class _Fleet(NamedTuple):
@@ -52,7 +52,7 @@ class _Fleet(NamedTuple):
     stamps: dict[Path, str]
     """Of the root, its description and each ``runs.csv``."""
     usual_files: dict[str, File]
-    """Of the bearings that have been opened."""
+    """For each bearing that has been opened, the file that its others are compared with."""
 
 
 @dataclass(frozen=True)

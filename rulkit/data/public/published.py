@@ -43,7 +43,7 @@ class Published:
 
     title: str
     file_pattern: re.Pattern[str]
-    """Its group is the file's number."""
+    """Matches a snapshot's file name, and captures its number."""
     file_format: str
     width: int
     """Columns per file; the channels are the last two."""
@@ -52,7 +52,7 @@ class Published:
     shaft_hz: Mapping[str, float]
     geometry: tuple[float, ...]
     lengths: Mapping[str, int]
-    """Files in a whole life."""
+    """The number of files in each bearing's whole life."""
 
     def find(self, root: Path, skip: Callable[[Path], bool] | None = None) -> Folders:
         """Find the bearing folders, and the empty ones beside them, which must not go unseen."""

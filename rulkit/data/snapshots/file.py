@@ -22,9 +22,9 @@ from rulkit.io.stated import Stated
 
 _RATE_TOLERANCE = 0.01
 _ROUNDED_RATE_TOLERANCE = 0.03
-"""For a rate that comes from printed times."""
+"""The wider tolerance for a sample rate that is worked out from rounded times."""
 _UNEVEN_PERCENT = 3
-"""Timed loggers stop a little early or late."""
+"""How much the lengths of snapshots may differ, since timed loggers stop a little early or late."""
 _LARGEST = np.finfo(np.float32).max
 
 Arrays = np.ndarray | list[np.ndarray]
