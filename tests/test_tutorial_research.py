@@ -55,7 +55,8 @@ def test_the_main_job(run, tiny_job):
 def test_the_module_stands_beside_the_baselines(run):
     assert "[3/3] QuantileGRU: done" in run(BOARD, "neural.method.batches_per_epoch=1")
     shown = row_names(BOARD_REPORT[1])
-    assert row_names(run(BOARD_REPORT)) == shown and "QuantileGRU" in shown
+    assert row_names(printed := run(BOARD_REPORT)) == shown and "QuantileGRU" in shown
+    assert "Coverage: Share of true RULs within the 90% interval." in printed
 
 
 def test_the_leak_is_refused(run):

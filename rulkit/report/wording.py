@@ -17,7 +17,7 @@ MEASURES = {
     "rul_rmse_s": "RUL RMSE",
     "rul_mae_life": "RUL MAE / life",
     "rul_mae_life_last_tenth": "RUL MAE / life, last tenth",
-    "coverage": "Coverage of the 90% interval",
+    "coverage": "Share of true RULs within the 90% interval",
     "interval_score": "Interval score",
     "alpha_lambda": "α-λ accuracy",
     "prognostic_horizon_s": "Prognostic horizon",
