@@ -19,7 +19,7 @@ from rulkit.methods.forecast.baseline import STEEPEST, learn
 from rulkit.methods.forecast.grading import grade, report
 from rulkit.methods.forecast.readings import compare, is_overdue, rows_needed
 from rulkit.methods.forecast.settings import DetectorSettings
-from rulkit.methods.forecast.standstill import choose_level, find_motion, said_of_motion
+from rulkit.methods.forecast.standstill import choose_level, find_motion, motion_evidence
 from rulkit.methods.forecast.state import (
     ALARM,
     LONGEST_WINDOW,
@@ -28,8 +28,8 @@ from rulkit.methods.forecast.state import (
     Finding,
     Kind,
     Machine,
+    Motion,
     Problem,
-    Said,
 )
 
 REPEATS = 10
@@ -51,20 +51,19 @@ def update(
 ) -> None:
     """Take one row. ``stated`` holds the user's limits, and ``buffer`` is scratch space."""
     columns, was_running = levels[machine.level if machine.known_to_run else 0], machine.running
-    beyond, said = (
-        compare(settings, columns, cells),
-        said_of_motion(columns, cells, stated[STOPPED]),
-    )
+    outside_range = compare(settings, columns, cells)
+    motion = motion_evidence(columns, cells, stated[STOPPED])
     problem, patience = _find_blank(settings, machine, columns, cells)
-    if problem == Problem.NONE and said != Said.STOPPED and not machine.known_to_run:
+    if problem == Problem.NONE and motion != Motion.STOPPED and not machine.known_to_run:
         choose_level(settings, machine, histories, levels, cells, buffer)
     history, columns = histories[machine.level], levels[machine.level]
-    if problem == Problem.NONE or said == Said.STOPPED:
-        problem = find_motion(settings, machine, history, columns, said, beyond, buffer)
+    if problem == Problem.NONE or motion == Motion.STOPPED:
+        problem = find_motion(settings, machine, history, columns, motion, outside_range, buffer)
     _keep_time(settings, machine, age_s, was_running)
 
     if machine.running and problem == Problem.NONE:
-        new_point = beyond > settings.new_point and _is_explained(columns, STEEPEST * beyond)
+        allowance = STEEPEST * outside_range
+        new_point = outside_range > settings.new_point and _is_explained(columns, allowance)
         if not new_point:
             grade(settings, machine, columns, buffer)
         if new_point or not machine.alarm or machine.indicator < 0:

@@ -43,7 +43,7 @@ def grade(settings: DetectorSettings, machine: Machine, columns: Any, buffer: An
                 _grade_column(settings, machine, column, buffer)
                 _follow_ceiling(settings, machine, column)
     place = _deciding(columns, settings.snapshot_bands, buffer)
-    _latch_alarm(settings, machine, columns[place].grade)
+    _latch_alarm(settings, machine, columns[place].grade if place >= 0 else 0)
     if place < 0:
         machine.finding, machine.indicator, machine.damage = Finding.LEARNING, place, math.nan
         return

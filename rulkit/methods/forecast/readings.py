@@ -25,17 +25,17 @@ def compare(settings: DetectorSettings, columns: Any, cells: Any) -> float:
     for place, column in enumerate(columns):
         _read(settings, column, cells[place])
         column.expected = column.baseline
-    beyond = 0.0
+    outside_range = 0.0
     for number, variable in enumerate(columns[::-1]):
         if variable.kind == Kind.OPERATING and not math.isnan(variable.baseline):
             nearest = min(max(variable.reading, variable.lowest), variable.highest)
-            beyond = max(beyond, abs(variable.reading - nearest))
+            outside_range = max(outside_range, abs(variable.reading - nearest))
             for column in columns:
                 column.expected += column.slopes[number] * (nearest - variable.baseline)
     for column in columns:
         rise = (column.reading - column.expected) / column.step if column.fresh else math.nan
         column.latest = abs(rise) if column.kind == Kind.SIGNED else rise
-    return beyond
+    return outside_range
 
 
 @register_jitable

@@ -17,28 +17,30 @@ from numba.extending import register_jitable
 from rulkit.methods.forecast.baseline import STEEPEST, forget
 from rulkit.methods.forecast.readings import compare, overall_rise, rows_needed
 from rulkit.methods.forecast.settings import DetectorSettings
-from rulkit.methods.forecast.state import History, Kind, Machine, Problem, Said
+from rulkit.methods.forecast.state import History, Kind, Machine, Motion, Problem
 
 CRAWL = math.log(20)
 """A speed this far below the usual one is the noise of a tachometer at rest."""
+LONG_CALM = 10
+"""A calm this many times as long as a young history shows that the history was a transient."""
 STAYS_STARTED = 0.75
 """A machine stays at level 1 until its rise falls to this share of the leap that opens it."""
 
 
 @register_jitable
-def said_of_motion(columns: Any, cells: Any, stopped_below: Any) -> Said:
+def motion_evidence(columns: Any, cells: Any, stopped_below: Any) -> Motion:
     """What a row's speed, run flag or the user's ``stopped_below`` says."""
-    said = Said.NOTHING
+    motion = Motion.UNKNOWN
     for place, cell in enumerate(cells):
         if cell >= stopped_below[place]:
-            said = Said.LOUD_ENOUGH
-        elif cell < stopped_below[place] and said == Said.NOTHING:
-            said = Said.STOPPED
+            motion = Motion.LOUD_ENOUGH
+        elif cell < stopped_below[place] and motion == Motion.UNKNOWN:
+            motion = Motion.STOPPED
         elif columns[place].tells_motion and not math.isnan(cell):  # These come last, and so win.
             if cell == 0:
-                return Said.STOPPED
-            said = Said.TURNING
-    return said
+                return Motion.STOPPED
+            motion = Motion.TURNING
+    return motion
 
 
 @register_jitable
@@ -59,9 +61,11 @@ def choose_level(
     least = leap / 2 if above_sound < 0 else leap  # A very low velocity needs less of a leap.
     # Readings that are weeks apart come from a route, on which only running machines are measured.
     may_stand = above_still <= 0 and machine.enough_rows > 1
+    rows_to_trust = rows_needed(machine, settings.rows_to_trust)
+    long_damaged = machine.alarm and machine.rise_rows >= rows_to_trust
     if was_started:
         machine.level = overall > STAYS_STARTED * least or machine.alarm
-    elif may_stand:
+    elif may_stand and not long_damaged:
         # Once the machine has started, it may start again from a level that a neighbour shakes.
         sudden = step > (leap / 2 if started.rows >= settings.window else least)
         machine.level = sudden and overall > least
@@ -69,7 +73,6 @@ def choose_level(
         machine.alarm, machine.rows_at_level, machine.quiet_rows = False, 0, 0
     machine.rows_at_level += 1
     learned = opening.rows >= rows_needed(machine, settings.learning_rows)
-    rows_to_trust = rows_needed(machine, settings.rows_to_trust)
     if not machine.level:
         has_stopped = machine.quiet_rows >= settings.window and opening.rows >= rows_to_trust
         machine.known_to_run = has_stopped or (learned and above_still > 0)
@@ -119,8 +122,8 @@ def find_motion(
     machine: Machine,
     history: History,
     columns: Any,
-    said: Said,
-    beyond: float,
+    motion: Motion,
+    outside_range: float,
     buffer: Any,
 ) -> Problem:
     """Set ``machine.running``, and return the problem if the vibration contradicts the speed."""
@@ -130,22 +133,22 @@ def find_motion(
     speed = columns[-1]
     has_speed = speed.tells_motion and speed.kind == Kind.OPERATING
     faster = speed.reading - speed.baseline if has_speed and speed.fresh else 0.0
-    if said == Said.STOPPED or faster < -CRAWL:
+    if motion == Motion.STOPPED or faster < -CRAWL:
         machine.running = False
         loud = has_speed and lower > -math.log(settings.watch_at)
         return Problem.LOUD_AT_REST if loud else Problem.NONE
     stop = -math.log(settings.stop_ratio)
-    if said != Said.NOTHING:
+    if motion != Motion.UNKNOWN:
         machine.running = machine.known_to_run = True
         if faster > CRAWL and lower > -stop:
             forget(history, columns)  # What was learned so far is the noise of a standing machine.
         # A lower speed than any before explains some of a fall.
-        quiet = said == Said.TURNING and upper + STEEPEST * beyond < stop
+        quiet = motion == Motion.TURNING and upper + STEEPEST * outside_range < stop
         return Problem.QUIET_AT_SPEED if quiet else Problem.NONE
     machine.running = not upper < stop
     machine.quiet_rows = 0 if machine.running else machine.quiet_rows + 1
     young = history.rows < settings.rows_to_trust and not machine.alarm
-    if young and machine.quiet_rows > 10 * history.rows:
-        forget(history, columns)  # A few loud rows and then a long calm were a transient.
+    if young and machine.quiet_rows > LONG_CALM * history.rows:
+        forget(history, columns)
         machine.known_to_run = False
     return Problem.NONE

@@ -61,10 +61,10 @@ class Problem(IntEnum):
     LOUD_AT_REST = 3
 
 
-class Said(IntEnum):
+class Motion(IntEnum):
     """What is known of a row's motion before its vibration is compared with anything."""
 
-    NOTHING = 0
+    UNKNOWN = 0
     STOPPED = 1
     TURNING = 2
     """By a speed or a run flag."""
@@ -259,8 +259,8 @@ class DetectorState(NamedTuple):
 
     def remounted(self) -> Self:
         """Forget all but the time."""
-        fresh, clock = self.of({}), ["rows", "age_s", "spacing_s", "running_s"]
-        fresh.machine[clock] = self.machine[clock]
+        fresh, timing = self.of({}), ["rows", "age_s", "spacing_s", "running_s"]
+        fresh.machine[timing] = self.machine[timing]
         return fresh
 
 

@@ -174,3 +174,9 @@ def test_sparse_readings_trust_a_start_after_as_many_days(judge, machine, hours,
 def test_weekly_damage_on_a_smooth_machine_is_not_one_start_after_another(judge, machine):
     gain = np.r_[np.full(20, 0.25), 0.25 * 2.5 ** np.arange(1, 6)]
     assert judge(machine(np.outer(gain, [1, np.nan, np.nan]), noise=0.01, hours=168)).alarm[-1]
+
+
+def test_a_leap_after_lasting_damage_keeps_the_alarm(judge, machine):
+    gain = np.r_[np.ones(60), np.geomspace(1, 3, 20), np.full(30, 3), np.full(20, 30)]
+    said = judge(machine(gain, hours=12, units=False))
+    assert said.alarm[85:].all() and said.action[-1] == "replace now"
