@@ -1,6 +1,5 @@
 """Opening an export, and reading only the snapshots that the store lacks."""
 
-import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import count
@@ -19,8 +18,6 @@ from rulkit.serving.fleet import readings
 from rulkit.serving.fleet.positions import Delivery, Position, clock_of
 from rulkit.serving.fleet.store import Store
 from rulkit.serving.model import Model
-
-log = logging.getLogger(__name__)
 
 
 def read_export(
@@ -82,14 +79,11 @@ def _delivery(
     stored_keys, stored_fingerprints = store.index(position.number, keys[0], keys[-1])
     new = np.ones(len(keys), bool)
     if len(stored_keys) and position.clock == clock_of(run):
+        names = set(run.names) if isinstance(run, FeatureTable) else None
+        if names == set(position.form["names"]) and run.time_s is not None:
+            keys = readings.aligned(keys, stored_keys)
         places = np.searchsorted(stored_keys, keys).clip(max=len(stored_keys) - 1)
-        is_stored = stored_keys[places] == keys
-        new = ~is_stored | (stored_fingerprints[places] != fingerprints)
-        if isinstance(run, FeatureTable) and set(run.names) == set(position.form["names"]):
-            repeats = ~is_stored & readings.are_resampled(keys, stored_keys)
-            new &= ~repeats
-            if repeats.any():
-                log.warning("Rows that only resample stored ones at other times are not stored")
+        new = (stored_keys[places] != keys) | (stored_fingerprints[places] != fingerprints)
     delivery = Delivery(run, keys, fingerprints, new)
     if isinstance(run, FeatureTable):
         delivery.table = run if new.all() else run[torch.from_numpy(new)]

@@ -40,7 +40,8 @@ class Delivery:
 
     @property
     def life(self) -> Life:
-        return Life(float(self.keys[0]) - float(self.run.age_s[0]), self.run.bearing)
+        first = self.keys[0] if self.run.time_s is None else self.run.time_s[0]
+        return Life(float(first) - float(self.run.age_s[0]), self.run.bearing)
 
 
 @dataclass
@@ -108,7 +109,7 @@ class Position:
         stored, _ = store.index(self.number, -math.inf, math.inf)
         keys = np.concatenate([delivery.keys for delivery in deliveries])
         if self.clock == clock_of(deliveries[0].run):
-            is_whole = np.isin(stored, keys).all()
+            is_whole = bool(np.isin(stored, keys).all())
         else:
             is_whole = len(keys) >= len(stored) and abs(keys[0] - stored[0]) <= LARGEST_ZONE_S
         if is_whole and all(delivery.new.all() for delivery in deliveries):

@@ -136,20 +136,23 @@ def merged(stored: Columns, new: Columns) -> Columns:
     return result
 
 
-def are_resampled(keys: np.ndarray, stored_keys: np.ndarray) -> np.ndarray:
-    """Return which of an export's rows only repeat stored ones at slightly other times.
+def aligned(keys: np.ndarray, stored_keys: np.ndarray) -> np.ndarray:
+    """Give the rows that resample stored ones at slightly other times the keys of those.
 
     A historian that interpolates back from the moment of the export gives evenly spaced times that
-    differ every day. Merging them would count each reading once for every export that spans it.
+    differ every day. They correct the stored rows, or each reading would count once per export.
 
-    >>> int(are_resampled(np.arange(10.3, 40), np.arange(30.0)).sum())
-    19
+    >>> aligned(np.arange(10.25, 32), np.arange(30.0))[-5:]
+    array([27.  , 28.  , 29.  , 30.25, 31.25])
     """
     steps, others = np.diff(keys), np.setdiff1d(stored_keys, keys, assume_unique=True)
     if min(len(steps), len(others)) < FEWEST_RESAMPLED:
-        return np.zeros(len(keys), bool)
+        return keys
     step = np.median(steps)
     first, stop = np.searchsorted(others, [keys - step / 2, keys + step / 2])
-    repeats = (first < stop) & (keys < stored_keys[-1])
+    # Two lie close together where earlier exports met. With more, this export is a coarser one.
+    repeats = np.isin(stop - first, [1, 2]) & ~np.isin(keys, stored_keys)
+    moved = np.where(repeats, others[stop - 1], keys)
     is_even = np.mean(np.abs(steps - step) < 0.01 * step) > 0.9
-    return repeats & is_even & (repeats.sum() >= FEWEST_RESAMPLED)
+    is_resampled = is_even and repeats.sum() >= FEWEST_RESAMPLED and (np.diff(moved) > 0).all()
+    return moved if is_resampled else keys

@@ -163,16 +163,25 @@ def test_a_column_that_comes_and_goes_stays_in_the_history(tmp_path):
     assert answer(pump) == answer(*judged(None, table(range(90), values)))
 
 
-def test_an_export_that_is_sampled_at_other_times_adds_only_what_is_new(tmp_path, steps):
+def test_an_export_that_is_sampled_at_other_times_corrects_the_stored_rows(tmp_path, steps):
     store, hours = tmp_path / "fleet.db", np.arange(100.0)
-    judged(store, table(hours, levels(100)))
+    judged(store, table(hours, np.ones(100)))
+    assert judged(store, table(hours + 24.3, levels(100)[:, 0]))[0].status == "alarm"
     steps.clear()
-    for _ in range(2):
-        (pump,) = judged(store, table(hours + 24.3, levels(100, seed=1)))
-    assert steps == [("pump", 25)] and pump.current.row_count == 100 + 25
-    np.testing.assert_array_equal(pump.current.table.values[:100], levels(100))
+    (pump,) = judged(store, table(hours + 24.3, levels(100)[:, 0]))
+    assert not steps and len(pump.lives) == 1
+    assert pump.current.table.values[:, 0].tolist() == [1] * 24 + levels(100)[:, 0].tolist()
     late = np.arange(2, 14) ** 1.7 + 0.1
-    assert judged(store, table(late, levels(12)))[0].current.row_count == 125 + 12
+    assert judged(store, table(late, np.ones(12)))[0].current.row_count == 124 + 12
+    assert judged(store, table(np.arange(0.6, 120, 6), np.ones(20)))[0].current.row_count == 156
+
+
+def test_daily_resampled_exports_do_not_pile_up(tmp_path):
+    for day, offset in enumerate(np.random.default_rng(0).random(25)):
+        (pump,) = judged(
+            tmp_path / "fleet.db", table(np.arange(120) + 6 * day + offset, levels(120))
+        )
+    assert 263 <= pump.current.row_count <= 264 + 25
 
 
 def test_an_export_of_other_columns_at_other_times_deletes_no_row(tmp_path):
