@@ -51,6 +51,12 @@ def test_a_fit_is_the_same_alone_and_whatever_its_test_bearing_holds(fleet, thre
         assert digest(last) == alone
 
 
+def test_tables_in_float32_choose_the_same_point(fleet):
+    tables = fleet()[:3]
+    single = [replace(t, age_s=t.age_s.float(), values=t.values.float()) for t in tables]
+    assert replace(HALVED).fit(single).chosen == replace(HALVED).fit(tables).chosen
+
+
 def test_the_best_candidates_go_on_to_wider_layers():
     scores = torch.full((3, 25, 40), torch.nan)
     scores[:, 10:14, 10:20] = 2.0

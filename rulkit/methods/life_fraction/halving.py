@@ -75,7 +75,7 @@ class _Halving:
         plan, regions = self.plans[number], self.regions(number, done)
         needed = [(trial, regions[count]) for count in plan for trial in plan[count]]
         self._solve_all([t for t, r in needed if r and (t, r) not in self.errors], done)
-        like = needed[0][0].validation.y
+        like = needed[0][0].validation.y.double()
         scores = like.new_full((len(plan), *map(len, self.grid.axes.values())), torch.nan)
         for own, (count, region) in zip(scores, regions.items(), strict=True):
             if region:
