@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,13 +12,16 @@ from torch import Tensor
 
 from rulkit.core import SPEED, Bearing, Channel, FeatureTable
 from rulkit.core.channels import matching
-from rulkit.core.roles import OPERATING, VIBRATION, suggest_role
-from rulkit.data.description import Column
-from rulkit.data.matching import Known, as_trained, match_headings
+from rulkit.core.names import feature_name, key
+from rulkit.core.roles import OPERATING, ROLES, VIBRATION, suggest_role, suggest_unit
+from rulkit.core.units import kind
+from rulkit.data.description import Column, Description
+from rulkit.data.matching import Known, Match, as_trained, is_among, match_headings
 from rulkit.data.snapshots.columns import described
 from rulkit.data.snapshots.operating import of_signal
 from rulkit.errors import InputError
 from rulkit.extraction.gauges import gauges
+from rulkit.io.cells import NO_READING, SWITCH
 from rulkit.io.header import Header
 from rulkit.io.recording import signals_of
 from rulkit.serving.predictor import Predictor
@@ -37,7 +41,7 @@ class InputForm:
     """What a monitor knows of the form of its input. Every row may add to it."""
 
     unit: str = ""
-    """The unit of samples that state none."""
+    """The unit of the vibration that states none."""
     operating: Sequence[str] = ()
     """The keys that the user has named as operating data."""
     columns: tuple[str, ...] = ()
@@ -48,6 +52,8 @@ class InputForm:
     """The length of the last raw snapshot."""
     roles: Mapping[str, str] = field(default_factory=dict)
     """By name: as the user stated them, or as they were suggested when a key first came."""
+    operating_columns: tuple[str, ...] = ()
+    """The operating data that has come so far."""
 
     def read(
         self, stamp: RowStamp, snapshot: Any, operating: Mapping[str, Any], model: Predictor
@@ -57,7 +63,7 @@ class InputForm:
             snapshot = np.full((len(self.channels), self.samples), np.nan) if self.channels else {}
         channels: tuple[Channel, ...] = ()
         if hasattr(snapshot, "keys"):
-            cells = {str(key): value for key, value in dict(snapshot).items()}
+            cells = {str(name): value for name, value in dict(snapshot).items()}
             if all(isinstance(v, float | int) or not np.ndim(v) for v in cells.values()):
                 if cells and self.channels:
                     raise InputError("snapshot: expected samples, as before")
@@ -84,17 +90,19 @@ class InputForm:
         units, roles = {**self.units, **model.units}, {**model.roles, **self.roles}
         for name in {*units, *trained, *self.columns}.difference(roles):
             roles[name] = suggest_role(name, units.get(name, "")).role
-        known = tuple(Known(name, units.get(name, ""), role) for name, role in roles.items())
-        operating = {str(key): value for key, value in operating.items()}
-        given = {**operating, **cells}
-        matches = match_headings(tuple(given), known, (*self._operating_keys(model), *operating))
+        known = tuple((name, units.get(name, ""), role) for name, role in roles.items())
+        operating = {str(name): value for name, value in operating.items()}
+        given, named = {**operating, **cells}, (*self._operating_keys(model), *operating)
+        matches = _matches(tuple(given), known, named, model.description, self.unit)
 
-        features, context = {}, {}
+        features, context = {}, dict.fromkeys(self.operating_columns, math.nan)
+        takes_others = not (trained and model.reader.get("columns"))
         for (name, unit, role, scale, offset), cell in zip(matches, given.values(), strict=True):
-            if name in trained or role not in (*OPERATING, "ignore", "quality"):
+            if name in trained or (takes_others and role not in (*OPERATING, "ignore", "quality")):
                 features[name] = _number(cell) * scale + offset
             if role in OPERATING:
-                context[name] = _number(cell) * scale + offset
+                flag = SWITCH.get(cell.strip().lower(), cell) if isinstance(cell, str) else cell
+                context[name] = _number(flag) * scale + offset
             roles[name] = role
             if unit:
                 units[name] = unit
@@ -108,17 +116,20 @@ class InputForm:
 
         features = dict.fromkeys((*trained, *self.columns), math.nan) | features
         row = _table(stamp, features, context, units, roles, model.device)
-        if (row.names, units, roles) == (self.columns, self.units, self.roles):
+        before = self.columns, self.operating_columns, self.units, self.roles
+        if (row.names, tuple(context), units, roles) == before:
             return row, self
-        return row, replace(self, columns=row.names, units=units, roles=roles)
+        return row, replace(
+            self, columns=row.names, operating_columns=tuple(context), units=units, roles=roles
+        )
 
     def _split_signals(
         self, arrays: Mapping[str, Any], bearing: Bearing, model: Predictor
     ) -> tuple[np.ndarray, tuple[Channel, ...], dict[str, float]]:
         """Tell the vibration from the operating data and the rest, as in a file with a header."""
-        values = [_floats(array, torch.device("cpu")).numpy().ravel() for array in arrays.values()]
-        signals = signals_of(Header.of(list(arrays)), values)
-        stated = {name: Column(role) for name, role in self.roles.items()}
+        signals = signals_of(Header.of(list(arrays)), [_signal(*pair) for pair in arrays.items()])
+        stated = {c.name: Column(VIBRATION) for c in self.channels or model.channel_meanings}
+        stated |= {name: Column(role) for name, role in self.roles.items()}
         for name in self._operating_keys(model):
             role = suggest_role(name).role
             stated[name] = Column(role if role in OPERATING else "load")
@@ -167,6 +178,32 @@ class InputForm:
         return row, replace(self, channels=channels, samples=x.shape[-1])
 
 
+@lru_cache(maxsize=256)
+def _matches(
+    keys: tuple[str, ...],
+    known: tuple[tuple[str, str, str], ...],
+    operating: tuple[str, ...],
+    description: str,
+    vibration_unit: str,
+) -> tuple[Match, ...]:
+    """Match a mapping's keys with the known columns, after what the user has stated of them."""
+    stated = {key(h): column for h, column in Description.from_toml(description).columns.items()}
+    columns, headings = {name: Known(name, unit, role) for name, unit, role in known}, []
+    for heading in keys:
+        column = stated.get(key(heading), Column())
+        name = column.name or feature_name(heading)
+        if column.inverted is not None:
+            name = "stopped" if column.inverted else "running"
+        if column.role and name not in columns and not is_among(heading, operating):
+            columns[name] = Known(name, "", column.role if column.role in ROLES else "ignore")
+        role = columns[name].role if name in columns else suggest_role(heading).role
+        unit = column.unit or suggest_unit(heading) or (vibration_unit if role == VIBRATION else "")
+        if name != feature_name(heading) or unit != suggest_unit(heading):
+            heading = f"{name} [{unit}]" if kind(unit) else name
+        headings.append(heading)
+    return match_headings(tuple(headings), tuple(columns.values()), operating)
+
+
 def _table(
     stamp: RowStamp,
     features: Mapping[str, float],
@@ -193,12 +230,25 @@ def _table(
 
 
 def _number(cell: Any) -> float:
-    """Read a cell. Text such as ``Bad Input`` is a missing value."""
+    """Read a cell. Text such as ``Bad Input`` is a missing value, and so is a full register."""
     try:
         number = float(cell)
     except (TypeError, ValueError):
         return math.nan
-    return number if math.isfinite(number) else math.nan
+    return number if abs(number) <= 1e30 and number not in NO_READING else math.nan
+
+
+def _signal(name: str, values: Any) -> np.ndarray:
+    """Read the samples of one key. One that is of no use, such as a time, may hold text."""
+    try:
+        samples = _floats(values, torch.device("cpu")).squeeze()
+    except InputError:
+        if suggest_role(name).role in ("ignore", "quality"):
+            return np.empty(0)
+        raise
+    if samples.ndim > 1:
+        raise InputError(f"snapshot: expected one channel as {name}, not {tuple(samples.shape)}")
+    return samples.numpy().ravel()
 
 
 def _floats(values: Any, device: torch.device) -> Tensor:

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any, Self
 
 from rulkit.core import FeatureTable, Method, Source
-from rulkit.core.names import feature_name
 from rulkit.core.registry import Registry, Trusted
 from rulkit.devices import resolve_device
 from rulkit.errors import InputError
@@ -33,7 +32,6 @@ class Model(Predictor):
         if not (tables := usable(method, tables)):
             raise InputError(f"{method.label} can have learned from none of these bearings")
         first, screen = tables[0], Screen.of(tables)
-        roles = {feature_name(heading): "ignore" for table in tables for heading in table.ignored}
         return cls(
             method,
             features,
@@ -43,7 +41,7 @@ class Model(Predictor):
             **screen._asdict(),
             channel_meanings=first.channels,
             units={name: unit for table in tables[::-1] for name, unit in table.units.items()},
-            roles=roles | {name: role for t in tables[::-1] for name, role in t.roles.items()},
+            roles={name: role for table in tables[::-1] for name, role in table.roles.items()},
             description=readers.stated_description(source),
             device=first.values.device,
             trusted=[type(source)],

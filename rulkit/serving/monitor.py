@@ -64,9 +64,9 @@ class Monitor:
     ) -> Self:
         """Start following a bearing.
 
-        ``start`` is when it was fitted, and ``unit`` is that of its samples. ``operating`` names
-        keys that are operating data, and ``roles`` gives any key its role. The other settings are
-        facts about the bearing, as in ``runs.csv``: ``sample_rate``, ``geometry``,
+        ``start`` is when it was fitted, and ``unit`` is that of the vibration that states none.
+        ``operating`` names keys that are operating data, and ``roles`` gives any key its role. The
+        other settings are facts, as in ``runs.csv``: ``sample_rate``, ``geometry``,
         ``fault_orders``, ``machine``, ``machine_group``, ``mounting``, ``expected_life_s``, and
         ``stopped_below``, ``watch_above`` and ``alarm_above``, each as text such as ``"4.5 mm/s"``.
         """
@@ -96,8 +96,9 @@ class Monitor:
         """Return the next row of ``predictions.csv``, with its ``status`` and ``reason``.
 
         A snapshot is an array ``(channels, samples)``, a mapping from channel names to samples, or
-        a mapping from column names to numbers. What is None or NaN is passed over. Give its age,
-        its time, or both. A snapshot that is refused leaves the monitor as it was.
+        a mapping from column names to numbers. What is None or NaN is passed over. Quality codes
+        are not read, so give None for a bad value. Give the snapshot's age, its time, or both. One
+        that is refused leaves the monitor as it was.
         """
         age_s, time_s, zoned = self._moment(age_s, time)
         stamp = RowStamp(self.bearing, age_s, time_s, zoned)

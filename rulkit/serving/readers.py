@@ -11,7 +11,8 @@ from rulkit.core.registry import Registry, Trusted, saved_name
 from rulkit.core.source import reader_settings
 from rulkit.data import SOURCES, Folder, Table
 from rulkit.data.choice import source_for
-from rulkit.data.description import Description, stated_for
+from rulkit.data.description import Column, Description, stated_for
+from rulkit.data.table.guide import Guide
 from rulkit.errors import InputError
 
 DESCRIBED = {"time_format", "day_first", *vars(Description())} - {"columns", "bearings"}
@@ -27,7 +28,15 @@ def described(source: Source) -> tuple[str, dict[str, Any]]:
 
 def stated_description(source: Source) -> str:
     """Return what the user has stated of a table or a folder, as TOML. Suggestions are left out."""
-    return stated_for(source).to_toml() if isinstance(source, Table | Folder) else ""
+    if not isinstance(source, Table | Folder):
+        return ""
+    stated = stated_for(source)
+    if isinstance(source, Table) and stated.columns:
+        # The user may leave out a heading's unit, but what is remembered goes by whole headings.
+        said = Guide(stated, {}, (), ()).said
+        own = {h: column for h in source.describe().columns if (column := said(h)) != Column()}
+        stated = replace(stated, columns={**stated.columns, **own})
+    return stated.to_toml()
 
 
 def remembering(source: Source, trained: str, given: Iterable[str]) -> Source:

@@ -11,6 +11,7 @@ from rulkit.errors import InputError
 from rulkit.extraction import FeatureSet
 from rulkit.methods import Forecast
 from rulkit.serving.model import Model
+from rulkit.serving.storage import digest
 
 START = datetime(2026, 3, 1)
 
@@ -133,3 +134,26 @@ def test_a_description_with_the_new_data_outranks_the_settings_of_training(tmp_p
     assert first_age() == 60
     (tmp_path / "new.rulkit.toml").write_text("interval_s = 600")
     assert (first_age(), first_age(interval_s=5)) == (600, 5)
+
+
+def test_named_samples_may_come_with_times_as_text(builtin):
+    monitor, x = builtin.monitor(), samples(1, 0)
+    monitor.update({"time": ["2026-03-01 10:00"] * 512, "front": x[0]}, 1)
+    assert [channel.name for channel in monitor.input_form.channels] == ["front"]
+
+
+def test_a_channel_stays_one_when_another_gains_a_unit(builtin):
+    monitor, (a, b) = builtin.monitor(unit="g"), samples(1, 0)
+    monitor.update({"a": a, "b": b}, 1)
+    assert monitor.update({"a [g]": a, "b": 0 * b}, 2)["note"] == "b dead"
+
+
+def test_a_refused_snapshot_leaves_the_monitor_as_it_was(builtin):
+    monitor, x = builtin.monitor(unit="g"), samples(1, 0)
+    for row in range(1, 20):
+        monitor.update({"front": samples(1, row)[0]}, 600 * row)
+    before = digest(vars(monitor) | {"model": None})
+    for wrong in {"front": x}, {"front": ["loud"] * 9}, {"front [mm/s]": x[0]}, {"rms": 1}, x:
+        with pytest.raises(InputError):
+            monitor.update(wrong, 1e5, time=START, operating={"rpm": 900})
+        assert digest(vars(monitor) | {"model": None}) == before

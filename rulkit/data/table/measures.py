@@ -14,9 +14,10 @@ from rulkit.data.lives.facts import to_number
 from rulkit.data.matching import distinct_names, is_among, stem
 from rulkit.data.table.guide import Guide
 from rulkit.data.table.points import POSITION, machine_in, names_a_place
-from rulkit.data.table.reading import BAD, SWITCH
+from rulkit.data.table.reading import BAD
 from rulkit.data.table.structure import words_in
 from rulkit.errors import InputError
+from rulkit.io.cells import SWITCH
 from rulkit.io.sheet import Sheet, spelt
 
 FEATURES = (*SYMPTOMS, "feature")

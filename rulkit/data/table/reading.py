@@ -17,16 +17,12 @@ from rulkit.data.lives.outcomes import says_failed
 from rulkit.data.table.stack import Stack
 from rulkit.data.table.structure import DATE_PARTS, Structure
 from rulkit.errors import InputError
-from rulkit.io.cells import not_a_number
+from rulkit.io.cells import NO_READING, SWITCH, not_a_number
 from rulkit.io.sheet import spelt
 from rulkit.io.times import TIME_OF_DAY, Times, parse_times, with_time_of_day
 
 TIME_FIELDS = ("age_s", "wall", "offset")
-SWITCH = dict.fromkeys(["on", "true", "yes", "run", "running", "active", "ein"], 1.0)
-SWITCH |= dict.fromkeys(["off", "false", "no", "stop", "stopped", "idle", "inactive", "aus"], 0.0)
 BAD = r"(?i)bad|uncertain|questionable|invalid|error|fail|comm|stale|no.?data|not|schlecht"
-_NO_READING = (-999.0, -9999.0, -99999.0, -999999.0, -32768.0, 32767.0, 65535.0)
-"""Loggers write these for a missing value, or when a register is full."""
 
 
 class Reading:
@@ -82,7 +78,7 @@ class Reading:
             values = reduce(np.fmax, [self._numbers(h, is_operating) for h in own])
             if not -999 < values.min() <= values.max() < 32767:
                 values = np.where(
-                    (abs(values) > 1e30) | np.isin(values, _NO_READING), np.nan, values
+                    (abs(values) > 1e30) | np.isin(values, NO_READING), np.nan, values
                 )
             for is_bad in self._bad_rows[""] + self._bad_rows[key(heading)]:
                 values = np.where(is_bad, np.nan, values)
