@@ -109,7 +109,8 @@ def _checked(path: Path, kind: str) -> tuple[dict[str, str], dict[str, Tensor]]:
         raise InputError(f"{path}: damaged, or not a rulkit {kind} file ({error})") from None
     if about.get("rulkit") != kind:
         raise InputError(f"{path}: not a rulkit {kind} file")
-    if (version := about.get("format_version")) not in map(str, range(1, FORMAT_VERSION + 1)):
+    version = about.get("format_version")
+    if version not in [str(number) for number in range(1, FORMAT_VERSION + 1)]:
         raise InputError(
             f"{path}: has format version {version}, and this rulkit reads up to "
             f"{FORMAT_VERSION}; upgrade"

@@ -157,8 +157,8 @@ class ELMGrid:
             C, L = [self.C[i] for i in region.rows], [self.hidden[i] for i in region.columns]
             fitted = design(max(L), _precision(train, C, L))
             sets = [
-                Design(x, y, fitted.layer, fitted.dtype, *weights)
-                for x, y, *weights in (validation[place] for place in places)
+                Design(x, y, fitted.layer, fitted.dtype, weight, total_weight)
+                for x, y, weight, total_weight in (validation[place] for place in places)
             ]
             scores.update(zip(places, ridge_rmse(fitted, sets, C, L), strict=True))
         return [scores[place] for place in range(len(regions))]
