@@ -30,7 +30,8 @@ class Interval:
         """Calibrate on rows that ``bearings`` held-out bearings share equally."""
         predicted, order = _log_odds(predicted.double().flatten()).sort(stable=True)
         errors = _log_odds(truth.double().flatten())[order] - predicted
-        # A bearing's rows err together, so few bearings show too little of the tails.
+        # The errors of one bearing's rows are correlated, so a few bearings understate the tails.
+        # The fewer there are, the wider the quantiles that are taken.
         tail = TAIL * bearings / (bearings + 1 / TAIL / 2)
         levels = errors.new_tensor([tail, 1 - tail])
         return cls(

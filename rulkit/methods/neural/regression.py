@@ -71,7 +71,8 @@ class Regression(LightningModule):
         return Batches(1, lambda: self.held_out)
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
-        fused = not self.trainer.gradient_clip_val  # Mixed precision cannot clip for a fused one.
+        # Under mixed precision, Lightning cannot clip the gradients of a fused optimiser.
+        fused = not self.trainer.gradient_clip_val
         return torch.optim.AdamW(
             self.parameters(), self.folds[0].lr, weight_decay=self.weight_decay, fused=fused
         )
