@@ -212,6 +212,8 @@ def test_a_file_that_is_named_like_one_bearing_shares_its_speed_with_no_other(tm
     frame = pd.DataFrame({"time": DAYS, "fan.rms": level(), "fan.rpm": 900, "pump.rms": level()})
     source = table(tmp_path, frame.melt("time"))
     assert [list(source.open(name).operating) for name in ("fan", "pump")] == [["speed_rpm"], []]
+    source = table(tmp_path, frame.rename(columns={"fan.rpm": "rpm"}).melt("time"))
+    assert list(source.open("pump").operating) == ["speed_rpm"]
 
 
 @pytest.mark.parametrize("heading", ["linkquality", "Signal Quality", "quality"])

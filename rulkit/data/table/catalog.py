@@ -55,7 +55,7 @@ class Catalog:
         self.sheets = {sheet.reading: sheet for sheet in sheets}
         self.parts, unused = by_bearing([s for sheet in sheets for s in signals_of(sheet)])
         self.unused = [
-            f"{s.owner} {s.column.name}" for s in unused if s.column.role not in OPERATING
+            f"{s.owner or s.file} {s.column.name}" for s in unused if s.column.role not in OPERATING
         ]
         self._check_columns()
         # The first bearing to have a name sets its unit.

@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cache
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -33,6 +34,7 @@ class Signal(NamedTuple):
     heading: str
     column: Known
     owner: str
+    """Empty if only the file's name says whose it is."""
     machine: str
     file: str
     makes_a_bearing: bool
@@ -70,7 +72,7 @@ def signals_of(sheet: Described) -> Iterator[Signal]:
             # Beside known symptoms, an unknown number makes no bearing by itself.
             roles = FEATURES if place.bearing or group.bearing or not has_symptoms else SYMPTOMS
             if len(rows):
-                names = owner.strip() or group.file, machine, group.file
+                names = owner.strip(), machine, group.file
                 yield Signal(reading, rows, heading, column, *names, column.role in roles)
 
 
@@ -127,15 +129,14 @@ def by_bearing(signals: Sequence[Signal]) -> tuple[dict[str, list[Part]], list[S
     """
     sizes: Counter[str] = Counter()
     for signal in signals:
-        sizes[signal.owner] += len(signal.rows)
+        sizes[signal.owner or signal.file] += len(signal.rows)
     usual, leaders, unused = spelt_alike(sizes), set(), []
     parts: dict[str, dict[int, Part]] = defaultdict(dict)
-    for roles in (("vibration", "shape"), ("temperature",), ("feature",), OPERATING):
-        ranked = [signal for signal in signals if signal.column.role in roles]
-        scopes = _scopes(leaders) if ranked else {}
+    for _, ranked in groupby(sorted(signals, key=_rank), _rank):
+        scopes = _scopes(leaders)
         for signal in ranked:
-            owner = usual[signal.owner]
-            is_beside = id(signal.rows) in parts.get(owner, ())
+            owner = usual[signal.owner or signal.file]
+            is_beside = signal.owner and id(signal.rows) in parts.get(owner, ())
             takers = {owner} if is_beside else _takers(signal, scopes)
             if is_own := not takers and signal.makes_a_bearing:
                 takers = {owner}
@@ -148,6 +149,10 @@ def by_bearing(signals: Sequence[Signal]) -> tuple[dict[str, list[Part]], list[S
     return {name: list(own.values()) for name, own in parts.items()}, unused
 
 
+def _rank(signal: Signal) -> tuple[bool, bool]:
+    return not signal.makes_a_bearing, signal.column.role not in ("vibration", "shape")
+
+
 def _scopes(places: set[tuple[str, str, str]]) -> dict[str, set[str]]:
     """Return the bearings under each name: their own and its beginnings, their machine and file."""
     scopes: dict[str, set[str]] = defaultdict(set)
@@ -155,7 +160,7 @@ def _scopes(places: set[tuple[str, str, str]]) -> dict[str, set[str]]:
     for name, machine, file in places:
         # The start of "pump 2" names no machine, and nor does the name of another bearing.
         starts = {key(name)[: gap.start()] for gap in re.finditer(r"_(?!\d+$)", key(name))}
-        for scope in {key(name), key(machine), "", *{key(file), *starts} - bearings}:
+        for scope in {key(name), key(machine), f"in {file}", "", *{key(file), *starts} - bearings}:
             scopes[scope].add(name)
     return scopes
 
@@ -165,7 +170,9 @@ def _takers(signal: Signal, scopes: dict[str, set[str]]) -> set[str]:
 
     The speed of ``P1.motor`` is that of all of ``P1``. One that names no machine applies to all.
     """
-    owner = re.sub(_HOUSING, "", key(signal.owner))
+    if not signal.owner and (in_file := scopes.get(f"in {signal.file}")):
+        return in_file
+    owner = re.sub(_HOUSING, "", name := key(signal.owner or signal.file))
     if signal.column.role in OPERATING:
         owner = re.sub(_DRIVE, "", owner)
-    return scopes.get(owner) or scopes.get(key(signal.owner), set())
+    return scopes.get(owner) or scopes.get(name, set())
