@@ -131,6 +131,7 @@ def test_new_rows_cannot_change_what_is_remembered(tmp_path):
         pd.Timestamp("2025-04-01").timestamp(),
     )
     assert source.names() == ["fan", "P101.NDE"]
+    assert source.open("P101.NDE").names == ("rms",)
 
 
 def test_a_second_sensor_is_not_merged_with_a_remembered_one(tmp_path):

@@ -126,6 +126,8 @@ def by_bearing(signals: Sequence[Signal]) -> tuple[dict[str, list[Part]], list[S
 
     Vibration makes its owner a bearing. A temperature or another feature goes to the bearings of
     its owner, and makes a bearing only if there are none. Operating data never makes one.
+    A signal that stands beside its owner's own stays with that bearing alone, unless it is the
+    operating data of a whole file.
     """
     sizes: Counter[str] = Counter()
     for signal in signals:
@@ -136,8 +138,9 @@ def by_bearing(signals: Sequence[Signal]) -> tuple[dict[str, list[Part]], list[S
         scopes = _scopes(leaders)
         for signal in ranked:
             owner = usual[signal.owner or signal.file]
-            is_beside = signal.owner and id(signal.rows) in parts.get(owner, ())
-            takers = {owner} if is_beside else _takers(signal, scopes)
+            is_beside = id(signal.rows) in parts.get(owner, ())
+            is_common = not signal.owner and signal.column.role in OPERATING
+            takers = {owner} if is_beside and not is_common else _takers(signal, scopes)
             if is_own := not takers and signal.makes_a_bearing:
                 takers = {owner}
                 leaders.add((owner, signal.machine, signal.file))
