@@ -132,7 +132,8 @@ def by_bearing(signals: Sequence[Signal]) -> tuple[dict[str, list[Part]], list[S
     sizes: Counter[str] = Counter()
     for signal in signals:
         sizes[signal.owner or signal.file] += len(signal.rows)
-    usual, leaders, unused = spelt_alike(sizes), set(), []
+    usual, unused = spelt_alike(sizes), []
+    leaders: set[tuple[str, str, str]] = set()
     parts: dict[str, dict[int, Part]] = defaultdict(dict)
     for _, ranked in groupby(sorted(signals, key=_rank), _rank):
         scopes = _scopes(leaders)

@@ -213,7 +213,7 @@ class Structure(dict[str, Column]):
         rows = pl.DataFrame({"label": self.frame[heading], "seconds": seconds, "owner": owner})
         returns = ~label.is_first_distinct() | (moment == moment.shift())
         alternates = ((label != label.shift()) & returns).over("owner")
-        return rows.drop_nans(moment).drop_nulls().sort(moment).select(alternates.sum()).item()
+        return rows.drop_nans("seconds").drop_nulls().sort(moment).select(alternates.sum()).item()
 
 
 def _holds_a_fact(name: str, cells: pl.Series) -> bool:
