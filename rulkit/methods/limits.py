@@ -66,7 +66,8 @@ def passed(limit: Limit | None, table: FeatureTable) -> np.ndarray:
     """Mark the rows in which any column is above a limit."""
     levels = overall_levels(table)
     cells = np.column_stack([x.numpy(force=True) for x in (table.values, *levels.values())])
-    return (cells > per_column(limit, [*feature_headings(table), *levels])).any(1)
+    limits = np.array(per_column(limit, [*feature_headings(table), *levels]))
+    return np.asarray((cells > limits).any(1))
 
 
 def unapplied(table: FeatureTable) -> list[str]:
