@@ -1,7 +1,7 @@
 """What a released version saved keeps its answers. Never regenerate these files.
 
-Each model was fitted on simulated bearings, and its monitor has seen ``snapshot(1)`` to
-``snapshot(20)``. ``answers.json`` holds what it said to the next ten, to six digits. The
+Each model was fitted on simulated bearings, and a monitor of snapshots has seen ``snapshot(1)``
+to ``snapshot(20)``. ``answers.json`` holds what it said to the next ten, to six digits. The
 forecaster alone may change its answers, and must keep its baselines and its alarm.
 """
 
@@ -20,6 +20,7 @@ from rulkit.data import Folder
 from rulkit.methods import Forecast
 
 STORED = Path(__file__).parent / "format1"
+FORMAT3 = STORED.with_name("format3")
 ANSWERS = json.loads((STORED / "answers.json").read_text())
 EVERY = [
     pytest.param(path.parent, name, rows, id=f"{path.parent.name}-{name}")
@@ -113,3 +114,33 @@ def test_an_alarm_of_format_2_is_not_taken_for_a_start():
     random = np.random.default_rng(0)
     for hour in range(73, 78):
         assert monitor.update(random.normal(0, 1.6, (2, 2560)), 3600 * hour)["status"] == "alarm"
+
+
+def trend_row(hour):
+    """Two speeds, and 3 times the vibration from hour 81. The headings say nothing of the roles."""
+    noise = 1 + 0.03 * np.random.RandomState(hour).standard_normal()
+    rpm = 1000 + 1000 * (hour // 5 % 2)
+    return {"K1": rpm / 500 * noise * (3 if hour > 80 else 1), "n": rpm, "Peak": 1 + hour / 5}
+
+
+@pytest.mark.parametrize("name", ["forecast", "builtin"])
+def test_a_monitor_of_format_3_keeps_its_alarm_and_the_roles_of_its_keys(name):
+    """It has seen ``trend_row(1)`` to ``trend_row(100)``."""
+    _, monitor = restored(FORMAT3, name)
+    answers = json.loads((FORMAT3 / "answers.json").read_text())[name]
+    for hour, expected in zip(range(101, 111), answers, strict=True):
+        row = monitor.update(trend_row(hour), 3600 * hour)
+        assert row["status"] == expected["status"] == "alarm" and row["rul_s"] > 0
+        assert row["time"] == expected["time"]
+        assert row["damage"] == pytest.approx(expected["damage"], rel=0.1)
+    assert len(monitor.input_form.columns) == 1
+
+
+def test_a_forecaster_of_format_3_reads_a_table_as_its_description_stated(tmp_path):
+    lines = [",".join(map(str, [hour, *trend_row(hour).values()])) for hour in range(1, 111)]
+    (tmp_path / "fan.csv").write_text("\n".join(["age_h,K1,n,Peak", *lines]))
+    model = rulkit.load(FORMAT3 / "forecast.safetensors", "cpu")
+    table = model.source(tmp_path / "fan.csv").open("fan")
+    assert table.roles == {"rms": "vibration", "speed_rpm": "speed"}
+    assert table.units["rms"] == "mm/s"
+    assert model.predict(table).columns()["status"][-1] == "alarm"
