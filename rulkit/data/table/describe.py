@@ -109,12 +109,13 @@ def _groups(sheet: Stack, columns: Structure) -> Iterator[Group]:
         return
     numbered = pl.DataFrame(labels).with_row_index("{row}")
     groups = numbered.group_by(pl.exclude("{row}"), maintain_order=True).all()
-    for rows, cells in zip(groups.drop_in_place("{row}"), groups.rows(named=True), strict=True):
-        texts = (
-            " ".join([spelt(cells[heading]) for heading in own]).strip() if own else ""
-            for own in headings
-        )
-        yield Group(rows.to_numpy().astype(np.intp), cells.get(FILE, sheet.files[0]), *texts)
+    listed = groups.drop_in_place("{row}")
+    pieces = np.split(listed.explode().to_numpy().astype(np.intp), np.cumsum(listed.list.len()))
+    for rows, cells in zip(pieces, groups.rows(named=True), strict=False):
+        texts = [
+            " ".join([spelt(cells[h]) for h in own]).strip() if own else "" for own in headings
+        ]
+        yield Group(rows, cells.get(FILE, sheet.files[0]), *texts)
 
 
 def _filled_down(cells: pl.Series) -> pl.Series:

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cached_property, reduce
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -75,13 +75,11 @@ class Reading:
             # Databases keep whole numbers and decimals in two columns of values.
             is_value = self.columns[heading].role == "value"
             own = self.columns.having("value") if is_value else [heading]
-            values = reduce(np.fmax, [self._numbers(h, is_operating) for h in own])
+            values = np.fmax.reduce([self._numbers(h, is_operating) for h in own])
             if not -999 < values.min() <= values.max() < 32767:
-                values = np.where(
-                    (abs(values) > 1e30) | np.isin(values, NO_READING), np.nan, values
-                )
+                values[(abs(values) > 1e30) | np.isin(values, NO_READING)] = np.nan
             for is_bad in self._bad_rows[""] + self._bad_rows[key(heading)]:
-                values = np.where(is_bad, np.nan, values)
+                values[is_bad] = np.nan
             self._values[heading, is_operating] = values
         return self._values[heading, is_operating]
 
