@@ -52,9 +52,8 @@ class WeightedRows(NamedTuple):
 class RacedGrid(Grid, Protocol):
     """A grid whose cheap parts tell where the costly ones are worth scoring."""
 
-    @property
-    def rounds(self) -> int:
-        """The number of rounds of successive halving, or 0 to have every point scored."""
+    def rounds(self, features: int) -> int:
+        """Count the rounds of successive halving for up to so many features; 0 scores all."""
 
     def first_region(self) -> Region:
         """Return the part that the first round scores for every feature count."""

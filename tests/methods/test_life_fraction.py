@@ -92,7 +92,11 @@ def test_a_capped_target_is_learned_and_read_back_as_a_rul(fleet):
 
 @pytest.mark.parametrize("hidden", [[100, 1000], range(10, 200, 10)])
 def test_a_short_or_narrow_grid_is_scored_in_full(hidden):
-    assert not ELMGrid(hidden=hidden).rounds
+    assert not ELMGrid(hidden=hidden).rounds(10)
+
+
+def test_with_hundreds_of_features_every_point_is_scored():
+    assert ELMGrid().rounds(120) and not ELMGrid().rounds(200)
 
 
 @dataclass(frozen=True)

@@ -34,16 +34,19 @@ VALIDATION_ROWS = 600
 
 
 def successive_halving(
-    grid: Grid, plans: Sequence[Plan], rankings: Rankings, seeds: Sequence[int]
+    grid: Grid, plans: Sequence[Plan], rankings: Rankings, seeds: Sequence[int], features: int
 ) -> Iterator[Scores]:
-    """Yield each plan's scores like ``search``, but skip points if the grid allows that."""
-    if not (isinstance(grid, RacedGrid) and grid.rounds):
+    """Yield each plan's scores like ``search``, but skip points if the grid allows that.
+
+    ``features`` is the largest count in the method's settings, so it tells of no other plan.
+    """
+    if not (isinstance(grid, RacedGrid) and grid.rounds(features)):
         yield from search(grid, plans, rankings, seeds)
         return
     halving = _Halving(grid, plans, rankings, seeds)
     with progress("Grid search", len(plans)) as advance:
         for number, plan in enumerate(plans):
-            rounds = [halving.scores(number, done) for done in range(grid.rounds)]
+            rounds = [halving.scores(number, done) for done in range(grid.rounds(features))]
             yield dict(zip(plan, reduce(torch.fmin, rounds), strict=True))
             advance(1)
 

@@ -149,7 +149,8 @@ class LifeFraction(Method):
             tried = [counts[number]] if counts else self.counts(len(names))
             plans.append({n: [Trial(train, n, held) for train, held in pairs] for n in tried})
         rankings = Rankings(self.k, self.rank_sigma)
-        found = successive_halving(self.grid, plans, rankings, self.search_seeds)
+        most_features = max(self.counts(len(names)))
+        found = successive_halving(self.grid, plans, rankings, self.search_seeds, most_features)
         for tables, scores in zip(sets, found, strict=True):
             train = tuple(block(id(table), 0, len(whole[id(table)].x)) for table in tables)
             yield self._fitted_at_best(scores, tables, train, rankings[train])

@@ -112,9 +112,14 @@ class ELMGrid:
         """The wider half of the layers scored so far. The narrowest say little about wide ones."""
         return self._columns(WIDTH_SHARES[done - 1] / 2, WIDTH_SHARES[done - 1])
 
-    @property
-    def rounds(self) -> int:
-        if self.exhaustive or max(self.hidden) not in HALVED_WIDTHS:
+    def rounds(self, features: int) -> int:
+        widest = max(self.hidden)
+        # A layer with hardly more units than features says little about wider ones.
+        if (
+            self.exhaustive
+            or widest not in HALVED_WIDTHS
+            or WIDTH_SHARES[0] * widest < 2 * features
+        ):
             return 0
         fewest = min(len(self._ranking_columns(done)) for done in (1, 2))
         return len(WIDTH_SHARES) if fewest >= LEAST_WIDTHS else 0
