@@ -79,9 +79,6 @@ def _delivery(
     stored_keys, stored_fingerprints = store.index(position.number, keys[0], keys[-1])
     new = np.ones(len(keys), bool)
     if len(stored_keys) and position.clock == clock_of(run):
-        names = set(run.names) if isinstance(run, FeatureTable) else None
-        if names == set(position.form["names"]) and run.time_s is not None:
-            keys = readings.aligned(keys, stored_keys)
         places = np.searchsorted(stored_keys, keys).clip(max=len(stored_keys) - 1)
         new = (stored_keys[places] != keys) | (stored_fingerprints[places] != fingerprints)
     delivery = Delivery(run, keys, fingerprints, new)

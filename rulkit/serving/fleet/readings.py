@@ -15,8 +15,6 @@ Columns = dict[str, np.ndarray]
 Form = dict[str, Any]
 """What a table says of its columns, as JSON values."""
 
-FEWEST_RESAMPLED = 10
-"""Fewer rows between the stored ones may just have come late."""
 _LARGE_ODD_NUMBER = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -134,25 +132,3 @@ def merged(stored: Columns, new: Columns) -> Columns:
         cells = result[name][places]
         result[name][places] = np.where(np.isnan(cells), earlier, cells)
     return result
-
-
-def aligned(keys: np.ndarray, stored_keys: np.ndarray) -> np.ndarray:
-    """Give the rows that resample stored ones at slightly other times the keys of those.
-
-    A historian that interpolates back from the moment of the export gives evenly spaced times that
-    differ every day. They correct the stored rows, or each reading would count once per export.
-
-    >>> aligned(np.arange(10.25, 32), np.arange(30.0))[-5:]
-    array([27.  , 28.  , 29.  , 30.25, 31.25])
-    """
-    steps, others = np.diff(keys), np.setdiff1d(stored_keys, keys, assume_unique=True)
-    if min(len(steps), len(others)) < FEWEST_RESAMPLED:
-        return keys
-    step = np.median(steps)
-    first, stop = np.searchsorted(others, [keys - step / 2, keys + step / 2])
-    # Two lie close together where earlier exports met. With more, this export is a coarser one.
-    repeats = np.isin(stop - first, [1, 2]) & ~np.isin(keys, stored_keys)
-    moved = np.where(repeats, others[stop - 1], keys)
-    is_even = np.mean(np.abs(steps - step) < 0.01 * step) > 0.9
-    is_resampled = is_even and repeats.sum() >= FEWEST_RESAMPLED and (np.diff(moved) > 0).all()
-    return moved if is_resampled else keys

@@ -176,12 +176,11 @@ def test_an_export_that_is_sampled_at_other_times_corrects_the_stored_rows(tmp_p
     assert judged(store, table(np.arange(0.6, 120, 6), np.ones(20)))[0].current.row_count == 156
 
 
-def test_daily_resampled_exports_do_not_pile_up(tmp_path):
-    for day, offset in enumerate(np.random.default_rng(0).random(25)):
-        (pump,) = judged(
-            tmp_path / "fleet.db", table(np.arange(120) + 6 * day + offset, levels(120))
-        )
-    assert 263 <= pump.current.row_count <= 264 + 25
+def test_two_interleaved_routes_that_are_exported_apart_both_keep_their_rows(tmp_path):
+    hours, values = 12 * np.arange(120.0), levels(120)
+    for route in 0, 1:
+        (pump,) = judged(tmp_path / "fleet.db", table(hours[route::2], values[route::2]))
+    assert pump.current.table.values.tolist() == values.tolist()
 
 
 def test_an_export_of_other_columns_at_other_times_deletes_no_row(tmp_path):
