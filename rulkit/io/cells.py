@@ -71,7 +71,7 @@ def to_numbers(cells: "pl.Series", decimal: str) -> "pl.Series":
 
 
 def _floats(cells: "pl.Series", decimal: str) -> "pl.Series":
-    if decimal == ",":  # A point must then spoil the number.
+    if decimal == ",":  # With a decimal comma, a cell that still holds a point is no number.
         cells = cells.str.replace_many({".": "?", ",": "."})
     return cells.cast(float, strict=False)
 

@@ -171,7 +171,8 @@ def _commas_are_decimal(
         return False
     if no_whole_number or decimal == ",":
         return True
-    if re.search(rb"\d,-\d|(?m:^[^-\d\n][^,\n]*,[^,\n]+\n-?\d)", data):  # A sign, or two names.
+    # A minus after the comma, or a header with two names, shows that there are two columns.
+    if re.search(rb"\d,-\d|(?m:^[^-\d\n][^,\n]*,[^,\n]+\n-?\d)", data):
         return False
     raise InputError(
         f"{where}: {pairs[0]!r} may be one number or two", line='decimal = "," # or "." for two'

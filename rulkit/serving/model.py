@@ -72,7 +72,8 @@ class Model(Predictor):
         if data == "folder" and self.data != data:
             known = {"sample_rate": self.sample_rate, "interval_s": self.reader.get("interval_s")}
         if data == self.data == "table" and not self.method.takes_missing:
-            known = known | {"columns": list(self.columns)}  # Later columns cannot get in the way.
+            # Read only the trained columns, so that a column added since then has no effect.
+            known = known | {"columns": list(self.columns)}
         if data in ("table", "folder"):  # Predicting needs no outcome.
             known = known | {"failed": "none"}
         if cache_dir and data == "folder":

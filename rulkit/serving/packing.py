@@ -108,7 +108,8 @@ class Packer:
     def _object(self, value: Any, path: str) -> Any:
         if isinstance(value, PurePath):
             return str(value)
-        if isinstance(value, partial):  # Hydra's is of a subclass, which a file need not name.
+        # Hydra makes a subclass of partial. It is saved as a plain one, so loading needs no Hydra.
+        if isinstance(value, partial):
             return self._reduced(partial(value.func, *value.args, **value.keywords), path)
         if isinstance(value, type) or inspect.isroutine(value):
             return {"named": self._name(value, path)}

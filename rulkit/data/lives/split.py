@@ -157,7 +157,8 @@ def _spans(entries: Sequence[Entry], line: Timeline) -> list[_Span]:
     spans.sort(key=lambda span: (span.last, 0) if span.start is None else (span.start, 1))
     undated = [span.start is None and span.end is None for span in spans]
     if undated[-2:] == [False, True] and spans[-2].end is None:
-        spans.insert(0, spans.pop())  # It cannot follow a life that goes on.
+        # An undated life cannot come after one that has not ended, so it goes first.
+        spans.insert(0, spans.pop())
     for old, new in pairwise(spans):
         if new.start is None and old.end in (None, new.end):
             raise InputError(

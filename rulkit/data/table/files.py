@@ -34,7 +34,8 @@ def table_files(root: Path, depth: int = 3) -> list[Path]:
     for entry in sorted(entries(root), key=lambda entry: natural(entry.name)):
         path = Path(entry.path)
         if entry.is_dir():
-            if depth and not (path / "run.json").exists():  # That marks a training run's outputs.
+            # A folder with a run.json holds a training run's outputs, and no data.
+            if depth and not (path / "run.json").exists():
                 found += table_files(path, depth - 1)
         elif split_name(path.name)[1] in _SUFFIXES and not _NO_INPUT.match(path.name):
             with naming(path):

@@ -29,7 +29,8 @@ def life_named(samples: Samples, name: str) -> Life:
         marks = {own[at]: cells[at] for at in changes if cells[at]}
         if fact not in HEADINGS and not (entry.place and says_failed(*entry.outcome) is not None):
             cell, sample = _outcome(fact, marks)
-            # After a recorded end, a yes from the first row on speaks of the life before.
+            # If a life is marked as failed from its very first row, and runs.csv does not list it,
+            # the mark is left over from the life before.
             if entry.place or (sample != own[0] and says_failed(fact, cell)):
                 entry = replace(entry, outcome=(fact, cell), place=samples.place(sample))
         elif fact in HEADINGS and not entry.cells.get(fact):
@@ -75,7 +76,8 @@ def feature_table(
                 line=column_line(name, role="ignore"),
             )
     time_s, zoned = life.time_s, life.zoned
-    if time_s is None and samples.times:  # The rows went by their ages.
+    # The rows were ordered by age. Keep their times too, if those rise as well.
+    if time_s is None and samples.times:
         times = samples.times[life.rows]
         if (np.diff(times.seconds, prepend=-np.inf) > 0).all():
             time_s, zoned = times.seconds, times.zoned

@@ -73,7 +73,7 @@ def _good_codes(sheet: Sheet, heading: str) -> list[float | str] | None:
     cells = {spelt(cell).lower() for cell in sheet.frame[heading].unique()}
     codes = sorted(cell for cell in cells if cell and not re.match(f"{BAD}|good|gut|ok", cell))
     if any(192 <= to_number(code) <= 255 for code in codes):
-        return ["192-255"]  # As OPC counts.
+        return ["192-255"]  # In OPC, the quality codes from 192 to 255 mean good.
     if {"0", "1", "false", "true"} & set(codes) and re.search("(?<!in)valid|good", key(heading)):
         return [1, "true"]
     if len(codes) > 1:
@@ -149,7 +149,8 @@ def with_owners(
             )
             suggested = _placed(heading, owner, feature_name(measure), bool(is_bearing), prefix)
         elif owner and names_a_place(heading):
-            # Once this is remembered, a second bearing's heading cannot move the column.
+            # State that the column belongs to the file's only bearing. The store remembers that, so
+            # the column stays there if a later export names a second bearing.
             suggested = Column(name=name, bearing="", machine="")
         else:
             suggested = Column(name=None if are_tags or name == feature_name(heading) else name)

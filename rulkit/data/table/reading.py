@@ -39,7 +39,8 @@ class Reading:
             self.step_s = units.factor(columns[heading].unit or "", "s") or stated.interval_s or 1.0
             self.cells["age_s"] = self._numbers(heading) * self.step_s
         if headings := columns.having("time"):
-            with suppress(*([InputError] if self.cells else [])):  # Ages suffice.
+            # Times that cannot be read are no error if the table also has ages.
+            with suppress(*([InputError] if self.cells else [])):
                 times = self._times(headings, stated.time)
                 self.cells |= {"wall": times.wall, "offset": times.offset}
                 self.day_first = times.day_first

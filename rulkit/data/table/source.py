@@ -78,7 +78,7 @@ class Table:
         """Raise an error that says what to do, unless it is known of each bearing if it failed."""
         entries = []
         for name in self.names():
-            with suppress(InputError):  # Opening it will tell.
+            with suppress(InputError):  # The error is raised when the bearing is opened.
                 entries.append(self._catalog(name).life(name).entry)
         check_outcomes(entries, self._catalog().stated.failed, self.root)
 

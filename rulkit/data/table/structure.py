@@ -66,7 +66,8 @@ class Structure(dict[str, Column]):
         self.sheet, self.frame, self.guide = sheet, sheet.frame, guide
         for cells in sheet.frame:
             column = guide.given(heading := cells.name)
-            # One sensor's name tells no rows apart, but comes to when a second sensor is fitted.
+            # A column of labels may have been ignored because it held only one name. It is looked
+            # at again, since a later export may have a second sensor.
             if column.role == "ignore" and re.fullmatch(ANY_LABEL, key(heading)):
                 column = guide.said(heading)
             if column.role:
@@ -92,7 +93,7 @@ class Structure(dict[str, Column]):
         for heading in self.free():
             if (name := facts.fact_named(heading)) and _holds_a_fact(name, self.frame[heading]):
                 self.take(heading, "fact", name=name)
-        # In a row of measurements, running says that the shaft turns.
+        # A column called running is a run flag here, and does not say who failed.
         if heading := outcomes.outcome_column(self.free("(?!running$).*")):
             in_words = re.fullmatch(outcomes.IN_WORDS, key(heading))
             if not in_words or outcomes.tells_of_an_end(words_in(self.frame[heading])):
@@ -243,7 +244,8 @@ def _rank(sample: pl.Series, time_format: str | None) -> float:
         is_named or (varied > 0.1 and (is_text or time_format or _mostly(r"\d{10,}.*", sample)))
     ):
         return 0
-    with suppress(InputError):  # What is refused as ambiguous does hold dates.
+    # A column that is refused for ambiguous dates is still a column of dates.
+    with suppress(InputError):
         times = parse_times(sample, None, time_format)
         # An age in seconds may lie where a spreadsheet's day numbers do.
         is_age = _unit_of_time(sample) and not (is_text or times.zoned)

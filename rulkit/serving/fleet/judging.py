@@ -44,7 +44,7 @@ class Judge:
         """Judge each life up to ``until_s``. The last is that of the bearing that is now fitted."""
         lives = _lives(position, events, now_s, until_s)
         if lives and any(self.store.blocks(position.number, until_s)):
-            # What came later was not known then.
+            # The store has rows after until_s. A failure or a loss among them was not yet known.
             lives[-1] = Life(lives[-1].start, replace(lives[-1].bearing, failed=False))
             earlier = [loss for loss in position.skipped if (loss.age_s or 0) <= until_s]
             position = replace(position, skipped=earlier)
@@ -64,7 +64,8 @@ class Judge:
                 state = self._step(history, state, readings.taken(block, slice(first, stop)), work)
         last = history.last_key
         if self.store.path and last > resumed_at:
-            with suppress(CannotSave):  # Such a method is replayed in every run.
+            # A state that cannot be saved gets no checkpoint, so every run replays its history.
+            with suppress(CannotSave):
                 saved = self._inputs(history, last, work), history.to_bytes(), storage.dumps(state)
                 self.store.save_checkpoint(number, history.life.start, last, *saved)
         return history
@@ -75,7 +76,8 @@ class Judge:
         if checkpoint is None or self.on_rows:
             return {}
         last, inputs, saved_history, state = checkpoint
-        with suppress(InputError):  # A model or a state of a class that cannot be saved or trusted.
+        # If the checkpoint holds a class that cannot be saved or trusted, the history is replayed.
+        with suppress(InputError):
             if last <= end and inputs == self._inputs(history, last, work):
                 restored: State = storage.loads(state, self.model.device, self.model.trusted)
                 history.restore(saved_history)

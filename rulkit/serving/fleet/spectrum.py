@@ -63,7 +63,8 @@ def newest_snapshot(summary: BearingSummary) -> NewestSnapshot | None:
     if abs(distances[index]) > 1e-3:
         return None
     (snapshot,) = run.each([index])
-    snapshot = getattr(snapshot, "snapshot", snapshot)  # A recording of another length has one.
+    # A recording of an unusual length comes as an error that still holds its snapshot.
+    snapshot = getattr(snapshot, "snapshot", snapshot)
     if isinstance(snapshot, InputError):  # The status stands without this picture.
         return None
     x, bearing = torch.from_numpy(snapshot.samples[:, -MAX_SAMPLES:]), table.bearing

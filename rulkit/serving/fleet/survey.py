@@ -190,7 +190,8 @@ def _remember_description(source: Any, store: Store) -> Description:
     """Store and return how the source was read. A user's own source has no description."""
     description = Description()
     if hasattr(source, "remembered"):
-        with suppress(InputError):  # The bearings that it concerns have reported it.
+        # This error has already been reported for each bearing that it concerns.
+        with suppress(InputError):
             description = source.describe()
         if store.path:
             # Facts about the machines are not kept, so that deleting one takes effect. Nor is it
