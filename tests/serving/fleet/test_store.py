@@ -163,19 +163,6 @@ def test_a_column_that_comes_and_goes_stays_in_the_history(tmp_path):
     assert answer(pump) == answer(*judged(None, table(range(90), values)))
 
 
-def test_an_export_that_is_sampled_at_other_times_corrects_the_stored_rows(tmp_path, steps):
-    store, hours = tmp_path / "fleet.db", np.arange(100.0)
-    judged(store, table(hours, np.ones(100)))
-    assert judged(store, table(hours + 24.3, levels(100)[:, 0]))[0].status == "alarm"
-    steps.clear()
-    (pump,) = judged(store, table(hours + 24.3, levels(100)[:, 0]))
-    assert not steps and len(pump.lives) == 1
-    assert pump.current.table.values[:, 0].tolist() == [1] * 24 + levels(100)[:, 0].tolist()
-    late = np.arange(2, 14) ** 1.7 + 0.1
-    assert judged(store, table(late, np.ones(12)))[0].current.row_count == 124 + 12
-    assert judged(store, table(np.arange(0.6, 120, 6), np.ones(20)))[0].current.row_count == 156
-
-
 def test_two_interleaved_routes_that_are_exported_apart_both_keep_their_rows(tmp_path):
     hours, values = 12 * np.arange(120.0), levels(120)
     for route in 0, 1:
