@@ -20,7 +20,7 @@ def stage_measures(table: FeatureTable, prediction: Prediction, stages: Stages) 
     alarm = age_s * math.nan if prediction.alarm is None else prediction.alarm[rows].double()
     starts = alarm.diff(prepend=alarm.new_zeros(1)).relu()
     flagged = alarm
-    if prediction.status is not None:
+    if prediction.alarm is not None and prediction.status is not None:
         flagged = alarm.masked_fill(prediction.status[rows] == STATUSES.index("watch"), 1)
     measures = {
         "silent": 1 - alarm[age_s >= stages.severe_s][GRACE:].mean(),

@@ -92,3 +92,9 @@ def test_onsets_agree_with_the_reference_stages(trend_lives, shared_data):
         assert find_stages(table).onset_s == pytest.approx(
             onset_s, abs=0.03 * table.end_s, nan_ok=True
         )
+
+
+def test_a_method_without_an_alarm_flags_nothing_even_if_the_inspection_asks_for_a_watch():
+    table = life()[:3]
+    watched = Prediction(table.life_fraction, table.rul_s, status=torch.ones(3).long())
+    assert math.isnan(stage_measures(table, watched, Stages(1, 2, 3))["flagged"])
