@@ -20,6 +20,8 @@ from rulkit.io.stated import Stated
 
 _GROUP_CELLS = 3 << 19
 """This many in one call to the parser hide the cost of the call. More gain nothing."""
+_THREADED_CELLS = 50_000
+"""A smaller binary file costs mostly Python's time, which threads can only compete for."""
 _SHORTEST_RECORD = 256
 """Analysers record no fewer samples, so a file with fewer than that is cut short."""
 
@@ -71,6 +73,8 @@ class SnapshotReader(Reader):
     def each(self, indices: Sequence[int]) -> list[Snapshot | InputError]:
         usual, names = self.usual, [self.files[index] for index in indices]
         threads, cells = torch.get_num_threads(), usual.length * len(usual.columns)
+        if usual.recording.layout is None and cells < _THREADED_CELLS:
+            threads = 1
         size = min(_GROUP_CELLS // cells, math.ceil(len(names) / threads)) or 1
 
         @np.errstate(over="ignore")  # A sample that is too large is reported as an error.
