@@ -11,15 +11,16 @@ from rulkit.data import write_fleet, write_plant
 from rulkit.data.simulated import GEOMETRY, race_ringing
 
 COLUMNS = "bearing status reason last_seen rul_s rul_low_s rul_high_s replace_by fault"
+NOW = datetime.now().replace(microsecond=0)  # Read once, so that all exports share their times.
 
 
 def write_trends(path, growth):
     """Thirty days up to now. Each bearing's level grows by its factor over the last ten."""
-    random, now = np.random.default_rng(0), datetime.now().replace(microsecond=0)
+    random = np.random.default_rng(0)
     lines = ["bearing,time,rms (mm/s)"]
     for name, factor in growth.items():
         levels = random.lognormal(0, 0.03, 120) * factor ** np.linspace(-2, 1, 120).clip(0)
-        times = (now - timedelta(hours=6 * back) for back in range(119, -1, -1))
+        times = (NOW - timedelta(hours=6 * back) for back in range(119, -1, -1))
         lines += [f"{name},{time},{level:.4f}" for time, level in zip(times, levels, strict=True)]
     path.write_text("\n".join(lines), "utf-8")
     return path
