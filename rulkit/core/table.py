@@ -47,6 +47,8 @@ class FeatureTable:
     roles: Mapping[str, str] = field(default_factory=dict)
     """The role of each feature and of the operating data, by name: one of
     ``rulkit.core.roles.ROLES``. A column that is left out gets the suggested role."""
+    headings: Mapping[str, str] = field(default_factory=dict)
+    """What the user's file calls a feature, without its unit. Messages use these words."""
     ignored: Mapping[str, str] = field(default_factory=dict)
     """The file's other columns, each with the reason why it was left out."""
     origin: str = field(default="", compare=False, repr=False)
