@@ -6,7 +6,6 @@ detector's rules is worth, by switching it off.
 
 import argparse
 import csv
-import json
 import math
 from collections.abc import Sequence
 from pathlib import Path
@@ -24,7 +23,7 @@ from rulkit.evaluation.stages import stage_measures
 from rulkit.extraction import FeatureSet, extract
 from rulkit.methods import Forecast
 from rulkit.methods.forecast.damaged import DamageLaw, Ending
-from rulkit.methods.forecast.method import BUILTIN_FILE
+
 
 TRUST = 0.3
 """How strongly the builtin law is drawn to one that knows nothing, in lives."""
@@ -44,7 +43,6 @@ REMOVALS: dict[str, dict[str, float]] = {
     "Fewer rows for sparse readings": {"enough_days": HUGE},
     "Stops by the history": {"stop_ratio": HUGE},
     "Possible starts": {"start_ratio": HUGE},
-    "A run-up as one leap": {"run_up_s": TINY},
     "The doubt about a new level": {"rows_to_trust": 1},
     "Learning a new speed or load": {"new_point": HUGE},
     "Standstill by the velocity": {"still_mm_s": TINY, "sound_mm_s": TINY},
@@ -59,7 +57,7 @@ StagesByTable = dict[int, Stages]
 
 def _law(tables: Sequence[FeatureTable]) -> DamageLaw:
     endings = [Ending.of(table, Forecast().course(table)) for table in tables]
-    return DamageLaw().refined(list(filter(None, endings)), TRUST)
+    return DamageLaw().refined(endings, TRUST)
 
 
 def _answers(method: Forecast, tables: Sequence[FeatureTable]) -> Answers:
@@ -143,7 +141,7 @@ def main() -> None:
     parser.add_argument("pronostia", help="the data set's folder")
     parser.add_argument("shared", type=Path, help="a folder that holds trends/ and field/")
     parser.add_argument("--cache-dir", help="where extracted features are kept")
-    parser.add_argument("--write", action="store_true", help="store the law and the figure")
+    parser.add_argument("--write", action="store_true", help="store the figure")
     options = parser.parse_args()
     trends = options.shared / "trends"
     with one_message():
@@ -180,9 +178,8 @@ def main() -> None:
     _print_table("Removed", removals)
 
     law = {name: [round(v, 3) for v in values] for name, values in vars(_law(lives)).items()}
-    print(constants := json.dumps(law))
+    print(f"BUILTIN_LAW in rulkit/methods/forecast/method.py should be {law}")
     if options.write:
-        BUILTIN_FILE.write_text(constants + "\n", "utf-8")
         _draw(trained["pronostia"], Path(__file__).parents[1] / "docs/forecast.png")
 
 

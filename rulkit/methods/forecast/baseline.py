@@ -41,7 +41,8 @@ def learn(settings: DetectorSettings, history: History, columns: Any, new_point:
                 column.samples[history.count] -= column.rise * column.step
         history.count += 1
     if history.count == SAMPLES:  # Keep every other sample, and sample half as often.
-        history.count, history.doublings = SAMPLES // 2, history.doublings + 1
+        history.count //= 2
+        history.doublings += 1
         for column in columns:
             for place in range(history.count):
                 column.samples[place] = column.samples[2 * place]
@@ -54,21 +55,20 @@ def learn(settings: DetectorSettings, history: History, columns: Any, new_point:
 @register_jitable
 def _review(settings: DetectorSettings, column: Column, columns: Any, count: int) -> None:
     """Compute a column's baseline and scatter anew."""
-    residuals, reference = column.samples[:count].copy(), float(count)
+    residuals = column.samples[:count].copy()
     if column.kind < Kind.OPERATING:
         for number, variable in enumerate(columns[::-1]):
             if variable.kind == Kind.OPERATING:
                 column.slopes[number] = _regress(residuals, variable, STEEPEST * column.step)
-        reference *= settings.reference_share
-    ordered = residuals[~np.isnan(residuals)][: max(int(reference), settings.learning_rows)]
+        count = int(count * settings.reference_share)
+    ordered = residuals[~np.isnan(residuals)][: max(count, settings.learning_rows)]
     if not len(ordered):
         return
     ordered.sort()
     last = len(ordered) - 1
-    column.lowest, column.baseline, column.highest = ordered[0], ordered[last // 2], ordered[last]
-    if column.kind == Kind.SIGNED:
-        # A range from few samples may be far too small, and a constant column has none.
-        column.step = (column.highest - column.lowest) * (2 + 40 / len(ordered)) or 1.0
+    column.lowest = ordered[0]
+    column.baseline = ordered[last // 2]
+    column.highest = ordered[last]
     column.scatter = (ordered[last * 9 // 10] - column.baseline) / column.step
 
 

@@ -26,8 +26,9 @@ FLAT_SHARES = (0.15, 0.5, 1.0)
 
 def course_of(results: Any, device: torch.device) -> Any:
     """The detector's results with a tensor for each field of :class:`RowResult`."""
-    fields = results.dtype.names
-    return SimpleNamespace(**{n: torch.from_numpy(results[n].copy()).to(device) for n in fields})
+    return SimpleNamespace(
+        **{name: torch.from_numpy(results[name].copy()).to(device) for name in results.dtype.names}
+    )
 
 
 def running_end_s(table: FeatureTable, course: Course) -> float:
@@ -41,21 +42,22 @@ class Ending(NamedTuple):
     terms: Tensor
     truth: Tensor
     """ln(time left / time since the rise began); a lower bound if the bearing has not failed."""
-    failed: bool
+    share: Tensor
+    """Each moment's weight. Those of one life add up to 1."""
+    failed: Tensor
 
     @classmethod
-    def of(cls, table: FeatureTable, course: Course) -> Self | None:
-        """None if the life ends with no alarm."""
-        if course.finding[-1] != Finding.ALARM:
-            return None
-        left_s = running_end_s(table, course) - course.running_s
+    def of(cls, table: FeatureTable, course: Course) -> Self:
+        """There are no moments if the life ends with no alarm."""
         # An earlier rise has its own origin, and says nothing of this one.
-        at = (course.risen.flip(0).cumprod(0).flip(0) * course.running).nonzero()[:, 0]
+        last_rise = course.risen.flip(0).cumprod(0).flip(0) * (course.finding[-1] == Finding.ALARM)
+        at = (last_rise * course.running).nonzero()[:, 0]
         at = at[thinned(len(at), MOMENTS, at.device)]
-        since_s = course.since_s[at]
+        left_s = running_end_s(table, course) - course.running_s
         # The failure came, on average, half a row after the last one.
-        truth = (left_s[at] / since_s + 0.5 / course.rise_rows[at]).log()
-        return cls(_terms(course)[at].cpu(), truth.cpu(), table.bearing.failed) if len(at) else None
+        truth = (left_s / course.since_s + 0.5 / course.rise_rows)[at].log().cpu()
+        each = torch.ones_like(truth)
+        return cls(_terms(course)[at].cpu(), truth, each / len(at), each * table.bearing.failed > 0)
 
 
 @dataclass(frozen=True)
@@ -83,9 +85,7 @@ class DamageLaw:
         """
         if not endings:
             return self
-        x, y = torch.cat([e.terms for e in endings]), torch.cat([e.truth for e in endings])
-        share = torch.cat([torch.full_like(e.truth, 1 / len(e.truth)) for e in endings])
-        exact = torch.cat([torch.full_like(e.truth, e.failed) for e in endings]) > 0
+        x, y, share, exact = map(torch.cat, zip(*endings, strict=True))
         start = weights = x.new_tensor(self.weights)
         penalty = torch.diag(torch.full_like(start, trust))
         for _ in range(20):
@@ -98,14 +98,16 @@ class DamageLaw:
             return law
         errors, order = (y - x @ weights)[exact].sort()
         below = share[exact][order].cumsum(0)
-        seen = errors[torch.searchsorted(below, below[-1] * below.new_tensor(COVERED))]
-        say = float(below[-1] / (below[-1] + trust * PRIOR_LIVES))
+        lives = below[-1]
+        seen = errors[torch.searchsorted(below, lives * below.new_tensor(COVERED))]
+        say = lives / (lives + trust * PRIOR_LIVES)
         low, high = seen.new_tensor(self.bounds).lerp(seen, say).tolist()
         return replace(law, bounds=(min(low, 0.0), max(high, 0.0)))
 
 
 def _terms(course: Course) -> Tensor:
     """Each is centred, and held to the range that rigs have shown."""
-    peak, growth = course.peak.clamp(0, 3.5), course.growth.clamp(0, 1.5)
-    rows = course.rise_rows.clamp(1, 300).log()
-    return torch.stack([torch.ones_like(peak), peak - 1.5, growth - 0.5, rows - 3], 1)
+    peak = course.peak.clamp(0, 3.5) - 1.5
+    growth = course.growth.clamp(0, 1.5) - 0.5
+    rows = course.rise_rows.clamp(1, 300).log() - 3
+    return torch.stack([torch.ones_like(peak), peak, growth, rows], 1)

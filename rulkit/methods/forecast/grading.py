@@ -8,7 +8,7 @@ from typing import Any
 
 from numba.extending import register_jitable
 
-from rulkit.methods.forecast.readings import insert_sorted, is_overdue, rows_needed
+from rulkit.methods.forecast.readings import insert_sorted, is_overdue, rows_needed, value_at
 from rulkit.methods.forecast.settings import DetectorSettings
 from rulkit.methods.forecast.state import (
     ALARM,
@@ -20,8 +20,6 @@ from rulkit.methods.forecast.state import (
     Machine,
 )
 
-DEAD = math.log(0.1)
-"""An amplitude this far below its baseline, while the others run, is no reading."""
 CLEAR_GROWTH = math.log(1.3)
 """A rise that has not grown by this much is flat."""
 BEYOND_ANY_LOAD = math.log(8)
@@ -31,30 +29,35 @@ BEYOND_ANY_LOAD = math.log(8)
 @register_jitable
 def grade(settings: DetectorSettings, machine: Machine, columns: Any, buffer: Any) -> None:
     """Grade each indicator of a running row, and then the bearing by the one that decides."""
-    learning_rows, lost = rows_needed(machine, settings.learning_rows), -1
+    learning_rows = rows_needed(machine, settings.learning_rows)
+    lost = -1
     rises = math.log(settings.watch_at), math.log(settings.alarm_at), math.log(settings.replace_at)
     for place, column in enumerate(columns):
         if column.kind < Kind.OPERATING and column.learned_rows >= learning_rows:
-            silent = not column.fresh or (column.latest < DEAD and column.kind == Kind.AMPLITUDE)
-            if is_overdue(column, silent, learning_rows):
-                lost, column.reading = place, math.nan
-            elif not silent:
+            if is_overdue(column, not column.fresh, learning_rows):
+                lost = place
+                column.reading = math.nan
+            elif column.fresh:
                 _set_limits(settings, machine, column, rises)
                 _grade_column(settings, machine, column, buffer)
                 _follow_ceiling(settings, machine, column)
     place = _deciding(columns, settings.snapshot_bands, buffer)
-    _latch_alarm(settings, machine, columns[place].grade if place >= 0 else 0)
+    _latch_alarm(settings, machine, columns[place].grade)
     if place < 0:
-        machine.finding, machine.indicator, machine.damage = Finding.LEARNING, place, math.nan
+        machine.finding = Finding.LEARNING
+        machine.indicator = place
+        machine.damage = math.nan
         return
     _follow_rise(machine, columns[place])
-    loudest = place if settings.snapshot_bands == 1 else _deciding(columns, 1, buffer)
-    machine.finding, machine.highest_rise = Finding.RAISED, columns[loudest].rise
+    loudest = _deciding(columns, 1, buffer)
+    machine.highest_rise = columns[loudest].rise
+    machine.finding = Finding.RAISED
     if not (machine.alarm or columns[place].grade):
         if columns[loudest].grade == ALARM:  # One band of a snapshot alone is no bearing damage.
             place = loudest
         elif lost >= 0:
-            machine.finding, place = Finding.LOST_COLUMN, lost
+            machine.finding = Finding.LOST_COLUMN
+            place = lost
         else:
             machine.finding = Finding.OK
     report(machine, place, columns[place], columns[place].rise)
@@ -63,12 +66,9 @@ def grade(settings: DetectorSettings, machine: Machine, columns: Any, buffer: An
 @register_jitable
 def report(machine: Machine, place: int, column: Column, rise: float) -> None:
     """Make this column, at this rise, the row's indicator."""
-    machine.indicator, machine.value, machine.damage = place, column.cell, math.nan
-    if column.kind < Kind.SIGNED and not math.isnan(rise):
-        reading = column.expected + rise * column.step
-        machine.value = math.exp(reading) if column.logarithmic else reading
-    if column.kind < Kind.TEMPERATURE:
-        machine.damage = math.exp(rise)
+    machine.indicator = place
+    machine.value = value_at(column, rise)
+    machine.damage = math.exp(rise) if column.kind < Kind.TEMPERATURE else math.nan
 
 
 @register_jitable
@@ -77,7 +77,8 @@ def _set_limits(
 ) -> None:
     watch, alarm, highest = rises
     if column.kind == Kind.TEMPERATURE:
-        watch, alarm = settings.watch_degrees / settings.alarm_degrees, 1.0
+        watch = settings.watch_degrees / settings.alarm_degrees
+        alarm = 1.0
     watch = max(watch, settings.scatters * column.scatter)
     alarm = max(alarm, min(max(watch, settings.ceiling_power * column.ceiling), highest))
     column.limits[WATCH] = min(watch, alarm)
@@ -101,7 +102,8 @@ def _grade_column(
     for back in range(window):
         insert_sorted(buffer, back, rise)
         rise, column.recent[back] = column.recent[back], rise
-    column.rise, column.grade = buffer[(window - 1) // 2], 0
+    column.rise = buffer[(window - 1) // 2]
+    column.grade = 0
     for limit in (WATCH, ALARM):
         lasting = settings.persistence
         if limit == ALARM:
@@ -120,7 +122,8 @@ def _follow_ceiling(settings: DetectorSettings, machine: Machine, column: Column
     if not column.grade:
         column.calm_rows += 1
     elif column.rise > column.peak and not machine.repaired:
-        column.peak, column.calm_rows = column.rise, 0
+        column.peak = column.rise
+        column.calm_rows = 0
     if column.calm_rows == settings.rows_to_clear:
         if column.peak < BEYOND_ANY_LOAD:
             column.ceiling = max(column.ceiling, column.peak)
@@ -150,7 +153,8 @@ def _latch_alarm(settings: DetectorSettings, machine: Machine, grade: int) -> No
     # Between possible starts, the opening level may well be a standstill that neighbours shake.
     settled = machine.rows_at_level > min(settings.rows_to_trust, machine.rows / 2)
     if grade == ALARM and (settled or machine.known_to_run or machine.level):
-        machine.alarm, machine.calm_rows = True, 0
+        machine.alarm = True
+        machine.calm_rows = 0
     elif machine.alarm:
         machine.calm_rows += 1
         cleared = machine.calm_rows >= min(settings.rows_to_clear, machine.enough_rows)
@@ -171,4 +175,5 @@ def _follow_rise(machine: Machine, column: Column) -> None:
     machine.growth = column.rise - machine.rise_sum / machine.rise_rows
     machine.peak = max(machine.peak, column.rise) if machine.alarm else column.rise
     if machine.rise_rows == 1 or column.rise > machine.plateau + CLEAR_GROWTH:
-        machine.plateau, machine.flat_s = column.rise, 0
+        machine.plateau = column.rise
+        machine.flat_s = 0

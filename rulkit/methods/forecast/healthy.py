@@ -3,8 +3,9 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Self
 
 import torch
 from torch import Tensor
@@ -14,8 +15,8 @@ from rulkit.core.method import Tables
 from rulkit.features.baseline import baseline
 from rulkit.methods.clock import LEVELS
 from rulkit.methods.folds import FOLDS, inner_folds
-from rulkit.methods.forecast.calibration import HeldOut, interval_tail, more_likely
-from rulkit.methods.forecast.damaged import Course
+from rulkit.methods.forecast.calibration import interval_tail, more_likely
+from rulkit.methods.forecast.damaged import Course, running_end_s
 from rulkit.methods.forecast.life_prior import life_priors
 from rulkit.models.evidence import SoftScaler
 from rulkit.models.lognormal import expected_fraction
@@ -40,14 +41,6 @@ HIGHEST_RISE = "(highest rise)"
 """Read beside the columns: wear shows in one of them long before the level follows."""
 
 
-class Life(NamedTuple):
-    """A training run. The table has the running time as its age, and the usual levels as values."""
-
-    table: FeatureTable
-    healthy: Tensor
-    """Which rows ran with nothing risen."""
-
-
 @dataclass
 class HealthyStage:
     """A log-normal life for each condition, and a reading of how much of it has passed."""
@@ -59,92 +52,97 @@ class HealthyStage:
     """The model's probability beyond each end of the 90% interval."""
 
     @classmethod
-    def fit(cls, lives: Sequence[Life]) -> Self:
+    def fit(cls, lives: Sequence[tuple[FeatureTable, Course]], logged: dict[str, bool]) -> Self:
         """Trust the levels more for as long as held-out bearings clearly gain by it.
 
         Fitted along with the weights, the precision would learn to recognise the training bearings.
         """
         count = max(10, min(MOMENTS, FLEET_MOMENTS // len(lives)))
-        runs = [_moments(life, count) for life in lives]
-        folds = _folds(runs)
-        models = [cls._unfitted(train) for train, _ in folds]
+        runs = [_moments(table, course, logged, count) for table, course in lives]
+        chosen, *sharper = PRECISIONS
+        if not (folds := _folds(runs)):
+            return cls._fitted(runs, chosen)
 
-        def answers(precision: float) -> list[HeldOut]:
-            return [
-                answer
-                for model, (train, held) in zip(models, folds, strict=True)
-                for answer in model._fitted(train, precision)._judge(held)
-            ]
+        def held_out(precision: float) -> tuple[Tensor, Tensor]:
+            each = [cls._fitted(train, precision)._ranks(held) for train, held in folds]
+            ranks, weights = zip(*each, strict=True)
+            return torch.cat(ranks, 1), torch.cat(weights)
 
-        chosen, best = PRECISIONS[0], answers(PRECISIONS[0])
+        best, weight = held_out(chosen)
         # Fewer bearings than folds give no standard error worth the name.
-        for precision in PRECISIONS[1:] if len(folds) >= FOLDS else ():
-            if not more_likely(sharper := answers(precision), than=best):
+        for precision in sharper if len(folds) >= FOLDS else ():
+            ranks, _ = held_out(precision)
+            if not more_likely(ranks, best, weight):
                 break
-            chosen, best = precision, sharper
-        return replace(cls._unfitted(runs)._fitted(runs, chosen), tail=interval_tail(best))
+            chosen = precision
+            best = ranks
+        stage = cls._fitted(runs, chosen)
+        stage.tail = interval_tail(best, weight)
+        return stage
 
     def forecast(self, condition: str, running_s: Tensor, levels: Tensor) -> Tensor:
         """``(4, rows)``: the life fraction, and the bounds around the median time left."""
         # Levels unlike any in training are another unit or machine, and leave the prior alone.
         foreign = (levels - self.scaler.centre).abs() > self.scaler.spread + FOREIGN
-        levels = levels.masked_fill(
-            2 * foreign.sum(1, True) >= max(1, len(levels.T) - 1), torch.nan
-        )
+        levels = levels.masked_fill(foreign.sum(1, True) >= max(1, len(levels.T) // 2), torch.nan)
         log_prior = lognormal_bins(running_s, *self._prior(condition))
         p = self.posterior(Evidence(log_prior, self.scaler(levels)))
         quantiles = rul_quantiles(p, running_s, p.new_tensor([self.tail, 0.5, 1 - self.tail]))
-        return torch.cat([(p @ bin_fractions(p))[None], quantiles])
+        return torch.vstack([p @ bin_fractions(p), quantiles])
 
     def _prior(self, condition: str) -> tuple[float, float]:
         return self.priors.get(condition, self.priors[""])
 
     @classmethod
-    def _unfitted(cls, runs: Tables) -> Self:
+    def _fitted(cls, runs: Tables, precision: float) -> Self:
         scaler = SoftScaler().fit(torch.cat([run.values for run in runs]))
-        return cls(life_priors(runs), scaler, LifePosterior())
+        stage = cls(life_priors(runs), scaler, LifePosterior(precision))
+        evidence, first, last, seen = stage._gathered(runs)
+        count = len(runs[0])
+        stage.posterior.fit(evidence, first, last, seen.repeat_interleave(count) / count)
+        return stage
 
     def _gathered(self, runs: Tables) -> tuple[Evidence, Tensor, Tensor, Tensor]:
         """All runs' evidence and true bins, and the share of a whole life that each run shows."""
         age_s = torch.stack([run.age_s for run in runs])
-        mu, sigma = age_s.new_tensor([self._prior(run.bearing.condition) for run in runs]).T
-        log_prior = lognormal_bins(age_s, mu[:, None, None], sigma[:, None, None]).flatten(0, 1)
+        facts = [(*self._prior(r.bearing.condition), r.end_s, r.bearing.failed) for r in runs]
+        mu, sigma, end_s, failed = age_s.new_tensor(facts).split(1, 1)
+        log_prior = lognormal_bins(age_s, mu.unsqueeze(1), sigma.unsqueeze(1)).flatten(0, 1)
         levels = self.scaler(torch.cat([run.values for run in runs]))
-        end_s = age_s.new_tensor([run.end_s for run in runs])
-        failed = age_s.new_tensor([run.bearing.failed for run in runs]) > 0
-        first = bin_of(end_s[:, None] - age_s, age_s)
-        last = first.where(failed[:, None], BINS - 1)
-        seen = expected_fraction(end_s, mu, sigma).masked_fill(failed, 1)
-        return Evidence(log_prior, levels), first.flatten(), last.flatten(), seen
+        first = bin_of(end_s - age_s, age_s)
+        last = first.where(failed > 0, BINS - 1)
+        seen = expected_fraction(end_s, mu, sigma).maximum(failed)
+        return Evidence(log_prior, levels), first.flatten(), last.flatten(), seen.flatten()
 
-    def _fitted(self, runs: Tables, precision: float) -> Self:
-        evidence, first, last, seen = self._gathered(runs)
-        count = len(runs[0])
-        weight = (seen / count).repeat_interleave(count)
-        return replace(self, posterior=LifePosterior(precision).fit(evidence, first, last, weight))
-
-    def _judge(self, runs: Tables) -> list[HeldOut]:
+    def _ranks(self, runs: Tables) -> tuple[Tensor, Tensor]:
         """Find where each run's true times left rank in the distributions predicted for them."""
         evidence, first, last, seen = self._gathered(runs)
         ranks = cumulative(self.posterior(evidence)).T.gather(0, torch.stack([first, last + 1]))
-        return list(map(HeldOut, ranks.chunk(len(runs), 1), seen))
+        return ranks.view(2, len(runs), -1), seen
 
 
-def _moments(life: Life, count: int) -> FeatureTable:
-    """Healthy rows, evenly spread in time. Their ``end_s`` is that of the whole run."""
-    table = life.table[life.healthy] if life.healthy.any() else life.table[:1]
-    age = table.age_s
-    shares = (torch.arange(count, dtype=age.dtype, device=age.device) + 0.5) / count
-    return table[torch.bucketize(age[0].lerp(age[-1], shares), (age[:-1] + age[1:]) / 2)]
+def _moments(
+    table: FeatureTable, course: Course, logged: dict[str, bool], count: int
+) -> FeatureTable:
+    """Healthy rows, evenly spread in running time, with the usual levels as their values."""
+    levels = usual_levels({}, table, logged, course)
+    run = FeatureTable(
+        table.bearing, course.running_s, (), levels, life_s=running_end_s(table, course)
+    )
+    healthy = course.running & ~course.risen
+    run = run[healthy] if healthy.any() else run[:1]
+    age = run.age_s
+    shares = (age.new_tensor(range(count)) + 0.5) / count
+    return run[torch.bucketize(age[0].lerp(age[-1], shares), (age[:-1] + age[1:]) / 2)]
 
 
 def usual_levels(
     state: State, rows: FeatureTable, logged: dict[str, bool], course: Course
 ) -> Tensor:
     """The age-weighted mean so far of each of these columns, or of its logarithm."""
-    places = {name: place for place, name in enumerate(rows.names)}
-    padded = torch.nn.functional.pad(rows.values, (0, 1), value=torch.nan)
-    x = padded[:, [places.get(name, -1) for name in logged]]
+    columns = dict(zip(rows.names, rows.values.T, strict=True))
+    missing = rows.age_s * torch.nan
+    x = torch.stack([columns.get(name, missing) for name in logged], 1)
     x = x.log().where(x.new_tensor(list(logged.values())) > 0, x)
     x = x.where(x.isfinite() & course.running[:, None], torch.nan)
     usual, state["sums"] = baseline(x, rows.age_s, state.get("sums"))
@@ -157,18 +155,17 @@ def usual_levels(
 
 def _folds(runs: Tables) -> list[tuple[Tables, Tables]]:
     """The splits by bearing that leave a failure to train on."""
-    folds = [
-        ([runs[piece.run] for piece in train], [runs[piece.run] for piece in held])
-        for train, held in (inner_folds(runs) if len(runs) > 1 else [])
-    ]
-    return [fold for fold in folds if any(run.bearing.failed for run in fold[0])]
+    splits = inner_folds(runs) if len(runs) > 1 else []
+    folds = [[[runs[piece.run] for piece in side] for side in split] for split in splits]
+    return [(train, held) for train, held in folds if any(run.bearing.failed for run in train)]
 
 
 def logged_columns(tables: Sequence[FeatureTable]) -> dict[str, bool]:
     """Every column, with whether it is positive by nature."""
-    negative: dict[str, list[float]] = defaultdict(list)
+    negative_shares = defaultdict(list)
     for table in tables:
-        shares = (table.values < 0).double().mean(0).tolist()
-        for name, share in zip(table.names, shares, strict=True):
-            negative[name].append(share)
-    return {name: sum(shares) < 0.01 * len(shares) for name, shares in negative.items()}
+        for name, share in zip(
+            table.names, (table.values < 0).double().mean(0).tolist(), strict=True
+        ):
+            negative_shares[name].append(share)
+    return {name: fmean(shares) < 0.01 for name, shares in negative_shares.items()}

@@ -2,7 +2,6 @@
 
 import math
 import zlib
-from dataclasses import fields
 from functools import lru_cache
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -33,8 +32,7 @@ _KINDS = {
     "speed": Kind.OPERATING,
     "load": Kind.OPERATING,
 }
-_SETTINGS = np.dtype([(setting.name, setting.type) for setting in fields(DetectorSettings)])
-_values_of = attrgetter(*_SETTINGS.names or ())
+_values_of = attrgetter(*DetectorSettings.__annotations__)
 
 
 class Track(NamedTuple):
@@ -54,22 +52,22 @@ def follow(
     """Take the next rows. The state's records are changed in place."""
     from rulkit.methods.forecast.detector import compiled_loop  # Numba is slow to import.
 
-    bearing, others = table.bearing, _other_columns(table)
+    bearing = table.bearing
     if not table.names:
         raise InputError(f"{bearing.name} has no feature columns to forecast from")
+    others = _other_columns(table)
     headings = (*feature_headings(table), *others)
     own_limits = bearing.stopped_below, bearing.watch_above, bearing.alarm_above
     record, stated, columns = _described(_values_of(settings), headings, own_limits)
     state = state.with_columns(columns)
-    cells = np.column_stack([x.numpy(force=True) for x in (table.values, *others.values())])
-    results = np.empty(len(cells), blank(RowResult).dtype)
-    limits = np.empty((3, len(table.names), len(cells)))
+    parts = table.age_s, table.values, *others.values()
+    rows = np.ascontiguousarray(np.column_stack([part.numpy(force=True) for part in parts]), float)
+    results = np.empty(len(rows), blank(RowResult).dtype)
+    features = len(table.names)
+    limits = np.empty((3, features, len(rows)))
     result = np.ndarray(1, results.dtype, state.machine)
-    age_s, cells = (np.ascontiguousarray(x, float) for x in (table.age_s.numpy(force=True), cells))
-    compiled_loop()(record, stated, *state, result, age_s, cells, results, limits)
-    features = slice(len(table.names))
-    np.exp(limits, out=limits, where=state.levels["logarithmic"][0, features, None])
-    np.fmin(limits[1:], stated[1:, features, None], out=limits[1:])
+    compiled_loop()(record, stated, *state, result, rows, results, limits)
+    np.fmin(limits[1:], stated[1:, :features, None], out=limits[1:])
     return Track(headings, results, limits), state
 
 
@@ -84,27 +82,28 @@ def _other_columns(table: FeatureTable) -> dict[Heading, Tensor]:
 
 @lru_cache(maxsize=1024)
 def _described(
-    values: tuple[float, ...], headings: tuple[Heading, ...], own_limits: tuple[Limit | None, ...]
+    values: tuple[Any, ...], headings: tuple[Heading, ...], own_limits: tuple[Limit | None, ...]
 ) -> tuple[Any, Any, Any]:
     """The settings as a record, the user's limits per column, and a blank record per column."""
-    record, roles = np.array([values], _SETTINGS), {role for _, role, _ in headings}
-    settings: Any = record.view(np.recarray)[0]
+    record = np.array([values], blank(DetectorSettings).dtype)
+    roles = {role for _, role, _ in headings}
     if GAUGE not in roles:
-        settings.snapshot_bands = 1
+        record["snapshot_bands"] = 1
     kinds = _KINDS | {"feature": Kind.AMPLITUDE} if roles.isdisjoint(SYMPTOMS) else _KINDS
     columns = np.tile(blank(Column), len(headings))
     for column, (name, role, unit) in zip(columns.view(np.recarray), headings, strict=True):
-        column.key, column.kind = zlib.crc32(name.encode()), kinds.get(role, Kind.UNUSED)
+        column.key = zlib.crc32(name.encode())
+        column.kind = kinds.get(role, Kind.UNUSED)
         column.logarithmic = column.kind < Kind.TEMPERATURE and units.kind(unit) != "level"
         column.may_be_signed = column.logarithmic and role != VIBRATION
         column.tells_motion = role in ("speed", "running")
-        _describe_unit(settings, column, units.canonical(unit).split(" ")[0])
+        _describe_unit(DetectorSettings(*values), column, units.canonical(unit).split(" ")[0])
     return record, np.array([per_column(limit, headings) for limit in own_limits]), columns
 
 
 def _describe_unit(settings: DetectorSettings, column: Column, unit: str) -> None:
     if column.kind == Kind.TEMPERATURE:
-        size, zero = {"°F": (1.8, 32), "K": (1, 273.15)}.get(unit, (1, 0))
+        size, zero = units.conversion("°C", unit) or (1, 0)
         column.step = size * settings.alarm_degrees
         column.harmless_below = size * settings.warm_celsius + zero
     elif column.kind == Kind.AMPLITUDE:

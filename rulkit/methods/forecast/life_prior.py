@@ -3,12 +3,10 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
-
-import torch
+from dataclasses import replace
 
 from rulkit.core import FeatureTable
-from rulkit.methods.clock import Clock
-from rulkit.models.lognormal import fit_lognormal
+from rulkit.methods.clock import Clock, fit_lives
 
 POOLED_BEARINGS = 2
 """The pooled life counts as at most this many bearings of each condition."""
@@ -30,23 +28,20 @@ def life_priors(tables: Sequence[FeatureTable]) -> dict[str, tuple[float, float]
     min_sigma = Clock.min_sigma / WIDENING
     lives = Clock(min_sigma).fit(tables).lives
     pooled_mu, pooled_sigma = lives[""]
-    groups = [t.bearing.condition if t.bearing.condition in lives else "" for t in tables]
-    failures = Counter(g for g, t in zip(groups, tables, strict=True) if t.bearing.failed)
+    failures = Counter(table.bearing.condition for table in tables if table.bearing.failed)
     within = pooled_sigma**2
     if spare := failures.total() - len(failures):
-        scaled = [t.end_s / math.exp(lives[g][0]) for g, t in zip(groups, tables, strict=True)]
-        failed = [t.bearing.failed for t in tables]
-        _, sigma = fit_lognormal(
-            torch.tensor(scaled, dtype=torch.double, device="cpu"),
-            torch.tensor(failed, device="cpu"),
-            min_sigma,
-        )
+        scaled = [
+            replace(t, life_s=t.end_s / math.exp(lives.get(t.bearing.condition, lives[""])[0]))
+            for t in tables
+        ]
+        _, sigma = fit_lives(scaled, min_sigma)
         within = min(within, sigma**2 * (failures.total() - 1) / spare)
     between = max(pooled_sigma**2 - within, within / POOLED_BEARINGS)
     priors = {}
     for condition, (mu, _) in lives.items():
         count = failures[condition] if condition or len(lives) == 1 else 0
-        trust = count * between / (count * between + within)
+        trust = count / (count + within / between)
         centre = pooled_mu + trust * (mu - pooled_mu) - min(within, MOST_SHIFT)
         priors[condition] = centre, WIDENING * math.sqrt(within + (1 - trust) * between)
     return priors

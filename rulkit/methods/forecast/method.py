@@ -1,12 +1,11 @@
 """An alarm, and the time left with an interval. docs/forecast.md gives the reasons."""
 
 import copy
-import json
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from pathlib import Path
+from itertools import starmap
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -16,11 +15,10 @@ from torch import Tensor
 from rulkit.core import STATUSES, FeatureTable, Method, Prediction, State
 from rulkit.core.prediction import ACTIONS, Reasons
 from rulkit.methods.clock import LEVELS
-from rulkit.methods.forecast.damaged import Course, DamageLaw, Ending, course_of, running_end_s
+from rulkit.methods.forecast.damaged import Course, DamageLaw, Ending, course_of
 from rulkit.methods.forecast.healthy import (
     HIGHEST_RISE,
     HealthyStage,
-    Life,
     logged_columns,
     usual_levels,
 )
@@ -30,10 +28,8 @@ from rulkit.methods.forecast.settings import DetectorSettings
 from rulkit.methods.forecast.state import DetectorState, Finding
 from rulkit.models.lognormal import expected_fraction, remaining_quantiles
 
-BUILTIN_FILE = Path(__file__).with_name("builtin.json")
-"""The constants that benchmarks/forecast.py fits to the public rigs."""
-BUILTIN = json.loads(BUILTIN_FILE.read_text("utf-8"))
-BUILTIN_LAW = DamageLaw(tuple(BUILTIN["weights"]), tuple(BUILTIN["bounds"]))
+BUILTIN_LAW = DamageLaw((-0.007, -0.405, -1.038, -0.325), (-2.58, 3.164))
+"""The law that benchmarks/forecast.py fits to the public rigs, and prints."""
 EXPECTED_SIGMA = 0.8
 """The scatter of ln life around the life that an owner expects."""
 BATCH_ROWS = 32768
@@ -75,10 +71,6 @@ class Forecast(DetectorSettings, Method):
     logged: dict[str, bool] = field(init=False, default_factory=dict)
     """The columns that the healthy stage reads, and whether as logarithms."""
 
-    @property
-    def alarm_level(self) -> float:
-        return self.alarm_at
-
     def with_alarm_at(self, multiple: float) -> Self:
         """Return the same fit with another ``alarm_at``."""
         other = copy.copy(self)
@@ -93,55 +85,49 @@ class Forecast(DetectorSettings, Method):
 
     @torch.no_grad()
     def fit(self, tables: Sequence[FeatureTable]) -> Self:
-        tables = [table for table in tables if len(table)]
-        failed = [table for table in tables if table.bearing.failed]
-        self.logged = logged_columns(tables) | {HIGHEST_RISE: False} if failed else {}
-        endings, lives = [], []
-        for table in tables:
-            course = self.course(table)
-            endings.append(Ending.of(table, course))
-            if failed:
-                levels, end_s = (
-                    usual_levels({}, table, self.logged, course),
-                    running_end_s(table, course),
-                )
-                run = FeatureTable(table.bearing, course.running_s, (), levels, life_s=end_s)
-                lives.append(Life(run, course.running & ~course.risen))
-        self.law = self.prior.refined([ending for ending in endings if ending])
-        self.healthy = HealthyStage.fit(lives) if failed else None
+        tables = list(filter(len, tables))
+        lives = [(table, self.course(table)) for table in tables]
+        self.law = self.prior.refined(list(starmap(Ending.of, lives)))
+        self.healthy = None
+        if any(table.bearing.failed for table in tables):
+            self.logged = logged_columns(tables) | {HIGHEST_RISE: False}
+            self.healthy = HealthyStage.fit(lives, self.logged)
         return self
 
     def step(self, state: State, rows: FeatureTable) -> tuple[Prediction, State]:
         track, detector = follow(self, DetectorState.of(state), rows)
-        state, results = state | detector.as_dict(), track.results
+        state = state | detector.as_dict()
         estimates = rows.age_s.new_full((4, len(rows)), math.nan)
-        if self.healthy or rows.bearing.expected_life_s or results["risen"].any():
+        if self.healthy or rows.bearing.expected_life_s or track.results["risen"].any():
             for start in range(0, len(rows), BATCH_ROWS):
                 batch = slice(start, start + BATCH_ROWS)
-                course = course_of(results[batch], estimates.device)
+                course = course_of(track.results[batch], estimates.device)
                 estimates[:, batch] = self._time_left(state, rows[batch], course)
         fraction, low, median, high = estimates.unbind()
-        graded = self._graded(track).items()
-        tensors: dict[str, Any] = {k: torch.from_numpy(v).to(estimates.device) for k, v in graded}
+        graded = self._graded(track, estimates.device)
         reasons = Reasons(len(rows), partial(reason, track, rows))
-        return Prediction(fraction, median, low, high, reason=reasons, **tensors), state
+        return Prediction(fraction, median, low, high, reason=reasons, **graded), state
 
     def after_event(self, state: State, event: str) -> State:
-        detector = DetectorState.of(state)
-        changes = {"repaired": detector.repaired, "remounted": detector.remounted}
-        return state | changes[event]().as_dict() if event in changes else state
+        if event not in ("repaired", "remounted"):
+            return state
+        return state | getattr(DetectorState.of(state), event)().as_dict()
 
-    def _graded(self, track: Track) -> dict[str, Any]:
+    def _graded(self, track: Track, device: torch.device) -> dict[str, Any]:
         """The detector's part of a prediction."""
-        results, (baseline, watch_limit, alarm_limit) = track.results, track.limits
-        finding, indicator = results["finding"], results["indicator"]
-        status, action, alarm = _STATUS[finding], _ACTION[finding], finding == Finding.ALARM.value
+        results = track.results
+        finding = results["finding"]
+        status = _STATUS[finding]
+        action = _ACTION[finding]
+        alarm = finding == Finding.ALARM.value
         far_along = (results["peak"] >= math.log(self.replace_at)) & (results["calm_rows"] == 0)
         action[alarm & results["risen"] & far_along] = ACTIONS.index("replace now")
         unreadable = results["problem"] > 0
         status[unreadable & ~alarm] = STATUSES.index("no data")
         action[unreadable] = ACTIONS.index("check data")
-        return {
+        indicator = results["indicator"]
+        baseline, watch_limit, alarm_limit = track.limits
+        arrays = {
             "status": status,
             "action": action,
             "alarm": alarm,
@@ -152,13 +138,14 @@ class Forecast(DetectorSettings, Method):
             "watch_limit": watch_limit,
             "alarm_limit": alarm_limit,
         }
+        return {name: torch.from_numpy(array).to(device) for name, array in arrays.items()}
 
     def _time_left(self, state: State, rows: FeatureTable, course: Course) -> Tensor:
         """``(4, rows)``: the life fraction, and the bounds around the median time left."""
-        running_s, left_s = course.running_s, self.law.quantiles(course)
+        left_s = self.law.quantiles(course)
         # The mean of age/(age + time left), from three of its quantiles (Pearson and Tukey).
-        fraction = left_s.new_tensor([0.185, 0.63, 0.185]) @ (running_s / (running_s + left_s))
-        damaged = torch.cat([fraction[None], left_s])
+        fraction = left_s.new_tensor([0.185, 0.63, 0.185]) @ (1 / (1 + left_s / course.running_s))
+        damaged = torch.vstack([fraction, left_s])
         healthy = self._while_healthy(state, rows, course)
         if healthy is None:
             return damaged.where(course.risen, math.nan)
@@ -173,7 +160,7 @@ class Forecast(DetectorSettings, Method):
         if expected_s := rows.bearing.expected_life_s:
             life = math.log(expected_s), EXPECTED_SIGMA
             left = remaining_quantiles(course.running_s, *life, rows.age_s.new_tensor(LEVELS))
-            return torch.cat([expected_fraction(course.running_s, *life)[None], left])
+            return torch.vstack([expected_fraction(course.running_s, *life), left])
         if self.healthy is None:
             return None
         levels = usual_levels(state, rows, self.logged, course)

@@ -6,7 +6,6 @@ The functions here are compiled into the detector's loop.
 import math
 from typing import Any
 
-import numpy as np
 from numba.extending import register_jitable
 
 from rulkit.methods.forecast.settings import DetectorSettings
@@ -33,8 +32,8 @@ def compare(settings: DetectorSettings, columns: Any, cells: Any) -> float:
             for column in columns:
                 column.expected += column.slopes[number] * (nearest - variable.baseline)
     for column in columns:
-        rise = (column.reading - column.expected) / column.step if column.fresh else math.nan
-        column.latest = abs(rise) if column.kind == Kind.SIGNED else rise
+        rise = (column.reading - column.expected) / column.step
+        column.latest = rise if column.fresh else math.nan
     return outside_range
 
 
@@ -42,8 +41,7 @@ def compare(settings: DetectorSettings, columns: Any, cells: Any) -> float:
 def _read(settings: DetectorSettings, column: Column, cell: float) -> None:
     """Blanks, copies and the zeros of a logarithmic column are no fresh readings."""
     if cell < 0 and column.may_be_signed and column.learned_rows < settings.learning_rows:
-        column.kind, column.logarithmic, column.may_be_signed = Kind.SIGNED, False, False
-        np.exp(column.samples, column.samples)
+        column.kind = Kind.UNUSED  # A column that takes both signs has no multiple.
     column.fresh = column.kind != Kind.UNUSED and math.isfinite(cell)
     if column.logarithmic:
         column.fresh &= cell > 0 and (cell != column.cell or column.finest_change > FINE * cell)
@@ -56,6 +54,13 @@ def _read(settings: DetectorSettings, column: Column, cell: float) -> None:
         column.reading = math.log(cell)
     elif column.kind == Kind.OPERATING:
         column.reading = math.asinh(cell)  # Like the logarithm, but for any sign and zero.
+
+
+@register_jitable
+def value_at(column: Column, rise: float) -> float:
+    """The value, in the column's own unit, that lies this far above its baseline."""
+    reading = column.expected + rise * column.step
+    return math.exp(reading) if column.logarithmic else reading
 
 
 @register_jitable
@@ -74,7 +79,8 @@ def insert_sorted(buffer: Any, count: int, value: float) -> int:
 @register_jitable
 def overall_rise(columns: Any, buffer: Any) -> tuple[float, float]:
     """The lower and the upper median of the amplitudes' latest rises; NaN if there are none."""
-    count, buffer[0] = 0, math.nan
+    count = 0
+    buffer[0] = math.nan
     for column in columns:
         if column.kind == Kind.AMPLITUDE:
             count = insert_sorted(buffer, count, column.latest)
@@ -93,5 +99,6 @@ def is_overdue(silence: Silence, silent: bool, patience: int) -> bool:
     if silent:
         silence.silent_rows += 1
     elif silence.silent_rows:
-        silence.last_silence, silence.silent_rows = silence.silent_rows, 0
+        silence.last_silence = silence.silent_rows
+        silence.silent_rows = 0
     return silence.silent_rows >= max(patience, 1.5 * silence.last_silence)

@@ -1,7 +1,7 @@
 """Every threshold of the detector. docs/forecast.md gives the equations."""
 
 import math
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 
 from rulkit.errors import InputError, check_count
 
@@ -48,8 +48,6 @@ class DetectorSettings:
     """A machine stands still when most of its vibration is this many times below the baseline."""
     start_ratio: float = 4.0
     """A leap of most vibration by this factor may be the start of a machine that stood still."""
-    run_up_s: float = 900.0
-    """From a velocity that suggests a standstill, a rise within about this long is one leap."""
     rows_to_trust: int = 40
     """Readings at one level before a stop, a second start or its unit proves it the running one."""
     new_point: float = 0.1
@@ -65,9 +63,10 @@ class DetectorSettings:
     """A temperature below this raises no alarm, since any cold machine warms up."""
 
     def __post_init__(self) -> None:
-        for setting in fields(DetectorSettings):
-            name, value = f"method.{setting.name}", getattr(self, setting.name)
-            if setting.type is int:
+        for key, kind in DetectorSettings.__annotations__.items():
+            name = f"method.{key}"
+            value = getattr(self, key)
+            if kind is int:
                 check_count(name, value)
             elif not 0 < value < math.inf:
                 raise InputError(f"{name}={value}: expected a positive number")

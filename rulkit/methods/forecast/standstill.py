@@ -17,12 +17,10 @@ from numba.extending import register_jitable
 from rulkit.methods.forecast.baseline import STEEPEST, forget
 from rulkit.methods.forecast.readings import compare, overall_rise, rows_needed
 from rulkit.methods.forecast.settings import DetectorSettings
-from rulkit.methods.forecast.state import History, Kind, Machine, Motion, Problem
+from rulkit.methods.forecast.state import History, Machine, Motion, Problem
 
 CRAWL = math.log(20)
 """A speed this far below the usual one is the noise of a tachometer at rest."""
-LONG_CALM = 10
-"""A calm this many times as long as a young history shows that the history was a transient."""
 STAYS_STARTED = 0.75
 """A machine stays at level 1 until its rise falls to this share of the leap that opens it."""
 
@@ -56,8 +54,11 @@ def choose_level(
     opening, started = histories
     overall, _ = overall_rise(levels[0], buffer)
     above_still, above_sound = _against_units(levels[0])
-    step = _follow_overall(settings, machine, overall, above_still < 0 and above_sound < 0)
-    leap, was_started = math.log(settings.start_ratio), machine.level
+    step = overall - machine.last_overall
+    if overall > -math.log(settings.stop_ratio):  # A return from a stop is no leap in itself.
+        machine.last_overall = overall
+    leap = math.log(settings.start_ratio)
+    was_started = machine.level
     least = leap / 2 if above_sound < 0 else leap  # A very low velocity needs less of a leap.
     # Readings that are weeks apart come from a route, on which only running machines are measured.
     may_stand = above_still <= 0 and machine.enough_rows > 1
@@ -70,7 +71,8 @@ def choose_level(
         sudden = step > (leap / 2 if started.rows >= settings.window else least)
         machine.level = sudden and overall > least
     if machine.level != was_started:
-        machine.alarm, machine.rows_at_level, machine.quiet_rows = False, 0, 0
+        machine.alarm = False
+        machine.rows_at_level = machine.quiet_rows = 0
     machine.rows_at_level += 1
     learned = opening.rows >= rows_needed(machine, settings.learning_rows)
     if not machine.level:
@@ -81,29 +83,12 @@ def choose_level(
     compare(settings, levels[1], cells)
     rise, _ = overall_rise(levels[1], buffer)
     above_still, above_sound = _against_units(levels[1])
-    may_be_starting = above_still <= 0 or machine.spacing_s < settings.run_up_s
-    if may_be_starting and step > leap / 2 and rise > leap / 2:
+    if above_still <= 0 and step > leap / 2 and rise > leap / 2:
         forget(started, levels[1])  # The earlier leap was to another level.
         machine.alarm = False
     # The level is confirmed by a second start, a sound velocity, or damage on top of it.
     confirmed = not was_started or above_sound < 0 or machine.alarm or not learned
     machine.known_to_run = confirmed and started.rows >= rows_to_trust
-
-
-@register_jitable
-def _follow_overall(
-    settings: DetectorSettings, machine: Machine, overall: float, seems_still: bool
-) -> float:
-    """Return how far the overall level has leapt, and remember it for the next row.
-
-    Where the velocity suggests a standstill, a run-up that spans several rows counts as one leap.
-    """
-    step = overall - machine.last_overall
-    if overall > -math.log(settings.stop_ratio):  # A return from a stop is no leap in itself.
-        machine.last_overall = overall
-        if seems_still and step > 0:
-            machine.last_overall -= step * max(1 - machine.spacing_s / settings.run_up_s, 0)
-    return step
 
 
 @register_jitable
@@ -127,28 +112,22 @@ def find_motion(
     buffer: Any,
 ) -> Problem:
     """Set ``machine.running``, and return the problem if the vibration contradicts the speed."""
-    lower, upper = overall_rise(columns, buffer)
-    if history.rows < settings.window:
-        lower = upper = math.nan  # One wild reading must not pass for the running level.
     speed = columns[-1]
-    has_speed = speed.tells_motion and speed.kind == Kind.OPERATING
-    faster = speed.reading - speed.baseline if has_speed and speed.fresh else 0.0
+    faster = speed.reading - speed.baseline if speed.tells_motion and speed.fresh else 0.0
     if motion == Motion.STOPPED or faster < -CRAWL:
         machine.running = False
-        loud = has_speed and lower > -math.log(settings.watch_at)
-        return Problem.LOUD_AT_REST if loud else Problem.NONE
+        return Problem.NONE
+    _, overall = overall_rise(columns, buffer)
+    if history.rows < rows_needed(machine, settings.learning_rows):
+        overall = math.nan  # A few wild readings must not pass for the running level.
     stop = -math.log(settings.stop_ratio)
     if motion != Motion.UNKNOWN:
         machine.running = machine.known_to_run = True
-        if faster > CRAWL and lower > -stop:
+        if faster > CRAWL and overall > -stop:
             forget(history, columns)  # What was learned so far is the noise of a standing machine.
         # A lower speed than any before explains some of a fall.
-        quiet = motion == Motion.TURNING and upper + STEEPEST * outside_range < stop
+        quiet = motion == Motion.TURNING and overall + STEEPEST * outside_range < stop
         return Problem.QUIET_AT_SPEED if quiet else Problem.NONE
-    machine.running = not upper < stop
+    machine.running = not overall < stop
     machine.quiet_rows = 0 if machine.running else machine.quiet_rows + 1
-    young = history.rows < settings.rows_to_trust and not machine.alarm
-    if young and machine.quiet_rows > LONG_CALM * history.rows:
-        forget(history, columns)
-        machine.known_to_run = False
     return Problem.NONE

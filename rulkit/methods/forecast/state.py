@@ -35,10 +35,8 @@ class Kind(IntEnum):
     SHAPE = 1
     """By its multiple."""
     TEMPERATURE = 2
-    SIGNED = 3
-    """By its distance from the baseline in either direction, against its own range."""
-    OPERATING = 4
-    UNUSED = 5
+    OPERATING = 3
+    UNUSED = 4
 
 
 class Finding(IntEnum):
@@ -58,7 +56,6 @@ class Problem(IntEnum):
     NONE = 0
     BLANK = 1
     QUIET_AT_SPEED = 2
-    LOUD_AT_REST = 3
 
 
 class Motion(IntEnum):
@@ -232,12 +229,15 @@ class DetectorState(NamedTuple):
         )
 
     def as_dict(self) -> State:
-        pairs = zip(_NEW, self, strict=True)
-        return {key: torch.from_numpy(records.view(np.uint8)) for key, records in pairs}
+        return {
+            key: torch.from_numpy(records.view(np.uint8))
+            for key, records in zip(_NEW, self, strict=True)
+        }
 
     def with_columns(self, described: Any) -> Self:
         """Lay the state out for these columns, keeping what is known of those seen before."""
-        keys, known = described["key"], self.levels["key"][0]
+        keys = described["key"]
+        known = self.levels["key"][0]
         if keys.tolist() == known.tolist():
             return self
         levels = np.tile(described, (2, 1))
@@ -247,19 +247,19 @@ class DetectorState(NamedTuple):
 
     def repaired(self) -> Self:
         """Forget the fault, so that it shapes no limit. The next sound row ends the alarm."""
-        self.machine["repaired"], histories = self.machine["alarm"], self.histories
+        histories = self.histories
+        self.machine["repaired"] = self.machine["alarm"]
         self.levels[["recent", "evidence", "peak", "ceiling"]] = 0
-        if not self.machine["known_to_run"]:  # The leap may have been this very fault.
-            histories["sound_rows"][1] = 0
-        histories["count"] = (
-            histories["count"] * histories["sound_rows"] / histories["rows"].clip(1)
-        )
-        histories["rows"], histories["next_review"] = histories["sound_rows"], 0
+        sound_rows = histories["sound_rows"]
+        histories["count"] = histories["count"] * sound_rows / histories["rows"].clip(1)
+        histories["rows"] = sound_rows
+        histories["next_review"] = 0
         return self
 
     def remounted(self) -> Self:
         """Forget all but the time."""
-        fresh, timing = self.of({}), ["rows", "age_s", "spacing_s", "running_s"]
+        fresh = self.of({})
+        timing = ["rows", "age_s", "spacing_s", "running_s"]
         fresh.machine[timing] = self.machine[timing]
         return fresh
 

@@ -52,9 +52,13 @@ def test_scale_decibels_and_the_rate_of_rows_do_not_matter(builtin, machine):
     torch.testing.assert_close(other.baseline, 20 * plain.baseline.log10(), equal_nan=True)
 
 
-def test_signed_columns_alone_give_an_alarm(builtin, machine):
+def test_signed_columns_are_not_judged(judge, machine):
     table = replace(machine(FAILING, units=False), names=("a", "b", "c"))
-    assert_alarm_only_at_the_end(builtin.predict(replace(table, values=-5 - table.values.log())))
+    said = judge(replace(table, values=-5 - table.values.log()))
+    assert said.status[-1] == "no data" and "negative" in said.reason[-1]
+    skewness = np.random.default_rng(0).normal(0.05, 0.1, 3000)
+    said = judge(with_column(machine(FAILING), "skewness", skewness))
+    assert set(said.status[10:2800]) == {"ok"} and said.alarm[-1]
 
 
 @pytest.mark.parametrize("wild", [1e6, 8, 0, -999, np.nan, np.inf])
@@ -95,12 +99,6 @@ def test_a_noisy_machine_needs_a_higher_level(builtin, machine):
     assert_alarm_only_at_the_end(
         builtin.predict(machine(FAILING * np.exp(wander), noise=0.2)), 2980
     )
-
-
-def test_a_gap_in_the_record_does_not_lengthen_the_time_left(builtin, machine):
-    table = machine(FAILING)
-    late = replace(table, age_s=table.age_s + 3e6 * (table.age_s > table.age_s[2950]))
-    assert builtin.predict(late).rul_s[-1] < 1.1 * builtin.predict(table).rul_s[-1]
 
 
 def test_a_healthy_bearing_gets_a_time_left_only_from_an_expected_life(builtin, machine):

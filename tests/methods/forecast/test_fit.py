@@ -238,14 +238,16 @@ def test_the_damage_law_recovers_its_weights_and_bounds():
     terms = np.c_[np.ones(4000), rng.normal(size=(4000, 3))]
     truth = terms @ weights + rng.normal(0, 0.5, 4000)
     pairs = zip(torch.tensor(terms).split(4), torch.tensor(truth).split(4), strict=True)
-    law = DamageLaw().refined([Ending(x, y, True) for x, y in pairs])
+    share, failed = torch.full((4,), 0.25).double(), torch.full((4,), True)
+    law = DamageLaw().refined([Ending(x, y, share, failed) for x, y in pairs])
     np.testing.assert_allclose(law.weights, weights, atol=0.03)
     np.testing.assert_allclose(law.bounds, 0.5 * norm.ppf(COVERED), atol=0.06)
 
 
 def test_a_damaged_survivor_can_only_lengthen_the_time_left():
     terms, law = torch.tensor([[1.0, 0, 0, 0]]).double(), DamageLaw()
-    short, long = (law.refined([Ending(terms, k * terms[:, 0], False)]) for k in (-3, 3))
+    one, failed = terms[:, 0], torch.tensor([False])
+    short, long = (law.refined([Ending(terms, k * one, one, failed)]) for k in (-3, 3))
     assert short == law and long.weights[0] > 0.5
 
 

@@ -152,7 +152,7 @@ def test_one_band_of_a_snapshot_alone_is_only_a_watch(judge, machine):
     channels = tuple(map(Channel, ("front", "rear", "axial")))
     table = machine(gain)
     said = judge(replace(table, names=names, channels=channels, signal={"std": table.values}))
-    assert (said.status[-1], said.action[-1]) == ("watch", "inspect") and "Rear" in said.reason[-1]
+    assert (said.status[-1], said.action[-1]) == ("watch", "inspect") and "rear" in said.reason[-1]
 
 
 def test_alarm_at_and_window(judge, builtin, machine):
@@ -191,8 +191,12 @@ def test_importing_the_methods_does_not_import_numba():
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
-def test_a_leap_that_returns_after_a_repair_is_no_second_start(builtin, machine):
-    table = machine(np.repeat([1, 6, 1, 6], [300, 50, 100, 20]), units=False)
-    _, state = builtin.step({}, table[:350])
-    said, _ = builtin.step(builtin.after_event(state, "repaired"), table[350:])
-    assert {STATUSES[status] for status in said.status[100:]} == {"watch"}
+def test_a_reason_names_its_column_as_the_user_typed_it(judge, machine):
+    table = replace(machine(RAMP), headings={"velocity_rms": "Outside RMS"})
+    table = replace(table, names=table.names[:1], values=table.values[:, :1])
+    assert judge(table).reason[-1].startswith("Outside RMS is ")
+
+
+def test_an_alarm_that_holds_while_learning_blames_no_other_column(judge, machine):
+    said = judge(with_facts(machine([3, 1, 1]), alarm_above=Limit(4, "mm/s")))
+    assert said.alarm.all() and said.reason[-1].startswith("The alarm holds")
