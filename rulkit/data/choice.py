@@ -52,7 +52,7 @@ def _by_content(path: Path, stated: Description) -> str:
     if split_name(path.name)[1] not in _SHEETS or layout_of_lines(path, stated):
         return "folder"
     spelling = stated.decimal, stated.delimiter, stated.header_line
-    sheet = read_sheets(path, (), *spelling, limit=_LARGEST_PROBE)[0]
+    sheet = read_sheets(path, (), *spelling)[0]
     keys = [key(heading) for heading in sheet.header.headings]
     if BEARING_NAME.fullmatch(path.absolute().parent.name):
         if re.fullmatch(r"acc_\d{5}", path.stem) and sheet.frame.shape == (2560, 6):

@@ -1,27 +1,26 @@
-"""Finding the table among a sheet's rows: below titles, names and units, and above comments."""
+"""Finding the names and the units among the rows above a table."""
 
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import islice, takewhile, zip_longest
+from itertools import islice, zip_longest
 
 from rulkit.core import units
 from rulkit.core.names import key, split_unit, tidy
 from rulkit.errors import InputError
-from rulkit.io.cells import NUMBER, plain_number
+from rulkit.io.cells import NUMBER
 
 Row = Sequence[str]
 MAX_HEADER_ROWS = 1000
-_ONES = str.maketrans("23456789", "1" * 8)
-"""Cells that differ in these digits alone are of one kind."""
+MISSING = re.compile(r"#?n/?a|null|none|#\S+[!?]", re.IGNORECASE)
+_ONES = str.maketrans("023456789", "111111111")
+"""Rows that differ in their digits alone have the same kinds."""
 _CLOCK = re.compile(
     r"(\d+([-:/.]\w+[-:/.]| [A-Za-z]{3,9} )|[A-Za-z]{3,9} \d+, )\d[-+:/.,\dTZUC APM]*"
     r"|\d+:\d+([.,]\d+)?"
 )
-_MISSING = re.compile(r"#?n/?a|null|none|#\S+[!?]", re.IGNORECASE)
-_DAMAGED = re.compile(rf"{_MISSING.pattern}|-*|.*\d[.,]\d.*", re.IGNORECASE)
 _UNIT_LIKE = re.compile(r"[(\[].*[)\]]|units?:?|-|[ymdhs]{2,4}[-:/.].*", re.IGNORECASE)
 
 
@@ -69,152 +68,113 @@ class Header:
 
 
 def kinds_of(row: Row) -> str:
-    """Return a letter per cell, up to the last filled one: number, clock, text or empty."""
-    return "".join([_kind(cell.translate(_ONES)) for cell in row]).rstrip("e")
+    """Return a letter per cell, up to the last filled one: number, clock, text or empty.
+
+    >>> kinds_of(["fan", "2024-03-01 10:00", "", "2,5", ""])
+    'tcen'
+    """
+    return _kinds("\0".join(row).translate(_ONES))
+
+
+@lru_cache(maxsize=256)
+def _kinds(row: str) -> str:
+    return "".join(map(_kind, row.split("\0"))).rstrip("e")
 
 
 @lru_cache(maxsize=1024)
 def _kind(cell: str) -> str:
-    cell = plain_number(cell)
     if NUMBER.fullmatch(cell):
         return "n"
     return "c" if _CLOCK.fullmatch(cell) else "t" if cell else "e"
 
 
-def usual_kinds(rows: Iterable[Row]) -> tuple[int, str]:
-    """Return how many of the rows have the commonest kinds that hold a number, and those kinds."""
+def usual_kinds(rows: Iterable[Row]) -> tuple[str, int]:
+    """Return the commonest kinds of a row that holds a number, and how many rows have them."""
     counts = Counter(kinds for kinds in map(kinds_of, rows) if "n" in kinds)
-    widths = Counter(map(len, counts.elements()))
-    usual = max(counts, key=lambda k: (counts[k], widths[len(k)], -k.count("t")), default="")
-    return counts[usual], usual
+    usual = max(counts, key=lambda kinds: (counts[kinds], kinds.count("n")), default="")
+    return usual, counts[usual]
 
 
 def known_count(row: Row, known: Collection[str]) -> int:
     """Count the cells whose key, with or without its unit, is among these."""
-    words = [cell for cell in row if not cell[:1].isdigit()]
-    return len({c for c in words if key(c) in known or key(split_unit(c)[0]) in known})
+    return sum(key(cell) in known or key(split_unit(cell)[0]) in known for cell in set(row))
 
 
 def find_header(
-    top: Iterable[Row],
-    kinds: str,
-    known: Collection[str],
-    where: object,
-    wider: bool = True,
-    header_line: int | None = None,
+    top: Iterable[Row], kinds: str, known: Collection[str], where: object, line: int | None = None
 ) -> Header:
     """Read the rows above a table whose own rows have these ``kinds``.
 
-    The names are at ``header_line``, or else in the row with the most ``known`` ones, or else in
-    the last row of text. With ``wider``, that row may name more columns than the table fills.
+    The names are at ``line``, or else in the row with the most ``known`` ones, or else in the last
+    row of text that has a cell for each column.
     """
     rows: list[Row] = []
-    for row in islice(top, header_line + 4 if header_line else MAX_HEADER_ROWS):
-        is_sound = kinds and kinds_of(row) == kinds and (rows or not _is_positions(row))
+    for row in islice(top, MAX_HEADER_ROWS):
         rows.append(row)
-        if is_sound and not header_line:
+        # pandas heads unnamed columns with their positions, and its index with nothing.
+        is_positions = len(rows) == 1 and re.fullmatch(r",?0(,1(,2(,\d+)*)?)?", ",".join(row))
+        if kinds_of(row) == kinds != "" and len(rows) > (line or 0) and not is_positions:
             break
-    filled = [index for index, row in enumerate(rows) if any(row)]
-    if 0 < (line := header_line or _line_of_known_names(rows, kinds, known)) <= len(rows):
-        titles = filter(any, rows[: line - 1])
-        for index in [index for index in filled if index >= line][:1]:
-            if 0 < len(kinds) <= len(rows[index]) and _is_units(rows[index]):
-                return Header.of(rows[line - 1], rows[index], titles, index + 1)
-        return Header.of(rows[line - 1], (), titles, line)
-    if not kinds:
+    filled = {number: row for number, row in enumerate(rows, 1) if any(row)}
+    counts = {number: known_count(row, known) for number, row in filled.items()}
+    # A title such as "Machine: P1" has a known name too, but fewer cells than the table.
+    counts = {n: count for n, count in counts.items() if count > 1 or len(filled[n]) >= len(kinds)}
+    if not line and any(counts.values()):
+        line = max(counts, key=lambda number: (counts[number], "n" not in kinds_of(filled[number])))
+    if line in filled and not _is_data(filled[line], kinds):
+        # Whatever follows the names is data, except for a row of units.
+        height = min((number for number in filled if number > line), default=line)
+        height = height if kinds and _is_units(filled[height]) else line
+    elif kinds and kinds_of(rows[-1]) == kinds:
+        height = len(rows) - 1
+        while height > 1 and _is_data(rows[height - 1], kinds):  # The first rows may be damaged.
+            height -= 1
+        if height == 1 and _is_data(rows[0], kinds) and not re.match(",?0(,|$)", ",".join(rows[0])):
+            height = 0
+        line = None
+    else:
         wanted = f"no header names any of the columns {', '.join(list(known)[:4])}"
         raise NoTable(f"{where}: {wanted if known else 'holds no rows of numbers'}")
-    # Damaged rows may lead up to the first sound one.
-    data = list(takewhile(lambda index: _is_data(rows[index], kinds), reversed(filled)))
-    if data[-1:] == [0] and _is_positions(rows[0]):
-        data.pop()
-    if not data:
-        raise InputError(f"{where}: no row of numbers starts in its first {len(rows)} lines")
-    return _named(rows[: data[-1]], rows[data[-1]], len(kinds), wider)
+    return _named({n: row for n, row in filled.items() if n <= height}, len(kinds), height, line)
 
 
-def _line_of_known_names(rows: list[Row], kinds: str, known: Collection[str]) -> int:
-    """Return the line, from 1, of the row with the most known names; 0 if none is a header."""
-    scores = {}
-    for line, row in enumerate(rows[:24] if known else (), 1):
-        count = known_count(row, known)
-        # The first row counts even if the rows below have cells to spare.
-        if count and (len(row) >= len(kinds) or (line == 1 and 1 < len(row) == count)):
-            scores[line] = count, "n" not in kinds_of(row)
-    best = max(scores, key=scores.__getitem__, default=0)
-    return 0 if best and _is_data(rows[best - 1], kinds) else best
+def _named(above: dict[int, Row], width: int, height: int, line: int | None) -> Header:
+    """Tell the rows of names and of units from the titles. ``above`` has them by their lines."""
+    fitting = [number for number, row in above.items() if _heads(row, width)]
 
-
-def _named(above: list[Row], first: Row, width: int, wider: bool) -> Header:
-    """Tell the rows of names and of units from the titles."""
-    # Some instruments head each row with a label, in a column that the table lacks.
-    labelled = width > 1 and "t" + "n" * width in map(kinds_of, above)
-    rows = {
-        i: row[labelled:] for i, row in enumerate(above) if _heads(row[labelled:], width, wider)
-    }
-    alone = len(rows) == 1 and all(len(set(row)) < len(row) for row in rows.values())
-    units_at = max((i for i in list(rows)[not alone :] if _is_units(rows[i])), default=-1)
-    stated = rows.pop(units_at, ())
-
-    def likelihood(index: int) -> tuple[bool, bool, int]:
+    def likelihood(number: int) -> tuple[bool, bool, bool, int]:
         """Below the names, instruments list each channel's settings, which often repeat."""
-        cells = [cell for cell in rows[index] if cell]
-        return set(kinds_of(cells)) == {"t"}, len(set(cells[1:])) > 1 or len(cells) < 3, index
+        cells = list(filter(None, above[number]))
+        is_varied = len(set(cells[1:])) > 1 or len(cells) < 3
+        return not _is_units(cells), set(kinds_of(cells)) == {"t"}, is_varied, number
 
-    names_at = max(list(rows)[-8:], key=likelihood, default=-1)
-    headings = [
-        cell.lstrip("#% ") if i == 0 else cell for i, cell in enumerate(rows.get(names_at, ()))
-    ]
-    if len(headings) == width - 1 and first[0] in ("0", "1"):  # R leaves its index unnamed.
-        headings.insert(0, "")
-    headings += [""] * (max(width, len(first)) - len(headings))
-    titles = [row for i, row in enumerate(above) if any(row) and i not in (names_at, units_at)]
-    return Header.of(headings, stated, titles, len(above))
+    line = line or max(fitting, key=likelihood, default=0)
+    headings = [*above.pop(line, [""] * width)]
+    headings[0] = headings[0].lstrip("#% ")
+    units_line = max((n for n in fitting if n != line and _is_units(above[n])), default=0)
+    stated = above.pop(units_line, ())
+    return Header.of(headings, stated, above.values(), height)
 
 
-def _heads(row: Row, width: int, wider: bool) -> bool:
+def _heads(row: Row, width: int) -> bool:
     """Whether a row has a cell for each column, unlike a title or a setting."""
     kinds = kinds_of(row)
-    if len(kinds) > width:
-        return wider and "n" not in kinds
-    if not kinds or ": " in row[0] or len(kinds) == 1 < width:
-        return False
-    if len(kinds) == 2 and kinds[1] in "nc":
-        return _is_positions(row)
-    return len(row) >= width or (len(row) == width - 1 and "n" not in kinds)
-
-
-def _is_positions(row: Row) -> bool:
-    """pandas heads unnamed columns with their positions, and its index with nothing."""
-    named = list(row[1:] if row and not row[0] else row)
-    return bool(named) and named == [str(i) for i in range(len(named))]
+    is_title = ": " in row[0] or kinds in ("tn", "tc") or len(kinds) == 1 < width
+    return len(row) >= width and not is_title and not ("n" in kinds and len(kinds) > width)
 
 
 def _is_units(row: Row) -> bool:
-    cells = [cell for cell in row if cell]
+    cells = list(filter(None, row))
     alike = sum(bool(units.kind(cell) or _UNIT_LIKE.fullmatch(cell)) for cell in cells)
     are_directions = {"H", "V"} <= set(cells)
-    return 2 * alike >= len(cells) > 0 and not (set(kinds_of(row)) & set("nc") or are_directions)
+    return 2 * alike >= len(cells) and set(kinds_of(cells)) == {"t"} and not are_directions
 
 
 def _is_data(row: Row, kinds: str) -> bool:
-    """Whether a row is like the table's. A damaged one must not pass for a header."""
-    found = kinds_of(row).ljust(len(kinds), "e")
-    cells = [cell for cell in zip(row, found, kinds, strict=False) if cell[2] in "nc"]
-    if len(row) < len(kinds) or not cells:
-        return False
-    if len(cells) > 1 and cells[0][1] == cells[0][2]:
-        return True
-    damaged = _DAMAGED if "n" in found else _MISSING
-    return all(kind == usual or damaged.fullmatch(cell) for cell, kind, usual in cells)
-
-
-def is_comment(row: Row, kinds: str) -> bool:
-    """Whether a row at the end is a remark or a total, rather than a whole or a cut row."""
-    if not any(row) or _MISSING.fullmatch(row[0]):
-        return False
-    found = kinds_of(row)
-    if kinds[:1] in ("n", "c"):
-        words = re.search(r"[^\W\d_]{2}|^[#*=/%]|^--", next(filter(None, row)))
-        return found.lstrip("e")[0] == "t" and bool(words)
-    return bool(re.match(r"[#;*%]\s|//|[-=*#]{3}", row[0])) and not set(found) & set("nc")
+    """Whether a row is one of the table's, by the first cell that should be a number or a time."""
+    place = len(kinds) - len(kinds.lstrip("te"))
+    if not 0 < len(kinds) <= len(row):
+        return not any(row)
+    has_number = re.search("[nc]|^$", kinds_of(row))
+    is_word = kinds_of([row[place]]) == "t" and not re.match(r"[-\d]", row[place])
+    return bool(MISSING.fullmatch(row[place]) or (has_number and not is_word))

@@ -6,16 +6,16 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice, takewhile
-from operator import itemgetter
+from itertools import chain, islice
 from typing import TYPE_CHECKING
 
 import numpy as np
 from charset_normalizer import from_bytes
 
 from rulkit.errors import InputError
+from rulkit.io.cells import NUMBER, shown_decimal
 from rulkit.io.disk import NoRows
-from rulkit.io.header import Header, find_header, is_comment, known_count, usual_kinds
+from rulkit.io.header import MISSING, Header, find_header, kinds_of, known_count, usual_kinds
 
 if TYPE_CHECKING:
     import polars as pl
@@ -24,7 +24,6 @@ _SAMPLED_LINES = 24
 _ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_32", "cp1252", "utf_16_le", "latin_1"]
 """The likeliest first."""
 _SPACED_CELLS = (r'"[^"]*"|[^ \t]+', r"\S+(?: [\[(]\S+[\])])?", r"\S+(?: \S+)*")
-_ONE_OR_TWO = re.compile(r"-?[1-9]\d{0,2}([ ,.])\d{3}(?!\1)[.,]\d+")
 
 
 @dataclass(frozen=True)
@@ -34,16 +33,16 @@ class TextLayout:
     delimiter: str
     """A space stands for any run of white space."""
     decimal: str | None
-    """None unless the user or the delimiter settles it."""
+    """None unless the user or the last rows settle it."""
     kinds: str
     """A letter per column of the usual row: number, clock, text or empty."""
     header: Header
     start: int
     end: int
     """The table's bytes, without its last line end."""
-    last_rows: tuple[Sequence[str], ...]
+    last_rows: Sequence[Sequence[str]]
     """A sample of the table, from the last row up."""
-    comments: tuple[str, ...]
+    comments: Sequence[str]
     """The lines below it."""
 
 
@@ -60,16 +59,12 @@ def split(line: str, delimiter: str, width: int = 0) -> list[str]:
     """Cut one line into cells, to learn the layout. Polars cuts the table."""
     if delimiter == " ":
         # Names may hold spaces, so the cut that gives the table's width is the right one.
-        ways = _SPACED_CELLS if width else _SPACED_CELLS[:1]
-        cuts = [re.findall(way, line.removeprefix("# ")) for way in ways]
+        cuts = [re.findall(way, line.removeprefix("# ")) for way in _SPACED_CELLS]
         return [cell.strip('"') for cell in next((c for c in cuts if len(c) == width), cuts[0])]
     cells = line.split(delimiter)
     if '"' in line:
         with suppress(csv.Error):  # An overlong cell: this is not the delimiter, or not a table.
             cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-    elif delimiter == "," and re.search(r" \d{3}", line):
-        # Cut at its commas, the line 0,5 123,4 must not seem to hold the number 5 123.
-        cells = [re.sub(r"^(\d+) (?=\d{3}$)", r"\1  ", cell) for cell in cells]
     return [cell.strip() for cell in cells]
 
 
@@ -87,22 +82,19 @@ def _last_lines(data: bytes) -> Iterator[tuple[int, str]]:
         end = start - 1
 
 
-def _delimiter(data: bytes, sample: Sequence[str], known: Collection[str]) -> str:
-    """Choose the delimiter that finds the most known names, or else cuts the most rows alike."""
-    top = list(islice(_lines(data), _SAMPLED_LINES)) if known else []
-    marks = [mark for mark in ";\t|," if mark in "".join(sample)]
-    names = [(known_count(split(line, m), known), m) for m in marks for line in top if m in line]
-    count, best = max(names, key=itemgetter(0), default=(0, ""))
-    if count:
-        return best
-    if known_count(top[:1], known):  # The first line is a single name, so there is one column.
-        return "\t"
-    alike, kinds = {}, {}
-    for mark in [*marks, " "]:
-        rows = (split(line, mark) for line in sample if mark in line or mark == " ")
-        alike[mark], kinds[mark] = usual_kinds(rows)
-    likely = [mark for mark in alike if 2 * alike[mark] > max(alike.values())]
-    return min(likely, key=lambda mark: kinds[mark].count("t"), default=",")
+def _delimiter(data: bytes, sample: Collection[str], known: Collection[str]) -> str:
+    """Choose the delimiter that finds the most known names, or else cuts rows into numbers."""
+    top = list(islice(_lines(data), _SAMPLED_LINES if known else 0))
+
+    def likelihood(mark: str) -> tuple[int, bool, int, int]:
+        names = (
+            known_count(split(line, mark), known) for line in top if mark in line and mark != " "
+        )
+        kinds, alike = usual_kinds(split(line, mark) for line in sample)
+        return max(names, default=0), 3 * alike > len(sample), -kinds.count("t"), -len(kinds)
+
+    text = "".join(sample)
+    return max([mark for mark in ";\t|, " if mark in text], key=likelihood, default="\t")
 
 
 def find_layout(
@@ -120,60 +112,50 @@ def find_layout(
     """
     if b"\0" in data[:200]:
         raise InputError(f"{where}: is binary or damaged, not text")
-    ending = _last_lines(data)
-    if not (last := list(islice(ending, _SAMPLED_LINES))):
+    if not (last := dict(islice(_last_lines(data), _SAMPLED_LINES))):
         raise NoRows(f"{where}: is empty")
-    if sum(line[-2:].isalpha() for _, line in last) > _SAMPLED_LINES // 4:
-        last += islice(ending, 3 * _SAMPLED_LINES)  # The comments may be many.
-    sample = [line for _, line in last]
-    delimiter = delimiter or _delimiter(data, sample, known)
-    kinds = usual_kinds(split(line, delimiter) for line in sample)[1]
-    if delimiter == "," and _commas_are_decimal(data, sample, kinds, decimal, where):
-        delimiter, kinds, decimal = " ", "n", ","
-    if delimiter == " " and len(kinds) == 1:
-        delimiter = "\t"  # So that the column's name may hold spaces.
-    rows = (split(line, delimiter, len(kinds)) for line in _lines(data))
-    header = find_header(rows, kinds, known, where, delimiter != " ", header_line)
-    if kinds == "nn" and not any(header.names):
-        _refuse_grouped_digits(sample, where)
+    delimiter = delimiter or _delimiter(data, last.values(), known)
+    if delimiter == "," and _is_one_column(data, last.values(), decimal, where):
+        delimiter, decimal = "\t", ","
+    rows = {end: split(line, delimiter) for end, line in last.items()}
+    kinds = usual_kinds(rows.values())[0]
+    top = (split(line, delimiter, len(kinds)) for line in _lines(data))
+    header = find_header(top, kinds, known, where, header_line)
     start = sum(map(len, islice(io.BytesIO(data), header.height)))
-    last = [(end, line) for end, line in last if end > start]
-    comments = list(takewhile(lambda pair: is_comment(split(pair[1], delimiter), kinds), last))
-    if not (last := last[len(comments) :][:_SAMPLED_LINES]):
+    ends, comments = [end for end in rows if end > start], []
+    while ends and _is_comment(rows[ends[0]], kinds):
+        comments.append(last[ends.pop(0)])
+    if not (last_rows := [rows[end] for end in ends]):
         raise NoRows(f"{where}: has a header but no rows")
-    last_rows = tuple(split(line, delimiter) for _, line in last)
-    remarks = tuple(line for _, line in reversed(comments))
-    return TextLayout(delimiter, decimal, kinds, header, start, last[0][0], last_rows, remarks)
+    decimal = decimal or shown_decimal(chain.from_iterable(row[:100] for row in last_rows))
+    return TextLayout(delimiter, decimal, kinds, header, start, ends[0], last_rows, comments)
 
 
-def _refuse_grouped_digits(sample: Sequence[str], where: object) -> None:
-    """Without a header, ``4,675.6`` may be one column or two."""
-    unclear = [line for line in sample if _ONE_OR_TWO.fullmatch(line.strip())]
-    if 2 * len(unclear) > len(sample):
-        raise InputError(
-            f"{where}: {unclear[0]!r} may be one number or two;"
-            " save one column without thousands marks, or name two in a header"
-        )
+def _is_comment(row: Sequence[str], kinds: str) -> bool:
+    """Whether a row at the end is a remark or a total, rather than a whole or a cut row."""
+    text = "".join(row)
+    if kinds.startswith(("n", "c")) and kinds_of(row).lstrip("e").startswith("t"):
+        return not (MISSING.fullmatch(row[0]) or re.match(r'[-+".]?(\d|$)', text))
+    return bool(re.match(r"[#;*%]\s|//|[-=*#]{3}", text))
 
 
-def _commas_are_decimal(
-    data: bytes, sample: Sequence[str], kinds: str, decimal: str | None, where: object
+def _is_one_column(
+    data: bytes, sample: Collection[str], decimal: str | None, where: object
 ) -> bool:
     """Tell one column like ``12,5`` from two columns of whole numbers."""
-    pair = r"-?\d+,\d+([eE][-+]?\d+)?"
-    pairs = [line for line in sample if re.fullmatch(rf"{pair}(,{pair})*", line.strip())]
-    if decimal == "." or set(kinds) != {"n"} or len(kinds) % 2 or 2 * len(pairs) <= len(sample):
+    if not re.fullmatch(r"[-+\d\s.,'’eE]*", text := "\n".join(sample)):
         return False
-    no_whole_number = re.search(rb"(?m)(^|,)-0,|^[-\d,]*\d,0\d", data)
-    if len(kinds) > 2:
-        if no_whole_number:
-            raise InputError(f"{where}: commas mark both columns and decimals in {pairs[0]!r}")
-        return False
-    if no_whole_number or decimal == ",":
-        return True
+    # No whole number is written -0 or 05.
+    has_decimals = re.search(r"(?m)(^|,)-0,|^[-\d,]*\d,0\d[-\d,]*$", text)
+    if has_decimals and re.fullmatch(r"(-?\d+,\d+(,-?\d+,\d+)+\n?)+", text):
+        raise InputError(f"{where}: commas mark both columns and decimals in {min(sample)!r}")
+    pairs = [line for line in sample if "," in line and NUMBER.fullmatch(line.strip())]
     # A minus after the comma, or a header with two names, shows that there are two columns.
-    if re.search(rb"\d,-\d|(?m:^[^-\d\n][^,\n]*,[^,\n]+\n-?\d)", data):
+    two_columns = rb"\d,-\d|(?m:^[^-\d\n][^,\n]*,[^,\n]+\n-?\d)"
+    if decimal == "." or 2 * len(pairs) <= len(sample) or re.search(two_columns, data):
         return False
+    if decimal or has_decimals:
+        return True
     raise InputError(
         f"{where}: {pairs[0]!r} may be one number or two", line='decimal = "," # or "." for two'
     )
@@ -189,51 +171,42 @@ def single_spaced(body: bytes) -> bytes:
 
 
 def read_cells(
-    body: bytes,
-    layout: TextLayout,
-    first_line: int,
-    where: object,
-    skip_header: bool = False,
-    numbers: Collection[int] = (),
+    body: bytes, layout: TextLayout, where: object, skip: int = 0, numbers: Collection[int] = ()
 ) -> tuple["pl.DataFrame", np.ndarray]:
-    """Return the filled rows as trimmed text, with null for an empty cell, and the line of each.
+    """Return the filled rows after ``skip`` lines, and the line of each, from 1.
 
-    A last, extra column holds what a row has beyond the header's width. The columns at the
-    positions ``numbers`` are parsed straight into floats if all their cells allow it, which is
-    much quicker. The other columns may then keep their padding.
+    Cells are trimmed text, or null if empty. A last, extra column holds what a row has beyond the
+    header's width. The columns at the positions ``numbers`` are parsed straight into floats if all
+    their cells allow it, which is much quicker. The other columns may then keep their padding.
     """
     import polars as pl
 
     delimiter, width = layout.delimiter, len(layout.header.names) + 1
-    quotes = body.count(b'"', layout.start * skip_header) if b'"' in body else 0
     if delimiter == " ":
         body = single_spaced(body)
-    elif quotes:
+    if is_quoted := b'"' in body and re.search(rf'(?m)(^|[{delimiter}]) ?"'.encode(), body):
         body = body.replace(f'{delimiter} "'.encode(), f'{delimiter}"'.encode())
-    is_quoted = quotes and re.search(rf'(?m)(^|[{delimiter}])"'.encode(), body)
-    if is_quoted and quotes % 2:
-        raise InputError(f"{where}: a quotation mark is never closed, so rows run together")
-    for floats in (numbers, ()):
-        with suppress(pl.exceptions.PolarsError):
-            frame = pl.read_csv(
-                body,
-                has_header=False,
-                separator=delimiter,
-                quote_char='"' if is_quoted else None,
-                skip_lines=layout.header.height if skip_header else 0,
-                schema={str(i): pl.Float64 if i in floats else pl.String for i in range(width)},
-                truncate_ragged_lines=True,
-                missing_columns="insert",
-                extra_columns="ignore",
-            )
-            break
-    else:
-        raise InputError(f"{where}: is not a table with the delimiter {delimiter!r}")
-    lines = np.arange(first_line, first_line + len(frame))
+    try:
+        frame = pl.read_csv(
+            body,
+            has_header=False,
+            separator=delimiter,
+            quote_char='"' if is_quoted else None,
+            skip_lines=skip,
+            schema={str(i): pl.Float64 if i in numbers else pl.String for i in range(width)},
+            truncate_ragged_lines=True,
+            missing_columns="insert",
+            extra_columns="ignore",
+        )
+    except pl.exceptions.PolarsError:
+        if numbers:
+            return read_cells(body, layout, where, skip)
+        raise InputError(f"{where}: a quotation mark is never closed, or is out of place") from None
+    lines = np.arange(skip + 1, skip + 1 + len(frame))
     if is_quoted:
         breaks = pl.sum_horizontal(pl.col(pl.String).str.count_matches("\n", literal=True))
         lines[1:] += frame.select(breaks.cum_sum()).to_numpy()[:-1, 0]
-    is_clean = floats and not any(frame.null_count().row(0)[:-1])
+    is_clean = numbers and not any(frame.null_count().row(0)[:-1])
     return (frame, lines) if is_clean else filled_rows(frame, lines)
 
 

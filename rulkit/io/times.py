@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, replace
-from datetime import UTC, datetime
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -16,50 +14,40 @@ from rulkit.errors import InputError
 if TYPE_CHECKING:
     import polars as pl
 
-_MONTHS = "JAN|FEB|MAR|APR|MAY|JUN|JUL|AUG|SEP|OCT|NOV|DEC"
-_OTHER_MONTHS = {
-    "JAN": "ENE|JÄN", "FEB": "FÉV", "MAR": "MÄR|MRZ|MRT", "APR": "AVR|ABR", "MAY": "MAI|MEI",
-    "JUN": "JUIN", "JUL": "JUIL", "AUG": "AOÛ|AGO", "OCT": "OKT", "DEC": "DEZ|DÉC|DIC",
-}  # fmt: skip
+_MONTHS = (
+    "JAN|ENE|JÄN FEB|FÉV MAR|MÄR|MRZ|MRT APR|AVR|ABR MAY|MAI|MEI JUN|JUIN JUL|JUIL AUG|AOÛ|AGO SEP"
+    " OCT|OKT NOV DEC|DEZ|DÉC|DIC"
+)
+"""How each month's name begins in English, and then in other languages."""
 _ZONE_HOURS = {
     "Z": 0, "UTC": 0, "GMT": 0, "BST": 1, "CET": 1, "CEST": 2, "MEZ": 1, "MESZ": 2, "EET": 2,
     "EEST": 3, "JST": 9, "AEST": 10, "AEDT": 11, "EST": -5, "EDT": -4, "CDT": -5, "MST": -7,
     "MDT": -6, "PST": -8, "PDT": -7, "CST": None, "IST": None,
 }  # fmt: skip
 """None marks an abbreviation that several countries use."""
-_YEAR, _SEP = r"(?:19|20)\d\d", r"[-_./ ]"
-
-
-def _pattern(short_year: str = "(?!)", west: str = "(?!)") -> re.Pattern[str]:
-    return re.compile(
-        rf"""(?<!\d)(?:
-            (?P<year>{_YEAR})(?P<sep>{_SEP})?
-            (?:(?P<name>{_MONTHS})|(?P<month>(?(sep)\d\d?|\d\d)))(?(sep){_SEP})
-            (?P<day>(?(sep)\d\d?|\d\d))
-          | (?:(?P<first>\d\d?){_SEP}(?P<second>\d\d?){_SEP}
-              | (?P<day_before>\d\d?){_SEP}{{0,2}}(?P<name_after>{_MONTHS}){_SEP}?
-              | (?P<name_before>{_MONTHS}){_SEP}(?P<day_after>\d\d?),?{_SEP}
-            )(?:(?P<last_year>{_YEAR})|(?P<short_year>{short_year}))
-        )(?P<clock>
-            [-_.,:T ]{{0,3}}(?P<h>\d\d|\d(?=[-_.:h]))(?:(?P<colon>:)|[-_.h ])?(?P<m>\d\d)
-            (?:[-_.:m ]?(?P<s>\d\d)
-              (?:(?P<fraction>[.,]\d+)|(?P<milli>\d{{3}})|(?P<micro>\d{{6}}))?)?
-            (?:[_ ]?(?P<half>[AP]M)(?![a-z]))?
-            (?:[ ]?(?P<zone>{"|".join(_ZONE_HOURS)})(?![a-z]))?
-            (?:[ ]?(?P<offset>\+\d\d(?::?\d\d)?|-\d\d:\d\d|(?(colon)-\d\d(?:\d\d)?|{west})))?
-        )?(?!\d)""",
-        re.VERBOSE | re.IGNORECASE,
-    )
-
-
-TIMESTAMP = _pattern(west=r"-(?:0\d|1[0-2])[03]0")
-_BEFORE_A_COUNT = _pattern()
-_CELL = _pattern(r"\d\d(?!\d)", west=r"-\d{4}")
+_MONTH = "JAN|FEB|MAR|APR|MAY|JUN|JUL|AUG|SEP|OCT|NOV|DEC"
+TIMESTAMP = re.compile(
+    rf"""(?<!\d)(?:
+        (?P<Y>(?:19|20)\d\d)(?P<gap>[-_./ ])?
+        (?:(?P<b>{_MONTH})|(?P<m>(?(gap)\d\d?|\d\d)))(?(gap)[-_./ ])(?P<d>(?(gap)\d\d?|\d\d))
+      | (?:(?P<first>\d\d?)[-_./ ](?P<second>\d\d?)[-_./ ]
+          | (?P<d_before>\d\d?)[-_./ ]{{0,2}}(?P<b_after>{_MONTH})[-_./ ]?
+          | (?P<b_before>{_MONTH})[-_./ ](?P<d_after>\d\d?),?[-_./ ]
+        )(?:(?P<Y_last>(?:19|20)\d\d)|(?P<y>\d\d(?=$|,?[ T]|:\d\d:\d\d:)))
+    )(?P<clock>
+        [-_.,:T ]{{0,3}}(?P<H>\d\d|\d(?=[-_.:h]))(?:(?P<colon>:)|[-_.h ])?(?P<M>\d\d)
+        (?:[-_.:m ]?(?P<S>\d\d)(?:(?P<fraction>[.,]\d+)|(?P<milli>\d{{3}})|(?P<micro>\d{{6}}))?)?
+        (?:[_ ]?(?P<p>[AP]M)(?![a-z]))?
+        (?:[ ]?(?P<zone>{"|".join(_ZONE_HOURS)})(?![a-z]))?
+        (?:[ ]?(?P<offset>\+\d\d(?::?\d\d)?|-\d\d:\d\d|-(?:0\d|1[0-2])[03]0|(?(colon)-\d\d|(?!))))?
+    )?(?!\d)""",
+    re.VERBOSE | re.IGNORECASE,
+)
+"""A date with any time of day. A group's first letter is its ``strptime`` directive, unless it is
+in ``_DIRECTIVES``."""
 _DIRECTIVES = {
-    "year": "%Y", "month": "%m", "day": "%d", "first": "{0}", "second": "{1}", "day_before": "%d",
-    "name_after": "%b", "name_before": "%b", "day_after": "%d", "last_year": "%Y", "h": "%H",
-    "m": "%M", "s": "%S", "fraction": "%.f", "half": "%p", "name": "%b", "short_year": "%y",
-    "milli": "%3f", "micro": "%6f",
+    "first": "{0}", "second": "{1}", "fraction": "%.f", "milli": "%3f", "micro": "%6f",
+    **{group: f"%{group[0]}" for group in TIMESTAMP.groupindex if re.fullmatch(".(_.*)?", group)},
 }  # fmt: skip
 _RESPELLINGS = {
     r"\s+": " ",
@@ -70,14 +58,13 @@ _RESPELLINGS = {
     r"^(\d\d?:[\d:.]+(?: ?[AP]M)?),? (.{6,})": "$2 $1",
     r"(\d\d?:[\d:]+(?: [A-Z]+)?) (\d{4})$": "$2 $1",
     r"(\d{4})[年년] ?(\d+)[月월] ?(\d+)[日일]": "$1-$2-$3",
-    r"^(\d{4}-\d\d-\d\d[T ]\d\d)$": "$1:00",
-    **{rf"(?:{name}|{_OTHER_MONTHS.get(name, name)})\pL*\.?": name for name in _MONTHS.split("|")},
+    r"^(\d{4}[- ]\d\d[- ]\d\d[T ]\d\d)$": "$1:00",
+    **{rf"(?:{names})\pL*\.?": names[:3] for names in _MONTHS.split()},
 }
 """Turn the rarer spellings, in capitals, into those that the pattern knows."""
-TIME_OF_DAY = r"(?i)(1899-12-3\d |1900-01-01 )?\d\d?:\d\d[\d:.,]*( ?[AP]M)?(Z|[-+][\d:]+)?"
-"""A workbook keeps a time of day on the first day of its calendar."""
+_COUNTED = "a count"
+"""Stands for the format of a Unix time, or of a spreadsheet's day number."""
 _EXCEL_1970 = 25569
-_FROM_1899, _UNTIL_2100 = -2.3e9, 4.2e9
 
 
 @dataclass(frozen=True)
@@ -105,27 +92,17 @@ class Times:
     def beside(self, others: Times) -> np.ndarray:
         """Return the seconds that compare with ``others.seconds``.
 
-        A time without a zone is on the same clock as the nearest of the others.
+        A time without a zone is on the same clock as the next of the others that has one.
         """
         if not others.zoned:
             return self.wall
         offset = self.offset
         if np.isnan(offset).any():
             known = others[np.isfinite(others.offset)]
-            order = np.argsort(known.wall)
-            nearest = np.interp(np.nan_to_num(self.wall), known.wall[order], np.arange(len(order)))
-            offset = np.where(
-                np.isnan(offset), known.offset[order[nearest.round().astype(int)]], offset
-            )
+            known = known[np.argsort(known.wall)]
+            following = known.offset.take(known.wall.searchsorted(self.wall), mode="clip")
+            offset = np.where(np.isnan(offset), following, offset)
         return self.wall - offset
-
-
-def find_times(names: Sequence[str]) -> list[re.Match[str] | None]:
-    """Find the time within each name. ``-0100`` is a zone, unless another name has ``-0101``."""
-    matches = [TIMESTAMP.search(name) for name in names]
-    if any(m and m["clock"] and re.match(r"-\d{4}", m.string[m.end() :]) for m in matches):
-        return [_BEFORE_A_COUNT.search(name) for name in names]
-    return matches
 
 
 def unix_seconds(numbers: np.ndarray) -> np.ndarray:
@@ -143,19 +120,28 @@ def parse_times(
 ) -> Times:
     """Read typed times, Unix times, Excel's day numbers, and text in any mix of spellings.
 
-    Dates that end in the year are read in the one order of day and month that fits them all.
-    ``zone``, such as ``Europe/Berlin``, is that of the times that state none.
+    ``time_format`` is tried first. Dates that end in the year are read in the one order of day and
+    month that fits them all. ``zone``, such as ``Europe/Berlin``, is that of times that state none.
 
     >>> parse_times(["1970-01-02T00:00:00-0100", "13/01/1970 0:00", "soon"]).seconds
     array([  90000., 1040400.,      nan])
     """
     import polars as pl
 
-    times = _read(pl.Series(cells, strict=False), day_first, time_format, where, zone)
+    cells, parser = pl.Series(cells, strict=False), _Parser(day_first, time_format, where, zone)
+    if cells.dtype == pl.Datetime:
+        wall = _seconds(cells.dt.replace_time_zone(None))
+        offset = wall - (_seconds(cells) if cells.dtype.time_zone else np.nan)  # type: ignore[attr-defined]
+    else:
+        wall, offset = parser.read(cells.cast(pl.String))
     if zone:
-        zoned = zone_offsets(times.wall, zone)
-        times = replace(times, offset=np.where(np.isnan(times.offset), zoned, times.offset))
-    return times if day_first is None else replace(times, day_first=day_first)
+        offset = np.where(np.isnan(offset), zone_offsets(wall, zone), offset)
+    return Times(wall, offset, parser.day_first)
+
+
+def in_either_order(cells: pl.Series, time_format: str | None) -> np.ndarray:
+    """Return the wall clock of whichever cells are dates, without asking what they leave open."""
+    return np.fmin(*(parse_times(cells, first, time_format, "", "UTC").wall for first in (0, 1)))  # type: ignore[arg-type]
 
 
 def zone_offsets(wall: np.ndarray, zone: str, second_pass: bool = False) -> np.ndarray:
@@ -169,159 +155,106 @@ def zone_offsets(wall: np.ndarray, zone: str, second_pass: bool = False) -> np.n
     moments = shown.dt.replace_time_zone(
         zone, ambiguous="latest" if second_pass else "earliest", non_existent="null"
     )
-    return (wall - _epoch(moments)).round()
+    return (wall - _seconds(moments)).round()
 
 
-def _read(
-    cells: pl.Series,
-    day_first: bool | None,
-    time_format: str | None,
-    where: object,
-    zone: str | None,
-) -> Times:
-    import polars as pl
-
-    if cells.dtype in (pl.Datetime, pl.Date):
-        if not getattr(cells.dtype, "time_zone", None):
-            return Times(_epoch(cells), np.full(len(cells), np.nan))
-        wall = _epoch(cells.dt.replace_time_zone(None))
-        return Times(wall, wall - _epoch(cells))
-    if cells.dtype.is_numeric():
-        if not time_format and np.isfinite((times := _counted(cells)).wall).any():
-            return times
-        cells = cells.cast(pl.Int64, strict=False)  # Such as 20240301.
-    if time_format:
-        return _formatted(cells.cast(pl.String), time_format)
-    return _spelt(cells.cast(pl.String), day_first, where, zone)
+def _seconds(moments: pl.Series) -> np.ndarray:
+    return moments.dt.epoch("us").to_numpy() / 1e6
 
 
-def with_time_of_day(dates: pl.Series, times_of_day: pl.Series) -> pl.Series:
-    """Join a column of dates and one of times of day into cells for :func:`parse_times`."""
-    import polars as pl
+@dataclass
+class _Parser:
+    """Learns a format from one cell, lets Polars apply it, and goes on with the cells left over."""
 
-    if dates.dtype != pl.String:
-        dates = pl.Series(parse_times(dates).wall * 1e3).cast(pl.Datetime("ms"), strict=False)
-    days = dates.cast(pl.String).str.replace(r"[ T]0?0:00(:00(\.0+)?)?$", "")
-    return days + " " + times_of_day.cast(pl.String).str.replace(r"^\d{4}-\d\d-\d\d[ T]", "")
+    day_first: bool | None
+    stated_format: str | None
+    where: object
+    zone: str | None
+    tried: set[str] = field(default_factory=set)
 
+    def read(self, cells: pl.Series, is_respelt: bool = False) -> tuple[np.ndarray, np.ndarray]:
+        """Return each cell's wall clock and its offset."""
+        for time_format, ahead in self._formats(cells):
+            if time_format not in self.tried and len(self.tried) < 100:
+                self.tried.add(time_format)
+                wall, offset = self._apply(cells, time_format, ahead)
+                if (left := np.isnan(wall)).any():
+                    wall[left], offset[left] = self.read(cells.filter(left), is_respelt)
+                return wall, offset
+        if is_respelt:
+            return np.full(len(cells), np.nan), np.full(len(cells), np.nan)
+        cells, self.tried = cells.str.to_uppercase(), set()
+        for change in _RESPELLINGS.items():
+            cells = cells.str.replace_all(*change)
+        return self.read(cells, is_respelt=True)
 
-def _epoch(moments: pl.Series) -> np.ndarray:
-    return moments.dt.epoch("us").cast(float).to_numpy() / 1e6
+    def _formats(self, cells: pl.Series) -> Iterator[tuple[str, float | None]]:
+        """Yield formats, with ``{0}`` and ``{1}`` for day or month, and the offsets they state."""
+        if stated := self.stated_format:
+            yield stated.replace(".%f", "%.f").replace("%f", "%6f"), 0 if "%z" in stated else None
+        for cell in cells.drop_nulls().gather_every(1 + cells.count() // 50):
+            if match := TIMESTAMP.fullmatch(cell):
+                for group in sorted(
+                    filter(match.group, _DIRECTIVES), key=match.start, reverse=True
+                ):
+                    cell = (
+                        cell[: match.start(group)] + _DIRECTIVES[group] + cell[match.end(group) :]
+                    )
+                yield cell.replace("%H", "%I") if match["p"] else cell, self._offset(match)
+            elif cell[:1].isdigit():
+                yield _COUNTED, None
 
+    def _offset(self, match: re.Match[str]) -> float | None:
+        if ahead := (match["offset"] or "").replace(":", ""):
+            return 3600 * int(ahead[:3]) + 60 * int(ahead[0] + (ahead[3:] or "0"))
+        hours = _ZONE_HOURS.get((match["zone"] or "").upper())
+        if match["zone"] and hours is None and not self.zone:
+            raise InputError(
+                f"{self.where}: the zone of {match[0]} may be that of several countries",
+                line='time.zone = "America/Chicago" # or "Asia/Shanghai", or whichever is yours',
+            )
+        return hours and 3600 * hours
 
-def _counted(cells: pl.Series) -> Times:
-    numbers = cells.cast(float, strict=False).to_numpy()
-    unix = unix_seconds(numbers)
-    days = np.where((numbers >= 32874) & (numbers < 60000), numbers, np.nan)  # 1990 to 2064
-    wall = np.where(np.isnan(unix), ((days - _EXCEL_1970) * 86400).round(3), unix)
-    return Times(wall, unix * 0)
+    def _apply(
+        self, cells: pl.Series, time_format: str, ahead: float | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        import polars as pl
 
+        if time_format == _COUNTED:
+            numbers = cells.cast(float, strict=False).to_numpy()
+            days = np.where((numbers >= 32874) & (numbers < 60000), numbers, np.nan)  # 1990 to 2064
+            unix = unix_seconds(numbers)
+            return np.fmin(unix, ((days - _EXCEL_1970) * 86400).round(3)), 0 * unix
+        if "{0}" in time_format:
+            if self.day_first is None:
+                self.day_first = self._starts_with_day(cells, time_format)
+            time_format = time_format.format(*(("%d", "%m") if self.day_first else ("%m", "%d")))
+        if "%H" in time_format and "%M" not in time_format:  # Polars takes no hour by itself.
+            cells, time_format = cells + " 0", time_format + " %M"
+        moments = pl.first().str.to_datetime(time_format, time_unit="us", strict=False, cache=False)
+        try:
+            wall = _seconds(cells.to_frame().select(moments).to_series())
+        except pl.exceptions.PolarsError as error:
+            raise InputError(f"{self.where}: cannot read times as {time_format}: {error}") from None
+        wall[abs(wall) > 4.2e9] = np.nan  # Such as 01.03.24, read with a year of four digits.
+        return wall, np.full(len(wall), ahead, float)
 
-def _formatted(cells: pl.Series, time_format: str) -> Times:
-    """Apply a ``strptime`` format. Polars is quick, but Python knows more formats."""
-    import polars as pl
-
-    wall, offset = np.full((2, len(cells)), np.nan)
-    if "%z" not in time_format:
-        with suppress(pl.exceptions.PolarsError):
-            wall[:] = _strptime(cells, time_format.replace(".%f", "%.f"))
-    for row in np.flatnonzero(np.isnan(wall)).tolist():
-        with suppress(ValueError, re.error):
-            moment = datetime.strptime(str(cells[row]).strip(), time_format)
-            wall[row] = moment.replace(tzinfo=UTC).timestamp()
-            offset[row] = wall[row] - moment.timestamp() if moment.tzinfo else np.nan
-    return Times(wall, offset)
-
-
-def _format_of(match: re.Match[str], where: object, zone: str | None) -> tuple[str, float | None]:
-    """Return a cell's format, with ``{0}`` and ``{1}`` for day or month, and its offset."""
-    time_format = match[0]
-    for group in sorted(filter(match.group, _DIRECTIVES), key=match.start, reverse=True):
-        time_format = (
-            time_format[: match.start(group)] + _DIRECTIVES[group] + time_format[match.end(group) :]
-        )
-    if match["half"]:
-        time_format = time_format.replace("%H", "%I")
-    if ahead := (match["offset"] or "").replace(":", ""):
-        return time_format, int(ahead[0] + "1") * (
-            3600 * int(ahead[1:3]) + 60 * int(ahead[3:] or 0)
-        )
-    hours = _ZONE_HOURS.get((match["zone"] or "").upper())
-    if match["zone"] and hours is None and not zone:
-        raise InputError(
-            f"{where}: in {match[0]}, {match['zone']} may stand for the time of several countries",
-            line='time.zone = "America/Chicago" # or "Asia/Shanghai", or whichever is yours',
-        )
-    return time_format, hours and 3600 * hours
-
-
-def _spelt(cells: pl.Series, day_first: bool | None, where: object, zone: str | None) -> Times:
-    """Learn formats from a few cells, let Polars apply them, and go on with those left over."""
-    by_day, by_month, offset = np.full((3, len(cells)), np.nan)
-    rows, rest = np.arange(len(cells)), cells
-    for attempt in range(6):
-        if attempt == 1:
-            counted = _counted(rest.str.strip_chars().str.replace(",", "."))
-            by_day[rows], by_month[rows], offset[rows] = counted.wall, counted.wall, counted.offset
-            rest = rest.str.to_uppercase()
-            for change in _RESPELLINGS.items():
-                rest = rest.str.replace_all(*change)
-        for time_format, ahead in _formats(rest.gather_every(1 + len(rest) // 20), where, zone):
-            one = _strptime(rest, time_format.format("%d", "%m"))
-            if "{" not in time_format and len(rest) == len(cells) and np.isfinite(one).all():
-                return Times(one, np.broadcast_to(np.float64(ahead), one.shape))  # The usual case.
-            other = _strptime(rest, time_format.format("%m", "%d")) if "{" in time_format else one
-            fit = np.isfinite(either := np.fmin(one, other))
-            if "{" in time_format and "%y" in time_format and day_first is None:
-                _refuse_year_first(rest.filter(fit), time_format, either[fit], where)
-            by_day[rows[fit]], by_month[rows[fit]], offset[rows[fit]] = one[fit], other[fit], ahead
-            rows, rest = rows[~fit], rest.filter(~fit)
-        dated = rest.str.contains(r"\d.{3,}\d").fill_null(False).to_numpy()
-        rows, rest = rows[dated], rest.filter(dated)
-        if not len(rows):
-            break
-    if day_first is None and not np.array_equal(by_day, by_month, equal_nan=True):
-        day_first = _starts_with_day(cells, np.isfinite(by_day), np.isfinite(by_month), where)
-    wall = by_day if day_first else by_month
-    return Times(wall, offset + wall * 0, day_first)
-
-
-def _formats(
-    sample: pl.Series, where: object, zone: str | None
-) -> Iterator[tuple[str, float | None]]:
-    """Yield each different format among these cells. Most often, the first is enough."""
-    tried = set()
-    for match in filter(None, map(_CELL.fullmatch, sample.drop_nulls())):
-        if (found := _format_of(match, where, zone)) not in tried:
-            tried.add(found)
-            yield found
-
-
-def _starts_with_day(
-    cells: pl.Series, fits_day: np.ndarray, fits_month: np.ndarray, where: object
-) -> bool:
-    """Choose the one order of day and month that fits every date."""
-    day_first = bool((fits_day & ~fits_month).any())
-    if day_first == (fits_month & ~fits_day).any():
-        raise InputError(
-            f"{where}: {cells[int(np.argmax(fits_day))]} may start with the day or the month",
-            line="time.day_first = true # or false",
-        )
-    return day_first
-
-
-def _strptime(cells: pl.Series, time_format: str) -> np.ndarray:
-    seconds = _epoch(cells.str.to_datetime(time_format, time_unit="us", strict=False, cache=False))
-    return np.where((seconds > _FROM_1899) & (seconds < _UNTIL_2100), seconds, np.nan)
-
-
-def _refuse_year_first(
-    cells: pl.Series, time_format: str, seconds: np.ndarray, where: object
-) -> None:
-    """24/03/01 and 24/03/02 are more likely a day than a year apart."""
-    turned = time_format.replace("%y", "%d").format("%y", "%m")
-    others = _strptime(cells, turned)
-    if len(cells) and np.isfinite(others).all() and np.ptp(others) < np.ptp(seconds) / 12:
-        raise InputError(
-            f"{where}: {cells[0]} may start with the year", line=f'time.format = "{turned}"'
-        )
+    def _starts_with_day(self, cells: pl.Series, time_format: str) -> bool | None:
+        """Choose the one order of day and month that fits every date, or None if either does."""
+        fields = cells.str.extract_groups(r"^(\d\d?)[-_./ ](\d\d?)[-_./ ](\d+)").struct.unnest()
+        first, second, last = (field.str.to_integer(strict=False) for field in fields.drop_nulls())
+        # 24/03/01 and 24/03/02 are more likely a day than a year apart.
+        if "%y" in time_format and (first > 12).all() and last.n_unique() > first.n_unique():
+            turned = time_format.replace("%y", "%d").format("%y", "%m")
+            raise InputError(
+                f"{self.where}: {cells[0]} may start with the year",
+                line=f'time.format = "{turned}"',
+            )
+        if (first == second).all():
+            return None
+        if (day_first := (first > 12).any()) == (second > 12).any():
+            raise InputError(
+                f"{self.where}: {cells[0]} may start with the day or the month",
+                line="time.day_first = true # or false",
+            )
+        return day_first

@@ -33,7 +33,7 @@ def stated_description(source: Source) -> str:
     stated = stated_for(source)
     if isinstance(source, Table) and stated.columns:
         # The user may leave out a heading's unit, but what is remembered goes by whole headings.
-        said = Guide(stated, {}, (), ()).said
+        said = Guide(stated, Description()).said
         own = {h: column for h in source.describe().columns if (column := said(h)) != Column()}
         stated = replace(stated, columns={**stated.columns, **own})
     return stated.to_toml()

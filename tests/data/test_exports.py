@@ -1,6 +1,7 @@
 """Tables as plants export them: dirty, long, in workbooks, and spread over files."""
 
 import random
+import re
 from datetime import datetime, timedelta
 
 import numpy as np
@@ -112,13 +113,13 @@ def test_holes_and_repeats_cost_only_themselves(tmp_path):
     run = table(tmp_path, f"bearing,age_h,rms,peak\n{rows},5,1,1\na,,1,1\na,6,1").open("a")
     same(run.values, [[4, 1], [4.1, NAN], [4, NAN], [NAN, 1.1]])
     for note in (
-        "line 4: rms is 'Bad Input', which is no reading; 2 cells",
+        "line 4: rms is 'Bad Input', which is no good reading; it misses 2 of 4",
         "line 5: passed over: repeats a row",
         "line 6: peak is '-9999'",
         "line 7: passed over: has the time of another row",
         "line 8: passed over",
         "line 9: passed over: no readable time",
-        "line 10 is cut short",
+        "the last line is cut short",
     ):
         assert note in notes(run)
 
@@ -259,7 +260,7 @@ def test_a_unit_and_a_quality_per_row(tmp_path, good, bad):
     run = table(tmp_path, frame).open("fan")
     same(run.values, WIDE[["peak", "rms"]].assign(peak=WIDE.peak.where(WIDE.index != 3)))
     assert run.units == {"peak": "g", "rms": "g"}
-    assert "line 5: peak has bad quality" in notes(run)
+    assert re.search("line 5: peak is .*, which is no good reading", notes(run))
 
 
 def test_a_folder_of_tables(tmp_path):

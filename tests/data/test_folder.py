@@ -53,7 +53,7 @@ def test_order_and_age_come_from_the_names(tmp_path, stems, settings, ages):
     ("names", "message"),
     [
         (["01-02-2024.csv", "02-02-2024.csv"], "01-02-2024 may start with the day or the month"),
-        (["1.csv", "01.csv", "2.csv"], r"1\.csv: has the same number as .*01\.csv"),
+        (["1.csv", "01.csv", "2.csv"], r"1\.csv: has the same time or number as .*01\.csv"),
         (["1.csv", "2.csv", "new_3.csv"], r"new_3\.csv: is not named like the others"),
         (["ch1_1.csv", "ch2_1.csv", "ch1_2.csv"], "more than one number changes"),
         (["240301_101500.csv", "240301_102500.csv"], "101500 may be a count or a time"),
@@ -88,7 +88,7 @@ def test_an_export_beside_its_original_is_no_second_snapshot(tmp_path):
 def test_two_rows_for_one_folder_need_their_dates(tmp_path):
     write(tmp_path / "a")
     (tmp_path / "runs.csv").write_text("bearing,folder\na,a\nb,a\n")
-    with pytest.raises(InputError, match=r"line 3: has the same folder and columns as .*line 2"):
+    with pytest.raises(InputError, match=r"line 3: this life overlaps that of .*line 2"):
         Folder(tmp_path, interval_s=1).open("b")
 
 

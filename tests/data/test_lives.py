@@ -160,7 +160,7 @@ def test_several_lives_by_runs_csv(plant, runs, expected):
 @pytest.mark.parametrize(
     ("runs", "message"),
     [
-        ("pump,,\npump,,", "line 3: has the same folder and columns as .*line 2"),
+        ("pump,,\npump,,", "line 3: this life overlaps that of .*line 2"),
         ("pump,2025-03-05,2025-03-02", "ends before it starts"),
         ("pump,2025-03-01,2025-03-08\npump,2025-03-04,", "line 3: this life overlaps"),
         ("pump,spring,", "start is 'spring'"),

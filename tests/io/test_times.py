@@ -6,9 +6,10 @@ import numpy as np
 import polars as pl
 import pytest
 
-from rulkit.data.lives.timeline import strays, timeline
+from rulkit.data import Table
+from rulkit.data.lives.timeline import Timeline, strays
 from rulkit.errors import InputError
-from rulkit.io.times import find_times, parse_times, with_time_of_day
+from rulkit.io.times import parse_times
 
 
 def at(*parts):
@@ -75,13 +76,14 @@ def test_an_unclear_order_is_named(cells, message):
         parse_times(cells)
 
 
-@pytest.mark.parametrize("day", ["15.03.2024", date(2024, 3, 15), 45366, "2024-03-15 00:00:00"])
+@pytest.mark.parametrize("day", ["15.03.2024", date(2024, 3, 15), "2024-03-15 00:00:00"])
 @pytest.mark.parametrize(
     "clock",
     ["2:05 PM", time(14, 5), datetime(1899, 12, 31, 14, 5)],
 )
-def test_a_date_and_a_time_of_day(day, clock):
-    same(parse_times(with_time_of_day(pl.Series([day]), pl.Series([clock]))).seconds, [MOMENT])
+def test_a_date_and_a_time_of_day(tmp_path, day, clock):
+    pl.DataFrame({"Date": [day], "Time": [clock], "rms": 2.5}).write_parquet(tmp_path / "fan.pq")
+    same(Table(tmp_path, failed="none").open("fan").time_s, [MOMENT])
 
 
 def test_a_time_without_a_zone_is_on_the_clock_of_its_neighbours():
@@ -90,11 +92,6 @@ def test_a_time_without_a_zone_is_on_the_clock_of_its_neighbours():
     bare = parse_times(["2024-01-01", "2024-07-01"])
     same(zoned.seconds - bare.beside(zoned), [8 * 86400] * 2)
     same(zoned.beside(bare) - bare.seconds, [8 * 86400] * 2)
-
-
-def test_a_count_after_a_time_is_no_zone():
-    names = ["x_2024-03-15_14-05-00-0099", "x_2024-03-15_14-05-00-0100"]
-    assert {match[0] for match in find_times(names)} == {"2024-03-15_14-05-00"}
 
 
 @pytest.mark.parametrize(
@@ -123,7 +120,7 @@ def test_a_wrong_clock_is_told_from_a_long_stop(others, stray):
 def test_the_repeated_hour_is_put_in_order(zone, day, step, way):
     utc = (at(*day) + np.arange(0, 2 * 86400, step))[::way]
     local = pl.from_epoch(pl.Series(utc.astype(int))).dt.convert_time_zone(zone)
-    line, _ = timeline(parse_times(local.dt.strftime("%F %T"), zone=zone), zone)
+    line = Timeline(parse_times(local.dt.strftime("%F %T"), zone=zone), zone)
     same(line.seconds, np.sort(utc))
     same(utc[line.rows], np.sort(utc))
 

@@ -17,7 +17,7 @@ from rulkit.data.description import Time
 from rulkit.errors import InputError
 from rulkit.io.disk import naming, split_name
 from rulkit.io.formats import DATED_SUFFIXES, SUFFIXES
-from rulkit.io.times import Times, find_times, parse_times
+from rulkit.io.times import TIMESTAMP, Times, parse_times
 
 _NOT_VIBRATION = re.compile(r"(temp|temperature|readme|notes?|report|summary)([\W_\d]|$)")
 _NEVER = re.compile(r"[.~$]|(runs|events)([\W_\d]|$)")
@@ -70,7 +70,9 @@ class Series:
         }
         if not examples:
             raise no_snapshots(folder)
-        matches = find_times([split_name(name)[0] for name in (*examples.values(), *names[:8])])
+        matches = [
+            TIMESTAMP.search(split_name(name)[0]) for name in (*examples.values(), *names[:8])
+        ]
         self.spans = {s: slice(*m.span()) for s, m in zip(examples, matches, strict=False) if m}
         """Where the time stands in each shape of name."""
         forms = {shape: _form(shape, self.spans.get(shape)) for shape in examples}

@@ -1,15 +1,22 @@
 """One life as the user recorded it, in a row of ``runs.csv`` or in the columns of a table."""
 
+import logging
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import Any
 
+from rulkit.data.checks import some
 from rulkit.data.description import FACTS, Description
 from rulkit.data.lives.facts import READERS, Bound
 from rulkit.data.lives.outcomes import STRICT, says_failed
 from rulkit.errors import InputError
+
+log = logging.getLogger(__name__)
+_FIELDS = {"shaft_rpm": "shaft_hz", "expected_life": "expected_life_s"}
+"""The facts that a ``Bearing`` holds under another name."""
 
 
 @dataclass(frozen=True)
@@ -18,7 +25,7 @@ class Entry:
 
     name: str
     folder: Path
-    """Where its snapshots lie. For a table, only the name counts: it is the tag."""
+    """Where its snapshots lie."""
     cells: Mapping[str, str] = field(default_factory=dict)
     place: str = ""
     """Its row, for messages. Empty if nobody has listed it."""
@@ -27,6 +34,8 @@ class Entry:
     bounds: Mapping[str, Bound] = field(default_factory=dict)
     omitted: bool = False
     """A ``runs.csv`` that says who failed leaves it out."""
+    tag: str = ""
+    """Its name in a table."""
 
     def number(self, column: str) -> float | None:
         """Return the positive number in a cell, or None if the cell is empty."""
@@ -43,7 +52,7 @@ class Entry:
         """Its folder or tag, and its columns if it shares the folder."""
         given = self.cells.get("folder", "").replace("\\", "/").strip("./")
         folder = given if "/" in given else self.folder.name
-        return self.cells.get("tag") or f"{folder} {self.cells.get('columns', '')}".strip()
+        return self.tag or f"{folder} {self.cells.get('columns', '')}".strip()
 
     @property
     def is_judged(self) -> bool:
@@ -68,18 +77,11 @@ class Entry:
 
         Its own cells come first, then what is stated of its position, and then of all bearings.
         """
-        cells = {name: vars(stated)[name] for name in (*FACTS, "sample_rate")}
-        cells |= stated.bearings.get(position, {})
-        cells |= {name: cell for name, cell in self.cells.items() if cell}
-        facts = {
-            name: READERS[name](str(cell), f"{self.place or self.name}: {name}")
-            for name, cell in cells.items()
-            if cell and name in READERS and name != "interval_s"
-        }
-        if rpm := facts.pop("shaft_rpm", None):
-            facts.setdefault("shaft_hz", rpm / 60)
-        if life_s := facts.pop("expected_life", None):
-            facts["expected_life_s"] = life_s
+        facts, own = {}, stated.bearings.get(position, {})
+        for name in (*FACTS, "sample_rate", "shaft_hz", "expected_life"):
+            if cell := self.cells.get(name) or own.get(name) or vars(stated).get(name):
+                value = READERS[name](str(cell), f"{self.place or self.name}: {name}")
+                facts[_FIELDS.get(name, name)] = value / 60 if name == "shaft_rpm" else value
         return facts | {"failed": bool(self.failed(stated.failed))}
 
 
@@ -95,6 +97,33 @@ def column_list(items: Sequence[int | str] | None) -> list[int | str] | None:
             columns.append(part.strip())
             continue
         for first, last in re.findall(r"(\d+)(?:-(\d+)|\.0)?", part):
-            step = -1 if int(last or first) < int(first) else 1
-            columns += range(int(first), int(last or first) + step, step)
+            columns += range(int(first), int(last or first) + 1) or [part]
     return columns or None
+
+
+def warn_if_unsaid(entry: Entry, failed: str | None, root: object) -> None:
+    """Tell a program that goes on to fit why it will find no failure."""
+    if entry.failed(failed) is None:
+        _warn_once(str(root))
+
+
+@cache
+def _warn_once(root: str) -> None:
+    log.warning(
+        "%s: nothing says which bearings failed, so they count as running. To fit on them,"
+        ' pass failed="all" or failed="none" to the source, or add a column failed',
+        root,
+    )
+
+
+def check_outcomes(entries: Iterable[Entry], failed: str | None, root: object) -> None:
+    """Refuse to train on bearings of which nothing says whether they failed."""
+    if unknown := [entry for entry in entries if entry.failed(failed) is None]:
+        column, cell = unknown[0].outcome
+        clue = f" ({unknown[0].place}: {column} is {cell!r})" if column else ""
+        raise InputError(
+            f"{root}: nothing says whether {some([entry.name for entry in unknown], 4)} failed"
+            f"{clue}. Give each yes or no in a column failed of runs.csv or of the table, or set"
+            " data.failed=all if all ran until they failed",
+            line='failed = "all" # or "none"',
+        )

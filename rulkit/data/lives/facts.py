@@ -3,8 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Mapping
-from difflib import get_close_matches
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 from unicodedata import normalize
@@ -16,7 +15,6 @@ from rulkit.core.names import key, split_unit
 from rulkit.core.units import canonical, factor
 from rulkit.data.checks import check_geometry
 from rulkit.errors import InputError
-from rulkit.io.cells import NUMBER, plain_number
 from rulkit.io.times import Times, parse_times
 
 _WHEN = r"(_(date|time|date_?time|at|on))?(_utc)?"
@@ -51,42 +49,43 @@ def fact_named(heading: str, headings: Mapping[str, str] = HEADINGS) -> str | No
     return next((name for name, keys in headings.items() if re.fullmatch(keys, key(heading))), None)
 
 
-def refuse_misspelt(absent: Iterable[str], unknown: Iterable[str], where: object) -> None:
-    """Stop at a near miss of an optional column, whose default would silently apply."""
-    for heading in unknown:
-        for name in get_close_matches(key(heading), absent, 1, 0.85):
-            raise InputError(f"{where}: rename the column {heading!r}: is it {name}?")
+def spelt_as_facts(name: str, heading: str, cells: Sequence[str]) -> list[str]:
+    """Spell a column's cells one way: ``n/a`` is empty, and a limit has its heading's unit.
 
-
-def fact_cell(name: str, heading: str, cell: str) -> str:
-    """Spell a cell one way: ``n/a`` is empty, and a limit or a life has its heading's unit."""
-    if name in ("expected_life", *LIMITS) and cell[-1:].isdigit() and NUMBER.fullmatch(cell):
-        return f"{cell} {split_unit(heading)[1] or key(heading).removeprefix(name)[1:]}".strip()
-    return "" if name in HEADINGS and name != "condition" and _BLANK.fullmatch(cell) else cell
+    >>> spelt_as_facts("alarm_above", "Alarm above [mm/s]", ["4,5", "n/a", "0.2 ips"])
+    ['4,5 mm/s', '', '0.2 ips']
+    """
+    if name == "condition":
+        return list(map(label, map(spelt_alike(cells).__getitem__, cells)))
+    if name in ("expected_life", *LIMITS):
+        unit = split_unit(heading)[1] or key(heading).removeprefix(name)[1:]
+        cells = [f"{cell} {unit}".strip() if cell[-1:].isdigit() else cell for cell in cells]
+    return ["" if name in HEADINGS and _BLANK.fullmatch(cell) else cell for cell in cells]
 
 
 def read_bounds(
-    cells: Iterable[str], day_first: bool | None, time_format: str | None, where: object
+    columns: Mapping[str, Any], day_first: bool | None, time_format: str | None, where: object
 ) -> dict[str, Bound]:
     """Read starts and ends together, so that one clear date settles the order of them all."""
-    if not (texts := sorted(set(filter(None, cells)))):
+    if not (texts := sorted({cell for name in BOUNDS for cell in columns.get(name, ()) if cell})):
         return {}
     times = parse_times(texts, day_first, time_format, where)
-    if np.isnan(times.wall).all():
-        times = parse_times(texts, day_first, None, where)
     midnight = (times.wall % 86400 == 0) & np.isnan(times.offset)
     # A workbook does not tell a date from its midnight.
     return {
-        cell: Bound(cell, times[[i]], bool(midnight[i] and (":" not in cell or midnight.all())))
+        cell: Bound(cell, times[[i]], midnight[i] and (":" not in cell or midnight.all()))
         for i, cell in enumerate(texts)
     }
 
 
 def to_number(cell: str) -> float:
-    """Read a number with a decimal point or comma. Anything else is NaN."""
-    return (
-        float(cell.replace(",", ".")) if NUMBER.fullmatch(cell := plain_number(cell)) else math.nan
-    )
+    """Read a number with any decimal mark and thousands marks. Anything else is NaN."""
+    try:
+        return float(
+            re.sub(r"[\s'’](?=\d{3})|\.(?=[\d.]*,)|,(?=[\d,]*\.)", "", cell).replace(",", ".")
+        )
+    except ValueError:
+        return math.nan
 
 
 def to_numbers(text: str) -> tuple[float, ...]:
@@ -169,8 +168,7 @@ def _expected_life_s(cell: str, where: str) -> float:
 
 
 READERS: dict[str, Callable[[str, str], Any]] = {
-    "machine": lambda cell, _: cell,
-    "condition": lambda cell, _: label(cell),
+    **dict.fromkeys(["machine", "condition"], lambda cell, _: cell),
     **dict.fromkeys(["shaft_hz", "interval_s", "expected_life_s"], _positive),
     **dict.fromkeys(["shaft_rpm", "sample_rate"], partial(_positive, may_be_small=False)),
     **dict.fromkeys(LIMITS, to_limit),

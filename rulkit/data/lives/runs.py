@@ -2,7 +2,8 @@
 
 import os
 import re
-from functools import lru_cache
+from difflib import get_close_matches
+from functools import cache
 from pathlib import Path
 
 from rulkit.core.names import key, tidy
@@ -10,7 +11,6 @@ from rulkit.data.lives import facts
 from rulkit.data.lives.entry import Entry
 from rulkit.data.lives.outcomes import outcome_column
 from rulkit.errors import InputError
-from rulkit.io.disk import Unreachable, entries, naming, stamp
 from rulkit.io.sheet import Sheet, read_sheet
 
 _NAME = re.compile(r"runs(\.(csv|tsv|txt|xls[xmb]?|ods|parquet)){1,2}", re.IGNORECASE)
@@ -33,6 +33,7 @@ _HEADINGS = {
 }
 _GEOMETRY = ("balls", "ball_diameter", "pitch_diameter", "contact_angle")
 _KNOWN = (*_HEADINGS, "failed", "name", "tag", "status")
+_MISSPELT = [name for name in _KNOWN if len(name) > 5]
 
 
 def is_runs_file(name: str) -> bool:
@@ -40,97 +41,78 @@ def is_runs_file(name: str) -> bool:
     return bool(_NAME.fullmatch(name))
 
 
-def read_runs(
-    folder: Path, day_first: bool | None, time_format: str | None = None
-) -> list[Entry] | None:
-    """Return the rows of the folder's ``runs.csv`` or ``runs.xlsx``, or None if it has none."""
+def read_runs(folder: Path, day_first: bool | None) -> list[Entry]:
+    """Return the rows of the folder's ``runs.csv`` or ``runs.xlsx``, if it has one."""
     path = runs_file(folder)
-    return _read(path, stamp(path), day_first, time_format) if path else None
+    return entries_of(read_sheet(path, _KNOWN), day_first) if path else []
 
 
 def runs_file(folder: Path) -> Path | None:
     """Return the folder's ``runs.csv``, under whichever of its names, if it has one."""
-    try:
-        # A folder's own time may be too coarse to show a file that was added just now.
-        return _find(folder, stamp(folder), os.path.isfile(folder / "runs.csv"))  # noqa: PTH113
-    except Unreachable:
+    try:  # A bearing's folder may hold millions of files, so this must be quick.
+        found = [name for name in os.listdir(folder) if name[0] in "rR" and is_runs_file(name)]  # noqa: PTH208
+    except OSError:
         return None
-
-
-@lru_cache(maxsize=4096)
-def _find(folder: Path, *_state: object) -> Path | None:
-    with naming(folder):  # A bearing's folder may hold millions of files, so this must be quick.
-        found = [n for n in os.listdir(folder) if n[0] in "rR" and is_runs_file(n)]  # noqa: PTH208
     if len(found) > 1:
         raise InputError(f"{folder}: has both {min(found)} and {max(found)}; keep one")
     return folder / found[0] if found else None
 
 
-@lru_cache(maxsize=16)
-def _read(path: Path, _stamp: str, day_first: bool | None, time_format: str | None) -> list[Entry]:
-    return entries_of(read_sheet(path, _KNOWN), day_first, time_format)
-
-
-def entries_of(sheet: Sheet, day_first: bool | None, time_format: str | None) -> list[Entry]:
+def entries_of(sheet: Sheet, day_first: bool | None, time_format: str | None = None) -> list[Entry]:
     """Read a sheet that has a row for each life."""
-    headings = sheet.header.headings
+    headings, found = sheet.header.headings, []
     outcome = key(outcome_column(headings))
     texts = {
-        name: [facts.fact_cell(name, headings[column], cell) for cell in sheet.texts(column)]
+        name: facts.spelt_as_facts(name, headings[column], sheet.texts(column))
         for name, column in _columns(sheet, outcome).items()
     }
-    dates = (cell for name in facts.BOUNDS for cell in texts.get(name, ()))
-    known = facts.read_bounds(dates, day_first, time_format, sheet.path)
-    conditions, found = facts.spelt_alike(texts.get("condition", ())), []
+    bounds = facts.read_bounds(texts, day_first, time_format, sheet.path)
+    listing = cache(_listing)
     for row in range(len(sheet.lines)):
         cells = {name: column[row] for name, column in texts.items()}
-        if not (given := cells.get("folder") or cells.get("bearing")):
+        cells["folder"] = given = cells.get("folder") or cells.get("bearing", "")
+        if not given:
             raise InputError(f"{sheet.place(row)}: names no bearing or folder")
-        folder = _locate(sheet.path.parent, given)
-        if re.match(r"(?i)#|totals?\b", given) and not folder.exists():
-            continue
-        cells |= {"folder": given, "condition": conditions.get(cells.get("condition", ""), "")}
-        if not cells.get("geometry"):
-            cells["geometry"] = " ".join(cells.get(name, "") for name in _GEOMETRY).strip()
-        bounds = {name: known[cells[name]] for name in facts.BOUNDS if cells.get(name)}
-        name, said = cells.get("bearing") or folder.name, (outcome, cells.get("outcome", ""))
-        found.append(Entry(name, folder, cells, sheet.place(row), said, bounds))
+        # Folders are often typed on Windows, where slashes lean back and letter case is ignored.
+        folder = sheet.path.parent
+        for part in Path(given.replace("\\", "/")).expanduser().parts:
+            folder = listing(folder).get(part.lower(), folder / part)
+        cells["geometry"] = cells.get("geometry") or " ".join(
+            filter(None, map(cells.get, _GEOMETRY))
+        )
+        own = {name: bounds[cells[name]] for name in facts.BOUNDS if cells.get(name)}
+        said = outcome, cells.get("outcome", "")
+        if folder.exists() or not re.match(r"(?i)#|totals?\b", given):
+            name = cells.get("bearing") or folder.name
+            found.append(
+                Entry(name, Path(os.path.normpath(folder)), cells, sheet.place(row), said, own)
+            )
     return found
+
+
+def _listing(folder: Path) -> dict[str, Path]:
+    """Return what a folder holds, by its names in lower case, unless two differ only so."""
+    paths = list(folder.glob("*/"))
+    found = {tidy(path.name).lower(): path for path in paths}
+    return found if len(found) == len(paths) else {}
 
 
 def _columns(sheet: Sheet, outcome: str) -> dict[str, int]:
     """Return the position of each column that the sheet has, by its usual name."""
     if sheet.damaged:
         raise InputError(sheet.damaged[0])
-    names = [facts.fact_named(heading, _HEADINGS) for heading in sheet.header.headings]
-    keys = list(map(key, sheet.header.headings))
-    columns = {name: column for column, name in enumerate(names) if name}
-    for name in columns:  # Refuses two columns that mean the same.
-        sheet.find(*(own for own, other in zip(keys, names, strict=True) if other == name))
+    columns: dict[str, int] = {}
+    for column, heading in enumerate(sheet.header.headings):
+        name = facts.fact_named(heading, {"outcome": outcome or "-", **_HEADINGS})
+        if name and columns.setdefault(name, column) != column:
+            raise InputError(f"{sheet.path}: has two columns for {name}; keep one")
+        # The default would silently apply in place of a misspelt column.
+        for meant in [] if name else get_close_matches(key(heading), _MISSPELT, 1, 0.85):
+            raise InputError(f"{sheet.path}: rename the column {heading!r}: is it {meant}?")
     if "speed" in columns:
         raise InputError(f"{sheet.path}: the speed has no unit; name it shaft_rpm or shaft_hz")
     if not columns.keys() & {"bearing", "folder"}:
-        if (column := columns.get("machine", sheet.find("position", "sensor", "file"))) is None:
+        if (place := columns.get("machine", sheet.find("position", "sensor", "file"))) is None:
             raise InputError(f"{sheet.path}: needs a column bearing or folder")
-        columns["folder"] = column
-    absent = [name for name in _HEADINGS if name not in columns and len(name) > 5]
-    if outcome:
-        columns["outcome"] = keys.index(outcome)
-    unknown = [
-        h for column, h in enumerate(sheet.header.headings) if column not in columns.values()
-    ]
-    facts.refuse_misspelt(absent if outcome else [*absent, "failed"], unknown, sheet.path)
+        columns["folder"] = place
     return columns
-
-
-def _locate(base: Path, given: str) -> Path:
-    """Find a folder that was typed on Windows, where slashes lean back and case is ignored."""
-    folder = Path(os.path.normpath(base / os.path.expanduser(given.replace("\\", "/"))))  # noqa: PTH111
-    if os.path.isdir(folder) or not os.path.isdir(folder.parent):  # noqa: PTH112
-        return folder
-    return _folders(folder.parent, stamp(folder.parent)).get(folder.name.lower(), folder)
-
-
-@lru_cache(maxsize=16)
-def _folders(parent: Path, _stamp: str) -> dict[str, Path]:
-    return {tidy(e.name).lower(): Path(e.path) for e in entries(parent) if e.is_dir()}

@@ -1,15 +1,15 @@
 """Putting a folder's files or a tag's rows in time order, without the wrongly dated."""
 
+import math
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from rulkit.io.times import Times, zone_offsets
 
-_DAY, _YEAR = 86400, 365.25 * 86400
+DAY_S, _YEAR_S = 86400, 365.25 * 86400
 
 
 class Lost(NamedTuple):
@@ -26,62 +26,58 @@ class Lost(NamedTuple):
         return f"{place(self.rows.min())}{more}: passed over: {self.cause}"
 
 
-@dataclass(frozen=True)
 class Timeline:
-    """Rows in time order."""
+    """Times or ages in order, without those that are missing or that a wrong clock wrote."""
 
-    rows: np.ndarray
-    seconds: np.ndarray
-    """Each row's time since 1970 or, if the rows have no ``times``, its age."""
-    times: Times | None
-    """Those of all rows, as they were given."""
     step_s: float = 1.0
     """Without times, the seconds in one unit of a start or an end."""
     zero: float | None = None
     """Where a life without a start begins, if that is known."""
 
-    def __getitem__(self, kept: np.ndarray | slice) -> "Timeline":
-        return replace(self, rows=self.rows[kept], seconds=self.seconds[kept])
+    def __init__(
+        self, ticks: Times | np.ndarray, zone: str | None = None, series: np.ndarray | None = None
+    ) -> None:
+        """``series`` numbers the tags among the rows, each of which may log any one time."""
+        self.times = ticks if isinstance(ticks, Times) else None
+        self.seconds = ticks.seconds if isinstance(ticks, Times) else ticks
+        """Each row's time since 1970 or, if the rows have no ``times``, its age."""
+        self.rows = np.arange(len(self.seconds))
+        self.lost: list[Lost] = []
+        self.may_repeat = not (self.seconds[1:] > self.seconds[:-1]).all()
+        if self.may_repeat:
+            if self.times and zone:
+                self.seconds = self.seconds + _repeated_hour(self.times, zone, series)
+            self.keep(np.argsort(self.seconds, kind="stable"))
+        self.drop(~np.isfinite(self.seconds), "no readable time")
+        if self.times and len(self.rows):
+            self.drop(strays(self.seconds), "a time in the future, or far from the others")
 
+    def keep(self, places: np.ndarray) -> None:
+        """Keep the rows at these places only."""
+        self.rows, self.seconds = self.rows[places], self.seconds[places]
 
-def timeline(
-    ticks: Times | np.ndarray, zone: str | None = None, series: np.ndarray | None = None
-) -> tuple[Timeline, list[Lost]]:
-    """Sort times or ages, without those that are missing or that a wrong clock wrote.
-
-    ``series`` numbers the tags among the rows, each of which may log any one time.
-    """
-    times = ticks if isinstance(ticks, Times) else None
-    seconds = ticks.seconds if isinstance(ticks, Times) else ticks
-    if not (is_sorted := (seconds[1:] > seconds[:-1]).all()) and times and zone:
-        seconds = seconds + _repeated_hour(times, zone, series)
-    line, lost = Timeline(np.arange(len(seconds)), seconds, times), []
-    if (blank := ~np.isfinite(seconds)).any():
-        lost.append(Lost(line.rows[blank], "no readable time"))
-        line = line[~blank]
-    if not is_sorted:
-        line = line[np.argsort(line.seconds, kind="stable")]
-    if times and len(line.rows) and (wrong := strays(line.seconds)).any():
-        lost.append(Lost(line.rows[wrong], "a time in the future, or far from the others"))
-        line = line[~wrong]
-    return line, lost
+    def drop(self, marked: np.ndarray, cause: str, is_loss: bool = True) -> None:
+        """Pass the marked rows over, and note why."""
+        if marked.any():
+            self.lost.append(Lost(self.rows[marked], cause, is_loss))
+            self.keep(~marked)
 
 
 def _repeated_hour(times: Times, zone: str, series: np.ndarray | None) -> np.ndarray:
     """Return the seconds to add to each row, where a zone's clocks show an hour for a second time.
 
-    A row is of the second pass if its series has already shown its time, or has gone back.
+    The second pass begins when a series goes back to a time that it has already reached.
     """
-    import polars as pl
-
     later = times.offset - zone_offsets(times.wall, zone, second_pass=True)
     direction = -1 if times.wall[0] > times.wall[-1] else 1  # Some exports start with the newest.
-    rows = np.flatnonzero(later > 0)[::direction]
-    frame = pl.DataFrame({"t": times.wall[rows], "series": 0 if series is None else series[rows]})
-    shown = pl.col("t")
-    is_again = ~shown.is_first_distinct() | (shown.diff() < 0).fill_null(False).cum_max()
-    again = rows[frame.select(is_again.over("series", shown // _DAY)).to_series().to_numpy()]
-    return np.where(np.isin(np.arange(len(later)), again), later, 0)
+    reached: dict[object, float] = {}
+    for row in np.flatnonzero(later > 0)[::direction]:
+        night = times.wall[row] // DAY_S, series is None or series[row]
+        if times.wall[row] > reached.get(night, 0):
+            reached[night], later[row] = times.wall[row], 0
+        else:
+            reached[night] = math.inf
+    return np.fmax(later, 0)
 
 
 def strays(seconds: np.ndarray) -> np.ndarray:
@@ -95,13 +91,13 @@ def strays(seconds: np.ndarray) -> np.ndarray:
     [True, False, False, False, True]
     """
     # The day to spare allows for a wall clock in another zone.
-    start, end = 0, int(seconds.searchsorted(time.time() + _DAY))
-    steps = np.diff(seconds)
+    start, end = 0, int(seconds.searchsorted(time.time() + DAY_S))
+    steps = seconds[1:] - seconds[:-1]
     # A series that runs on at its usual pace is a simulation, or this computer's clock is wrong.
     if not end or (end + 1 < len(seconds) and steps[end - 1] < 5 * np.median(steps[steps > 0])):
         end = len(seconds)
-    for gap in np.flatnonzero(steps[: end - 1] > _YEAR).tolist():
-        day = np.datetime64(int(seconds[start]), "s").astype("datetime64[D]")
-        if steps[gap] > 10 * _YEAR or (str(day).endswith("01-01") and 5 * gap < end):
+    for gap in (steps[: end - 1] > _YEAR_S).nonzero()[0]:
+        is_reset = str(np.datetime64(int(seconds[start]), "s"))[5:10] == "01-01" and 5 * gap < end
+        if is_reset or steps[gap] > 10 * _YEAR_S:
             start = gap + 1
     return (seconds < seconds[start]) | (seconds > seconds[end - 1])

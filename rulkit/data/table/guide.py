@@ -1,32 +1,36 @@
 """What is known of a table's columns before anything is guessed."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Sequence
+from dataclasses import replace
 
 from rulkit.core.names import key
+from rulkit.core.roles import OPERATING, SYMPTOMS, suggest_role
 from rulkit.data.description import Column, Description, merged
 from rulkit.data.matching import stem
 
+FEATURES = ("feature", *SYMPTOMS)
 _NOTHING = Column()
 
 
-@dataclass(frozen=True)
 class Guide:
     """What the user has said of the columns, and what earlier data has settled."""
 
-    stated: Description
-    remembered: Mapping[str, Column]
-    features: Sequence[str]
-    operating: Sequence[str]
-    """The settings ``columns`` and ``operating``."""
-
-    @cached_property
-    def _by_key(self) -> dict[str, Column]:
-        columns = {key(heading): column for heading, column in self.stated.columns.items()}
-        if self.stated.time.column:
-            columns[key(self.stated.time.column)] = Column("time")
-        return columns
+    def __init__(
+        self,
+        stated: Description,
+        earlier: Description,
+        features: Sequence[object] = (),
+        operating: Sequence[object] = (),
+    ) -> None:
+        """``features`` and ``operating`` are the settings ``columns`` and ``operating``."""
+        self.stated, self.earlier = stated.over(earlier.lasting()), earlier
+        self.lists_features = bool(features)
+        self.listed: dict[str, Sequence[str]] = {stem(str(name)): FEATURES for name in features}
+        """The roles that a listed column may have. The first is its default."""
+        self.listed |= {stem(str(name)): ("load", *OPERATING) for name in operating}
+        self._by_key = {key(heading): column for heading, column in stated.columns.items()}
+        if stated.time.column:
+            self._by_key[key(stated.time.column)] = Column("time")
 
     def said(self, heading: str) -> Column:
         """Return the user's word on a heading. They may write it in any case, or without a unit."""
@@ -34,9 +38,14 @@ class Guide:
         column = self.stated.columns.get(heading, by_key)
         return replace(column, reason="the description says so") if column.role else column
 
-    def given(self, heading: str) -> Column:
-        """Return the user's word, and under it what is remembered."""
-        earlier = self.remembered.get(heading, _NOTHING)
-        if earlier.role:
-            earlier = replace(earlier, reason=earlier.reason or "as in earlier data")
-        return merged(self.said(heading), earlier)
+    def given(self, heading: str, measure: str = "") -> Column:
+        """Return what the lists of columns say, then the description, and then earlier data.
+
+        The lists may name the whole heading, or the ``measure`` that is left without its owner.
+        """
+        column = merged(self.said(heading), self.earlier.columns.get(heading))
+        roles = self.listed.get(stem(heading)) or self.listed.get(stem(measure))
+        if roles and column.role not in roles:
+            role = suggest_role(heading).role
+            return replace(column, role=role if role in roles else roles[0], reason="it is listed")
+        return replace(column, reason="as before") if column.role and not column.reason else column

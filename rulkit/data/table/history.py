@@ -1,164 +1,173 @@
-"""One life of a bearing as a feature table: its facts, its columns, and notes on their holes."""
+"""Putting one bearing's samples in time order, joining them into rows, and cutting its lives."""
 
-from collections.abc import Mapping
+from bisect import bisect
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import accumulate, dropwhile, groupby, pairwise
 
 import numpy as np
-import torch
 
-from rulkit.core import FeatureTable, Skipped
-from rulkit.core.roles import OPERATING, SYMPTOMS
 from rulkit.data.checks import some
-from rulkit.data.description import column_line
-from rulkit.data.lives.facts import BOUNDS, HEADINGS
-from rulkit.data.lives.outcomes import STRICT, says_failed
-from rulkit.data.lives.split import Life
-from rulkit.data.matching import Known, Match
-from rulkit.data.table.reading import TIME_FIELDS
-from rulkit.data.table.samples import Samples
+from rulkit.data.description import Description, column_line
+from rulkit.data.lives.entry import Entry
+from rulkit.data.lives.facts import BOUNDS, HEADINGS, Bound
+from rulkit.data.lives.outcomes import says_failed
+from rulkit.data.lives.split import Life, split
+from rulkit.data.lives.timeline import Timeline
+from rulkit.data.table.scans import scan_ends
+from rulkit.data.table.signals import Signals
 from rulkit.errors import InputError
+from rulkit.io.times import Times
+
+_SAME_TIME = (
+    "has the time of another row (if summer time ended, state a zone in rulkit.toml:"
+    ' time.zone = "Europe/Berlin")'
+)
 
 
-def life_named(samples: Samples, name: str) -> Life:
-    """Return a life, with what its own rows add to what ``runs.csv`` says of it."""
-    life = samples.lives[name]
-    entry, own = life.entry, samples.of(life)[0]
-    for fact in sorted(samples.cells.keys() - {*TIME_FIELDS, *BOUNDS}):
-        cells = samples.cells[fact][own]
-        changes = np.flatnonzero(cells != np.append("", cells[:-1]))
-        marks = {own[at]: cells[at] for at in changes if cells[at]}
-        if fact not in HEADINGS and not (entry.place and says_failed(*entry.outcome) is not None):
-            cell, sample = _outcome(fact, marks)
-            # If a life is marked as failed from its very first row, and runs.csv does not list it,
-            # the mark is left over from the life before.
-            if entry.place or (sample != own[0] and says_failed(fact, cell)):
-                entry = replace(entry, outcome=(fact, cell), place=samples.place(sample))
-        elif fact in HEADINGS and not entry.cells.get(fact):
-            for sample, cell in marks.items():
-                entry = replace(entry, cells={**entry.cells, fact: entry.cells.get(fact) or cell})
-                if cell != entry.cells[fact]:
-                    raise InputError(
-                        f"{samples.place(sample)}: a bearing needs one {fact}, but this one has"
-                        f" {entry.cells[fact]} and {cell}"
-                    )
-    return replace(life, entry=entry, machine=max(part.machine for part in samples.parts))
+class History:
+    """A sample is one row of one part, and parts with the same columns form a series."""
 
-
-def _outcome(column: str, marks: Mapping[int, str]) -> tuple[str, int]:
-    """Read one answer on every row, or a failure that is marked on the last. Say where it is."""
-    found, has_failed = ("", 0), False
-    for sample, cell in marks.items():
-        failed = says_failed(column, cell)
-        if failed is None and column in STRICT:
-            return cell, sample
-        if has_failed and not failed:
-            return f"{found[0]} and then {cell}, with no start or end between", sample
-        if not has_failed:
-            found, has_failed = (cell, sample), bool(failed)
-    return found
-
-
-def feature_table(
-    samples: Samples, life: Life, matches: Mapping[Known, Match], refuse_countdowns: bool
-) -> FeatureTable:
-    """Build the feature table of a life. ``matches`` has the name and the unit of each column."""
-    bearing, (own, rows) = life.bearing, samples.of(life)
-    columns, holes = _columns(samples, own, rows, matches)
-    used = {match.name: match for match in sorted(matches.values()) if match.name in columns}
-    if not (names := [name for name in used if used[name].role not in OPERATING]):
-        raise InputError(f"{samples.place(own[0])}: {bearing.name} has no number in any feature")
-    _refuse_renamed(samples, own, matches)
-    for name in names if bearing.failed and refuse_countdowns else ():
-        if _counts_down(columns[name], life):
-            raise InputError(
-                f"{life.entry.place}: the column {name} counts down to the end of {bearing.name},"
-                " so it gives the answer away",
-                line=column_line(name, role="ignore"),
-            )
-    time_s, zoned = life.time_s, life.zoned
-    # The rows were ordered by age. Keep their times too, if those rise as well.
-    if time_s is None and samples.times:
-        times = samples.times[life.rows]
-        if (np.diff(times.seconds, prepend=-np.inf) > 0).all():
-            time_s, zoned = times.seconds, times.zoned
-    return FeatureTable(
-        bearing,
-        torch.from_numpy(life.age_s),
-        tuple(names),
-        torch.from_numpy(np.stack([columns.pop(name) for name in names], 1)),
-        units={name: match.unit for name, match in used.items() if match.unit},
-        operating={name: torch.from_numpy(values) for name, values in columns.items()},
-        time_s=None if time_s is None else torch.from_numpy(time_s),
-        zoned=zoned,
-        life_s=life.life_s,
-        skipped=(*life.skipped, *holes),
-        roles={name: match.role for name, match in used.items()},
-    )
-
-
-def _columns(
-    samples: Samples, own: np.ndarray, rows: np.ndarray, matches: Mapping[Known, Match]
-) -> tuple[dict[str, np.ndarray], list[Skipped]]:
-    """Return the columns that have any values in these samples, and a note on each one's holes."""
-    columns: dict[str, np.ndarray] = {}
-    notes, is_joined = [], len(samples.parts) > 1
-    for number, part in enumerate(samples.parts):
-        at = samples.part_of[own] == number if is_joined else slice(None)
-        sheet_rows, targets = samples.sheet_row[own[at]], rows[at]
-        for column, heading in part.columns.items():
-            name, _, role, scale, offset = matches[column]
-            blank = np.isnan(values := part.values(column)[sheet_rows])
-            # A column that is empty in all of this bearing's rows is another bearing's.
-            if blank.any() and part.reading.sheet.frame[heading][sheet_rows].count():
-                notes.append(Skipped(part.reading.note_on(name, heading, sheet_rows[blank])))
-            if blank.all():
-                continue
-            converted = values if (scale, offset) == (1, 0) else values * scale + offset
-            if not is_joined and name not in columns:
-                columns[name] = converted
-                continue
-            # Of several samples for one row, the last is assigned last.
-            joined = columns.setdefault(name, np.full(rows[-1] + 1, np.nan))
-            joined[targets[~blank]] = converted[~blank]
-            if role in OPERATING and not part.is_own:
-                _hold(joined, targets)
-    return columns, notes
-
-
-def _hold(values: np.ndarray, logged: np.ndarray) -> None:
-    """A historian logs a setting only when it changes, so it holds until it is logged again."""
-    latest = np.arange(len(values)) * ~np.isnan(values)
-    latest[logged] = logged
-    values[:] = values[np.maximum.accumulate(latest)]
-
-
-def _refuse_renamed(samples: Samples, own: np.ndarray, matches: Mapping[Known, Match]) -> None:
-    """Ask, if one file's symptoms all end where those of another file begin."""
-    first, last = samples.part_of[own[[0, -1]]]
-    old, new = samples.parts[first], samples.parts[last]
-    if (
-        old.reading is new.reading
-        or last in samples.part_of[own[: np.flatnonzero(samples.part_of[own] == first)[-1]]]
-    ):
-        return
-    before, after = (
-        {matches[column].name: h for column, h in part.columns.items() if column.role in SYMPTOMS}
-        for part in (old, new)
-    )
-    is_settled = any(new.reading.columns.guide.said(heading).name for heading in after.values())
-    if before and after and before.keys().isdisjoint(after) and not is_settled:
-        raise InputError(
-            f"{new.reading.sheet.path}: has {some(after.values())} where the earlier rows of"
-            f" {samples.name} have {some(before.values())}, so a column may have been renamed",
-            line=f"{column_line(after[min(after)], name=min(before))}; or a name of its own",
+    def __init__(
+        self, name: str, parts: Sequence[Signals], listed: Sequence[Entry], stated: Description
+    ) -> None:
+        """``listed`` holds the bearing's rows in ``runs.csv``, or a blank entry."""
+        self.name, self.parts = name, parts
+        sizes = [len(part.rows) for part in parts]
+        self.starts = [0, *accumulate(sizes)]
+        """The number of each part's first sample."""
+        self.cells = {n: self._joined(n) for n in {n for part in parts for n in part.reading.cells}}
+        self.times = (
+            Times(self.cells["wall"], self.cells["offset"]) if "wall" in self.cells else None
         )
+        kinds = [{known.name for known, _ in part.columns.values()} for part in parts]
+        numbers = list(map(kinds.index, kinds))
+        self.series = np.array(numbers, np.int32).repeat(sizes)
 
+        entries = self._entries(listed)
+        line = self._timeline(entries, stated.time.zone)
+        if line.may_repeat:
+            self._drop_repeats(line)
+        self.samples, self.row_ends = line.rows, None
+        """The samples in time order and, if several series are joined, the last of each row."""
+        leading = {number for number, part in zip(numbers, parts, strict=True) if part.is_own}
+        if any(numbers) and len(ends := scan_ends(line.seconds, self.series[line.rows], leading)):
+            self.row_ends = ends
+            line.keep(ends)
+        self.row_count = len(line.rows)
+        self.lives = split(entries, line, stated, self.place)
 
-def _counts_down(column: np.ndarray, life: Life) -> bool:
-    """Whether a column is the remaining life in some unit, whatever it is called."""
-    known = np.isfinite(column)
-    column, age_s = column[known], life.age_s[known]
-    if len(column) < 5 or not column[0] > column[-1] >= 0:
-        return False
-    in_time, in_rows = (life.life_s or life.age_s[-1]) - age_s, np.flatnonzero(known[::-1])[::-1]
-    return any(abs(column / column[0] - left / left[0]).max() < 0.01 for left in (in_time, in_rows))
+    def placed(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Yield the rows of each part's sheet in time order, and the row that each is joined to.
+
+        Samples after the last row go to one row more.
+        """
+        if len(self.parts) == 1:
+            yield self.parts[0].rows[self.samples], np.arange(self.row_count)
+            return
+        for part, (start, end) in zip(self.parts, pairwise(self.starts), strict=True):
+            at = ((self.samples >= start) & (self.samples < end)).nonzero()[0]
+            rows = at if self.row_ends is None else self.row_ends.searchsorted(at)
+            yield part.rows[self.samples[at] - start], rows
+
+    def _joined(self, name: str) -> np.ndarray:
+        """Return a time or a fact of every sample, with blanks where a sheet has none."""
+        blank = np.nan if name in ("age_s", "wall", "offset") else ""
+        pieces = [
+            cells[part.rows]
+            if (cells := part.reading.cells.get(name)) is not None
+            else np.full(len(part.rows), blank)
+            for part in self.parts
+        ]
+        return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
+
+    def part_of(self, sample: int) -> int:
+        """Return the number of a sample's part."""
+        return bisect(self.starts, sample) - 1
+
+    def place(self, sample: int) -> str:
+        """Name a sample's file and line, for a message."""
+        part = self.parts[number := self.part_of(sample)]
+        return part.reading.sheet.place(part.rows[sample - self.starts[number]])
+
+    def _entries(self, listed: Sequence[Entry]) -> list[Entry]:
+        """Return the lives by ``runs.csv``, or else by the table's own starts and ends."""
+        names = [name for name in BOUNDS if name in self.cells]
+        if not names or len(listed) > 1 or listed[0].bounds:
+            return list(listed)
+        # Each different cell of the first such column opens a life. The others may be on any row.
+        known = {cell: bound for part in self.parts for cell, bound in part.reading.bounds.items()}
+        lives: dict[str, dict[str, Bound]] = defaultdict(dict)
+        opening = next(filter(None, self.cells[names[0]]), "")
+        for row in dict.fromkeys(zip(*map(self.cells.__getitem__, names), strict=True)):
+            opening = row[0] or opening
+            lives[opening] |= {n: known[cell] for n, cell in zip(names, row, strict=True) if cell}
+        cells = {**dict.fromkeys(names, ""), **listed[0].cells}
+        first = replace(listed[0], cells=cells, place=self.place(0))
+        return [replace(first, bounds=bounds) for bounds in lives.values()]
+
+    def _timeline(self, entries: list[Entry], zone: str | None) -> Timeline:
+        """Go by ages, unless dates divide the lives or the ages cannot order the rows.
+
+        An age that starts again is a new bearing's, and adds to the ``entries``.
+        """
+        if len({"age_s" in part.reading.cells for part in self.parts}) > 1:
+            raise InputError(f"{self.place(0)}: {self.name} has ages in one file, times in another")
+        if self.times:
+            line = Timeline(self.times, zone, self.series)
+            if "age_s" not in self.cells:
+                return line
+            dates = [n for e in entries for n, b in e.bounds.items() if np.isfinite(b.time.wall)]
+            age_s, is_cut = self.cells["age_s"][line.rows], dates not in ([], ["start"])
+            if len(age_s) and (is_cut or (np.diff(age_s)[np.diff(line.seconds) > 0] <= 0).any()):
+                line.zero = line.seconds[0] - np.fmax(age_s[0], 0)
+                for row in [] if is_cut else np.flatnonzero(2 * age_s[1:] < age_s[:-1]) + 1:
+                    start = max(
+                        line.seconds[row] - max(age_s[row], 1), line.seconds[row - 1] + 1e-3
+                    )
+                    bound = Bound("", Times(np.array([start]), np.zeros(1)))
+                    entries.append(replace(entries[0], bounds={"start": bound}))
+                return line
+        line = Timeline(self.cells["age_s"])
+        line.step_s, line.zero = self.parts[0].reading.step_s, 0.0
+        return line
+
+    def _drop_repeats(self, line: Timeline) -> None:
+        """Keep the first sample of each series and time."""
+        order = np.argsort(series := self.series[line.rows], kind="stable")
+        if not (same := (np.diff(line.seconds[order]) == 0) & (np.diff(series[order]) == 0)).any():
+            return
+        first, again = line.rows[order[:-1][same]], line.rows[order[1:][same]]
+        sums = np.concatenate(
+            [np.nansum([p.reading.values(h)[p.rows] for h in p.columns], 0) for p in self.parts]
+        )
+        others = again[~np.isclose(sums[first], sums[again], rtol=1e-9, atol=0)]
+        if len(others) >= max(2, 0.4 * len(line.rows)):
+            raise InputError(
+                f"{self.place(others[0])}: {self.name} already has another row for this time, as"
+                " for most. Give each life a start, export the times with their seconds, or say"
+                " which column names the sensor",
+                line=column_line("Sensor", role="point"),
+            )
+        line.drop(np.isin(line.rows, others), _SAME_TIME, is_loss=False)
+        line.drop(np.isin(line.rows, again), "repeats a row", is_loss=False)
+
+    def life(self, name: str) -> Life:
+        """Return a life, with what its own rows add to what ``runs.csv`` says of it."""
+        entry = (life := self.lives[name]).entry
+        for fact in self.cells.keys() - {"age_s", "wall", "offset", *BOUNDS}:
+            marks = [cell for cell, _ in groupby(filter(None, self.cells[fact][life.rows]))] or [""]
+            place = self.place(life.rows[0])
+            if fact not in HEADINGS and says_failed(*entry.outcome) is None:
+                # Rows give one answer throughout, or mark the failure from some row on.
+                ending = [*dropwhile(lambda mark: not says_failed(fact, mark), marks)] or marks[-1:]  # noqa: B023
+                entry = replace(entry, outcome=(fact, " and then ".join(ending[:2])), place=place)
+            elif fact in HEADINGS and not entry.cells.get(fact):
+                if len(marks) > 1:
+                    raise InputError(
+                        f"{place}: a bearing needs one {fact}, but {name} has {some(marks)}"
+                    )
+                entry = replace(entry, cells={**entry.cells, fact: marks[0]}, place=place)
+        life.entry = entry
+        return life

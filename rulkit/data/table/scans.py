@@ -1,37 +1,42 @@
 """Joining tags that are sampled at slightly different times into rows."""
 
-from statistics import median
+from collections.abc import Collection
 
 import numpy as np
 
 
-def scan_ends(time: np.ndarray, series: np.ndarray, has_symptom: np.ndarray) -> np.ndarray:
+def scan_ends(time: np.ndarray, series: np.ndarray, leading: Collection[int]) -> np.ndarray:
     """Return the last sample of each scan, which is one round through a bearing's tags.
 
-    The samples are in time order, and ``has_symptom`` has an entry per series. A row gets the time
+    The samples are in time order, and only the ``leading`` series make a row. A row gets the time
     of its scan's last sample, so none holds a value from after its time.
 
-    >>> scan_ends(np.array([0.0, 2, 60, 61, 122]), np.array([0, 1, 1, 0, 1]), np.array([True] * 2))
+    >>> scan_ends(np.array([0.0, 2, 60, 61, 122]), np.array([0, 1, 1, 0, 1]), {0, 1})
     array([1, 3, 4])
     """
-    members = [np.flatnonzero(series == number) for number in range(len(has_symptom))]
-    if all(np.array_equal(time[own], time[members[0]]) for own in members):  # The usual case.
-        return np.maximum.reduce(members)
-    period = _period(time, [own for own, leads in zip(members, has_symptom, strict=True) if leads])
-    # Operating data that is logged much faster would cut the scans up.
-    is_used, again = np.ones(len(time), bool), np.full(len(time), np.inf)
-    for own, leads in zip(members, has_symptom, strict=True):
-        is_used[own] = leads or 2 * _period(time, [own]) > period
+    members = {
+        number: (series == number).nonzero()[0] for number in np.bincount(series).nonzero()[0]
+    }
+    if not (
+        periods := [_period(time[own]) for number, own in members.items() if number in leading]
+    ):
+        return np.array([], int)
+    if all(np.array_equal(time[own], time[members[series[0]]]) for own in members.values()):
+        return np.maximum.reduce([*members.values()])  # The usual case.
+    period, is_used, again = min(periods), np.ones(len(time), bool), np.full(len(time), np.inf)
+    for number, own in members.items():
+        # Operating data that is logged much faster would cut the scans up.
+        is_used[own] = number in leading or 2 * _period(time[own]) > period
         again[own[:-1]] = time[own[1:]]
     starts = _scan_starts(used := time[is_used], again[is_used], period)
-    kept = np.logical_or.reduceat(has_symptom[series[is_used]], starts[:-1])
+    kept = np.logical_or.reduceat(np.isin(series[is_used], [*leading]), starts[:-1])
     return np.searchsorted(time, used[starts[1:] - 1][kept], "right") - 1
 
 
-def _period(time: np.ndarray, members: list[np.ndarray]) -> float:
+def _period(time: np.ndarray) -> float:
     """From the first 15 gaps alone, so that new data regroups no old."""
-    pairs = sorted(pair for own in members for pair in zip(own[1:16], own, strict=False))[:15]
-    return median(time[later] - time[earlier] for later, earlier in pairs) if pairs else np.inf
+    gaps = sorted(time[1:16] - time[:-1][:15])
+    return gaps[(len(gaps) - 1) // 2] if gaps else np.inf
 
 
 def _scan_starts(time: np.ndarray, again: np.ndarray, period: float) -> np.ndarray:
@@ -39,8 +44,7 @@ def _scan_starts(time: np.ndarray, again: np.ndarray, period: float) -> np.ndarr
     pauses = np.flatnonzero(np.diff(time) > period / 2)
     again[pauses] = time[pauses + 1]
     deadline = np.minimum(np.minimum.accumulate(again[::-1])[::-1], time + period)
-    following = np.maximum(np.searchsorted(time, deadline), np.arange(1, len(time) + 1)).data
-    starts, count = [start := 0], len(time)
-    while start < count:
-        starts.append(start := following[start])
+    following, starts = np.searchsorted(time, deadline).data, [0]
+    while starts[-1] < len(time):
+        starts.append(following[starts[-1]])
     return np.array(starts)

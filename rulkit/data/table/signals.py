@@ -3,95 +3,95 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from functools import cache
-from itertools import groupby
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
 
 from rulkit.core import units
-from rulkit.core.names import feature_name, key
+from rulkit.core.names import feature_name, key, split_unit
 from rulkit.core.roles import OPERATING, SYMPTOMS
-from rulkit.data.description import Column
 from rulkit.data.lives.facts import spelt_alike
 from rulkit.data.matching import Known
-from rulkit.data.table.describe import FILE, Described, Group
-from rulkit.data.table.measures import FEATURES
+from rulkit.data.table.guide import FEATURES
+from rulkit.data.table.measures import FILE
 from rulkit.data.table.points import split_point
-from rulkit.data.table.reading import Reading
+from rulkit.data.table.reading import Group, Reading
 
 _MEASURED = (*FEATURES, *OPERATING)
 _DRIVE = r"(^|_)(motor|drive|vfd|shaft|line|machine|process|plc|scada|sensor|speed|load|operating)$"
 _HOUSING = r"(?<=.)_(bearing|oil|temp\w*)$"
 """After a machine's name, these words name no bearing of its own."""
+_VIBRATION, _MAY_LEAD, _FOLLOWING, _OPERATING = range(4)
+"""The ranks of signals. Vibration makes its owner a bearing. A temperature joins the bearings of
+its owner, and makes a bearing only if there are none. The last two never make one."""
+
+Columns = dict[str, tuple[Known, str]]
+"""By heading, what a column is, and the user's own words for it."""
 
 
-class Signal(NamedTuple):
-    """One column in some rows of a sheet."""
+class Signals(NamedTuple):
+    """Columns that stand in the same rows of a sheet, and have the same owner and rank."""
 
-    reading: Reading
-    rows: np.ndarray
-    heading: str
-    column: Known
+    rank: int
     owner: str
-    """Empty if only the file's name says whose it is."""
+    """Empty if only the file's name says whose they are."""
     machine: str
     file: str
-    makes_a_bearing: bool
-    """Whether its owner is a bearing, if it belongs to no other."""
-
-
-class Part(NamedTuple):
-    """Those of a bearing's signals that stand in the same rows of a sheet."""
-
     reading: Reading
     rows: np.ndarray
-    machine: str
-    is_own: bool
-    """Whether these rows are the bearing's rows. If not, their values are joined to those."""
-    columns: dict[Known, str]
-    """The heading under which each stands."""
-
-    def values(self, column: Known) -> np.ndarray:
-        """Return a column's values in all the rows of the sheet."""
-        return self.reading.values(self.columns[column], column.role in OPERATING)
+    columns: Columns
+    is_own: bool = True
+    """Whether these rows are a bearing's rows. If not, their values are joined to those."""
 
 
-def signals_of(sheet: Described) -> Iterator[Signal]:
+def signals_of(reading: Reading) -> Iterator[Signals]:
     """Cut a sheet up as its description says."""
-    reading, is_sparse = sheet.reading, _is_sparse(sheet.reading)
-    has_symptoms = any(column.role in SYMPTOMS for column in sheet.columns.values())
-    measured = cache(lambda tag, axis: list(_measured(sheet, tag, axis)))
-    for group, name, axis in _named(sheet.groups):
-        for heading, column, place in measured(group.tag, axis):
-            rows = group.rows
-            if is_sparse:
-                rows = rows[~np.isnan(reading.values(heading, column.role in OPERATING)[rows])]
-            owner = f"{name} {place.bearing or place.machine or ''}".replace(FILE, group.file)
-            machine = group.machine or (place.machine or "").replace(FILE, group.file)
-            # Beside known symptoms, an unknown number makes no bearing by itself.
-            roles = FEATURES if place.bearing or group.bearing or not has_symptoms else SYMPTOMS
-            if len(rows):
-                names = owner.strip(), machine, group.file
-                yield Signal(reading, rows, heading, column, *names, column.role in roles)
+    has_symptoms = any(column.role in SYMPTOMS for column in reading.columns.values())
+    measured = cache(lambda tag, axis: _measured(reading, tag, axis, has_symptoms))
+    cells = reading.sheet.frame[reading.shape.having(*_MEASURED)]
+    # Each tag may have a column, but rows of its own.
+    is_sparse = all(column.has_nulls() for column in cells) and 2 * len(cells.drop_nulls()) < len(
+        cells
+    )
+    for group, name, axis in _named(reading.groups):
+        for (rank, own, part_of), columns in measured(group.tag, axis).items():
+            owner = f"{name} {own}".strip().replace(FILE, group.file)
+            machine = group.machine or part_of.replace(FILE, group.file)
+            whole = Signals(rank, owner, machine, group.file, reading, group.rows, columns)
+            yield from _each_column(whole) if is_sparse and not (name or group.tag) else [whole]
 
 
-def _measured(sheet: Described, tag: str, axis: str) -> Iterator[tuple[str, Known, Column]]:
-    """Yield each heading of a tag's rows, or of a wide table's, with what and whose it is."""
-    columns = sheet.reading.columns
-    if tag and sheet.tags[tag].role not in _MEASURED:
-        return
-    for heading in columns.having(*_MEASURED) + columns.having("value")[:1]:
-        place = sheet.tags.get(tag, columns[heading])
-        label, column = (
-            (tag, place) if columns[heading].role == "value" else (heading, columns[heading])
-        )
-        name = column.name or feature_name(label)
+def _each_column(whole: Signals) -> Iterator[Signals]:
+    for heading, column in whole.columns.items():
+        is_filled = whole.reading.sheet.frame[heading][whole.rows].is_not_null().to_numpy()
+        if is_filled.any():
+            yield whole._replace(rows=whole.rows[is_filled], columns={heading: column})
+
+
+def _measured(
+    reading: Reading, tag: str, axis: str, has_symptoms: bool
+) -> dict[tuple[int, str, str], Columns]:
+    """Return the columns in a tag's rows, or in a wide table's, by rank, owner and machine."""
+    found: dict[tuple[int, str, str], Columns] = defaultdict(dict)
+    shape = reading.shape
+    for heading in shape.having(*_MEASURED) + shape.having("value")[:1]:
+        label = tag if shape[heading].role == "value" else heading
+        column, place = reading.tags.get(label) or shape[heading], reading.columns[tag or heading]
+        name, words = column.name or feature_name(label), split_unit(label)[0]
         if axis and column.role not in OPERATING:
-            name = f"{axis}_{name}"
+            name, words = f"{axis}_{name}", f"{axis} {words}"
         elif column.inverted is not None:
             name = "stopped" if column.inverted else "running"
-        yield heading, Known(name, units.canonical(column.unit or ""), column.role or ""), place
+        # Beside known symptoms, an unknown number makes no bearing by itself.
+        may_lead = place.bearing or shape.having("bearing") or not has_symptoms
+        ranks = {"temperature": _MAY_LEAD, "feature": _MAY_LEAD if may_lead else _FOLLOWING}
+        rank = _OPERATING if column.role in OPERATING else ranks.get(column.role, _VIBRATION)  # type: ignore[arg-type]
+        if place.role in _MEASURED:
+            known = Known(name, units.canonical(column.unit or ""), column.role)  # type: ignore[arg-type]
+            owners = place.bearing or place.machine or "", place.machine or ""
+            found[rank, *owners][heading] = known, words
+    return found
 
 
 def _named(groups: Sequence[Group]) -> Iterator[tuple[Group, str, str]]:
@@ -113,70 +113,49 @@ def _named(groups: Sequence[Group]) -> Iterator[tuple[Group, str, str]]:
         yield group, " ".join(filter(None, words)), key(f"{axis} {group.axis}")
 
 
-def _is_sparse(reading: Reading) -> bool:
-    """Whether each tag has a column, but rows of its own."""
-    cells = reading.sheet.frame[reading.columns.having(*_MEASURED)]
-    if cells.width < 2 or reading.columns.having("machine", "bearing", "point", "tag"):
-        return False
-    return all(cells.null_count().row(0)) and 2 * len(cells.drop_nulls()) < len(cells)
-
-
-def by_bearing(signals: Sequence[Signal]) -> tuple[dict[str, list[Part]], list[Signal]]:
-    """Return each bearing's parts, and the signals that belong to no bearing.
-
-    Vibration makes its owner a bearing. A temperature or another feature goes to the bearings of
-    its owner, and makes a bearing only if there are none. Operating data never makes one.
-    A signal that stands beside its owner's own stays with that bearing alone, unless it is the
-    operating data of a whole file.
-    """
+def by_bearing(signals: Sequence[Signals]) -> tuple[dict[str, list[Signals]], list[str]]:
+    """Return each bearing's signals, joined where they share rows, and the features of none."""
     sizes: Counter[str] = Counter()
-    for signal in signals:
-        sizes[signal.owner or signal.file] += len(signal.rows)
+    for one in signals:
+        sizes[one.owner or one.file] += len(one.rows)
     usual, unused = spelt_alike(sizes), []
-    leaders: set[tuple[str, str, str]] = set()
-    parts: dict[str, dict[int, Part]] = defaultdict(dict)
-    for _, ranked in groupby(sorted(signals, key=_rank), _rank):
-        scopes = _scopes(leaders)
-        for signal in ranked:
-            owner = usual[signal.owner or signal.file]
-            is_beside = id(signal.rows) in parts.get(owner, ())
-            is_common = not signal.owner and signal.column.role in OPERATING
-            takers = {owner} if is_beside and not is_common else _takers(signal, scopes)
-            if is_own := not takers and signal.makes_a_bearing:
-                takers = {owner}
-                leaders.add((owner, signal.machine, signal.file))
-            elif not takers:
-                unused.append(signal)
-            for name in takers:
-                part = Part(signal.reading, signal.rows, signal.machine, is_own, {})
-                parts[name].setdefault(id(part.rows), part).columns[signal.column] = signal.heading
+    parts: dict[str, dict[int, Signals]] = defaultdict(dict)
+    for rank in sorted({one.rank for one in signals}):
+        scopes = cache(partial(_scopes, [(n, one) for n in parts for one in parts[n].values()]))
+        for one in [one for one in signals if one.rank == rank]:
+            owner = usual[one.owner or one.file]
+            # What stands beside a bearing's own signals stays with that bearing alone, unless it
+            # is the operating data of a whole file.
+            is_beside = id(one.rows) in parts.get(owner, ()) and (one.owner or rank < _OPERATING)
+            takers = {owner} if is_beside else _takers(one, scopes())
+            if not takers and rank == _FOLLOWING:
+                unused += [f"{owner} {known.name}" for known, _ in one.columns.values()]
+            for name in takers or ([owner] if rank < _FOLLOWING else []):
+                part = one._replace(columns={}, is_own=not takers)
+                parts[name].setdefault(id(one.rows), part).columns.update(one.columns)
     return {name: list(own.values()) for name, own in parts.items()}, unused
 
 
-def _rank(signal: Signal) -> tuple[bool, bool]:
-    return not signal.makes_a_bearing, signal.column.role not in ("vibration", "shape")
-
-
-def _scopes(places: set[tuple[str, str, str]]) -> dict[str, set[str]]:
+def _scopes(parts: list[tuple[str, Signals]]) -> dict[str, set[str]]:
     """Return the bearings under each name: their own and its beginnings, their machine and file."""
-    scopes: dict[str, set[str]] = defaultdict(set)
-    bearings = {key(name) for name, _, _ in places}
-    for name, machine, file in places:
+    scopes, bearings = defaultdict(set), {key(name) for name, _ in parts}
+    for name, part in parts:
         # The start of "pump 2" names no machine, and nor does the name of another bearing.
         starts = {key(name)[: gap.start()] for gap in re.finditer(r"_(?!\d+$)", key(name))}
-        for scope in {key(name), key(machine), f"in {file}", "", *{key(file), *starts} - bearings}:
+        wider = {key(part.file), *starts} - bearings
+        for scope in (key(name), key(part.machine), f"in {part.file}", "", *wider):
             scopes[scope].add(name)
     return scopes
 
 
-def _takers(signal: Signal, scopes: dict[str, set[str]]) -> set[str]:
-    """Return the bearings that share a signal.
+def _takers(one: Signals, scopes: dict[str, set[str]]) -> set[str] | None:
+    """Return the bearings that share these signals.
 
     The speed of ``P1.motor`` is that of all of ``P1``. One that names no machine applies to all.
     """
-    if not signal.owner and (in_file := scopes.get(f"in {signal.file}")):
+    if not one.owner and (in_file := scopes.get(f"in {one.file}")):
         return in_file
-    owner = re.sub(_HOUSING, "", name := key(signal.owner or signal.file))
-    if signal.column.role in OPERATING:
+    owner = re.sub(_HOUSING, "", name := key(one.owner or one.file))
+    if one.rank == _OPERATING:
         owner = re.sub(_DRIVE, "", owner)
-    return scopes.get(owner) or scopes.get(name, set())
+    return scopes.get(owner) or scopes.get(name)

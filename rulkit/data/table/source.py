@@ -1,5 +1,6 @@
 """The source for ``data=table``."""
 
+import math
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING
 from rulkit.core import FeatureTable
 from rulkit.data.checks import check_name, chosen, existing, make_plain
 from rulkit.data.description import Description, stated_for
-from rulkit.data.lives import check_outcomes, warn_if_unsaid
+from rulkit.data.lives import check_outcomes
 from rulkit.data.lives.runs import runs_file
 from rulkit.data.table.files import table_files
 from rulkit.data.table.guide import Guide
@@ -66,21 +67,19 @@ class Table:
         """Return one bearing's rows. A fault in another bearing's does not matter here."""
         catalog = self._catalog(name)
         check_name(name, catalog.places, self.root)
-        table, entry = catalog.table(name)
-        warn_if_unsaid(entry, catalog.stated.failed, self.root)
-        return table
+        return catalog.table(name)
 
     def describe(self) -> Description:
         """Return how the files are read: what was stated, and the suggestions for the rest."""
-        return self._catalog().description
+        return self._catalog().description()
 
     def check_outcomes(self) -> None:
         """Raise an error that says what to do, unless it is known of each bearing if it failed."""
-        entries = []
+        catalog, entries = self._catalog(), []
         for name in self.names():
             with suppress(InputError):  # The error is raised when the bearing is opened.
-                entries.append(self._catalog(name).life(name).entry)
-        check_outcomes(entries, self._catalog().stated.failed, self.root)
+                entries.append(catalog.history(catalog.places[name]).life(name).entry)
+        check_outcomes(entries, catalog.stated.failed, self.root)
 
     def _catalog(self, name: str = "") -> "Catalog":
         """Read the files once for all their bearings, and again when they have changed.
@@ -88,23 +87,20 @@ class Table:
         To look at every file for every bearing would take quadratic time. So they are not looked
         at while one bearing after another is opened, with less than a second between them.
         """
-        catalog, state, opened, last_use = vars(self).pop("_cached", (None, None, set(), 0.0))
-        if not name or name in opened or not catalog or time.monotonic() > last_use + 1:
+        from rulkit.data.table.catalog import Catalog  # Polars is slow to import.
+
+        catalog, state, opened, last_use = vars(self).pop("_cached", (None, None, set(), -math.inf))
+        if not name or name in opened or time.monotonic() > last_use + 1:
             root, opened = existing(self.root), set()
             if not (files := table_files(root)):
                 raise InputError(f"{root}: holds no CSV, Excel or Parquet table")
             runs, stated = runs_file(root if root.is_dir() else root.parent), stated_for(self)
             if state != (state := (stated, [(p, stamp(p)) for p in (*files, runs) if p])):
                 del catalog  # Frees the old tables before the new ones are read.
-                catalog = self._read(root, files, stated)
+                lists = self.columns or (), self.operating or ()
+                catalog = Catalog(
+                    root, files, Guide(stated, self.remembered or Description(), *lists)
+                )
         opened.add(name)
         vars(self)["_cached"] = catalog, state, opened, time.monotonic()
         return catalog
-
-    def _read(self, root: Path, files: list[Path], stated: Description) -> "Catalog":
-        from rulkit.data.table.catalog import Catalog  # Polars is slow to import.
-
-        earlier = self.remembered or Description()
-        lists = ([*map(str, names or ())] for names in (self.columns, self.operating))
-        guide = Guide(stated.over(earlier.lasting()), earlier.columns, *lists)
-        return Catalog(root, files, guide, earlier)

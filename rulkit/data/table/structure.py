@@ -1,7 +1,6 @@
 """Describing a table's shape: the columns of a row's time, its bearing, and facts of its life."""
 
 import re
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -9,18 +8,24 @@ import polars as pl
 
 from rulkit.core import units
 from rulkit.core.names import key, split_unit
-from rulkit.core.roles import OPERATING, is_time, suggest_role
+from rulkit.core.roles import is_time, suggest_role
 from rulkit.data.checks import some
 from rulkit.data.description import LABELS, Column, column_line
 from rulkit.data.lives import facts, outcomes
-from rulkit.data.matching import is_among
-from rulkit.data.table.guide import Guide
+from rulkit.data.matching import stem
+from rulkit.data.table.guide import FEATURES, Guide
 from rulkit.errors import InputError
 from rulkit.io.header import NoTable
 from rulkit.io.sheet import Sheet, sample_of
-from rulkit.io.times import TIME_OF_DAY, parse_times
+from rulkit.io.times import in_either_order
 
 DATE_PARTS = ("year", "month", "day", "hour", "minute", "second")
+TIME_OF_DAY = r"(?i)(1899-12-3\d |1900-01-01 )?\d\d?:\d\d[\d:.,]*( ?[AP]M)?(Z|[-+][\d:]+)?"
+"""A workbook keeps a time of day on the first day of its calendar."""
+VALUE = (
+    r"((var|tag|int|float|double|numeric|measured|sensor|last|avg|mean)_?)?value|(long|dbl)_v|val"
+    r"|reading|(mess)?wert|valeur|valor|payload"
+)
 _SUFFIX = "_?(id|name|no|nr|number|tag|code|type|path)"
 _LABELS = (
     # The headings' keys, their role, and whether the first of them counts even if it never changes.
@@ -36,19 +41,14 @@ _LABELS = (
     ("site|plant|line|area|run|test", "machine", False),
     ("axis|achse|axe|eje|eixo|direction|richtung|orientation|type|description", "axis", False),
 )  # fmt: skip
-ANY_LABEL = f"({'|'.join(keys for keys, _, _ in _LABELS)})({_SUFFIX})?"
+_ANY_LABEL = f"({'|'.join(keys for keys, _, _ in _LABELS)})({_SUFFIX})?"
 _NUMBERED = rf"{_LABELS[0][0]}|\w+?{_SUFFIX}|machine|unit|asset|sensor|run|node|point|punto|ponto"
 """Numbers under these headings are names. Under ``motor``, they are its vibration."""
-VALUE = (
-    r"((var|tag|int|float|double|numeric|measured|sensor|last|avg|mean)_?)?value|(long|dbl)_v|val"
-    r"|reading|(mess)?wert|valeur|valor|payload"
-)
 _UNIT = r"(eng\w*_?)?units?|uom|eu|einheit|unit_of_measure\w*"
+_AGE = r"(bearing_)?age(_.*)?"
 _ELAPSED = r"((operating|running|run|service)_?)(time|hours)(_\w+)?|betriebsstunden|days?"
 _COUNT = r"cycles?|step|(snapshot|sample|file)(_(no|number|index|id))?|index"
-_DATE = r".*(\d[-./ 年]+\w+[-./ ,月]+\d|\d{8}[T_ -]\d{4}|\d[A-Za-z]{3}\d|\d,? \d{4}).*"
-_JUDGEMENTS = {"warning", "alarm", "alert", "critical", "danger"}
-"""A column ``condition`` with these holds a sensor's own judgement."""
+_DATE = r".*(\d[-./ 年]+\w+[-./ ,月]+\d|\d{8}[T_ -]\d{4}|\d[A-Za-z]{3}\d|\d,? \d{4}).*|\d{10,}.*"
 
 
 def words_in(cells: pl.Series) -> set[str]:
@@ -63,33 +63,36 @@ class Structure(dict[str, Column]):
     """
 
     def __init__(self, sheet: Sheet, guide: Guide) -> None:
+        """Take what is stated, and find the facts of a life, and the rows' times or ages."""
         self.sheet, self.frame, self.guide = sheet, sheet.frame, guide
         for cells in sheet.frame:
             column = guide.given(heading := cells.name)
             # A column of labels may have been ignored because it held only one name. It is looked
             # at again, since a later export may have a second sensor.
-            if column.role == "ignore" and re.fullmatch(ANY_LABEL, key(heading)):
+            if column.role == "ignore" and re.fullmatch(_ANY_LABEL, key(heading)):
                 column = guide.said(heading)
             if column.role:
                 self[heading] = column
             elif cells.dtype.is_nested():
                 self.take(heading, "ignore", "its cells are lists")
+        self._find_facts()
+        if not self.having("time"):
+            self._find_dates()
+        self._find_ages()
 
     def free(self, keys: str = ".*") -> list[str]:
-        """Return the headings that match, have no role yet, and are not the user's features."""
-        found = (h for h in self.frame.columns if h not in self and re.fullmatch(keys, key(h)))
-        return [h for h in found if not is_among(h, (*self.guide.features, *self.guide.operating))]
+        """Return the headings that have no role yet, and whose keys match."""
+        return [h for h in self.frame.columns if h not in self and re.fullmatch(keys, key(h))]
 
     def having(self, *roles: str) -> list[str]:
-        """Return the headings with any of these roles, from left to right."""
-        return [h for h in self.frame.columns if h in self and self[h].role in roles]
+        """Return the headings with any of these roles, in the order in which they were found."""
+        return [heading for heading, column in self.items() if column.role in roles]
 
     def take(self, heading: str, role: str, reason: str = "by its heading", **keys: Any) -> None:
         """Give a column its role."""
         self[heading] = Column(role, reason=reason, **keys)
 
-    def find_facts(self) -> None:
-        """Find the columns that say when a life began and ended, who failed, and the like."""
+    def _find_facts(self) -> None:
         for heading in self.free():
             if (name := facts.fact_named(heading)) and _holds_a_fact(name, self.frame[heading]):
                 self.take(heading, "fact", name=name)
@@ -98,14 +101,37 @@ class Structure(dict[str, Column]):
             in_words = re.fullmatch(outcomes.IN_WORDS, key(heading))
             if not in_words or outcomes.tells_of_an_end(words_in(self.frame[heading])):
                 self.take(heading, "fact", "it says who failed", name=key(heading))
-        absent = {"failed", "condition"} - {*map(key, self.frame.columns)}
-        facts.refuse_misspelt(absent, self.free(), self.sheet.path)
 
-    def find_times(self) -> None:
-        """Find the rows' times or their ages, or both."""
-        if not self.having("time"):
-            self._find_dates()
-        candidates = self.free("(bearing_)?age(_.*)?")
+    def _find_dates(self) -> None:
+        times_of_day = [h for h in self.free() if _mostly(TIME_OF_DAY, self.frame[h])]
+        ranks = {h: self._likelihood(self.frame[h]) for h in self.free() if h not in times_of_day}
+        parts = [heading for part in DATE_PARTS for heading in self.free(part)]
+        if dated := [heading for heading in ranks if ranks[heading]]:
+            best = max(dated, key=ranks.__getitem__)
+            for heading in dated + parts:
+                self.take(heading, "ignore", f"the time is read from {best}")
+            self.take(best, "time", "it holds dates")
+            if times_of_day and not _mostly(r".*([1-9]\d?:|:\d?[1-9]).*", self.frame[best]):
+                self.take(times_of_day[0], "time", "it holds times of day")
+        elif len(self.free("year|month|day")) == 3:
+            for heading in parts:
+                self.take(heading, "time")
+
+    def _likelihood(self, cells: pl.Series) -> float:
+        """Return how likely a column is the rows' time; 0 if it holds none."""
+        sample, name = pl.Series(sample_of(cells, 15)), key(cells.name)
+        is_named = is_time(cells.name) or bool(re.search("time_?stamp|^ts$", name))
+        time_format, varied = self.guide.stated.time.format, sample.n_unique() / len(sample)
+        # A date that hardly changes is that of the export. And an age in seconds may lie where a
+        # spreadsheet's day numbers do.
+        is_written = (time_format or _mostly(_DATE, sample)) and (is_named or varied > 0.1)
+        if not (is_written or (is_named and not _unit_of_time(cells))):
+            return 0
+        are_dates = np.isfinite(in_either_order(sample, time_format)).mean() >= 0.5
+        return varied + is_named + len(re.findall("measur|utc", name)) / 4 if are_dates else 0
+
+    def _find_ages(self) -> None:
+        candidates = self.free(_AGE)
         if not self.having("time"):
             candidates += [*filter(is_time, self.free()), *self.free(_ELAPSED)]
         for heading in candidates:
@@ -124,30 +150,12 @@ class Structure(dict[str, Column]):
         else:
             raise NoTable(f"{wanted}; it has {some(self.frame.columns)}")
 
-    def _find_dates(self) -> None:
-        samples = {heading: sample_of(self.frame[heading], 15) for heading in self.free()}
-        times_of_day = [h for h in samples if _mostly(TIME_OF_DAY, samples[h])]
-        ranks = {h: _rank(samples[h], self.guide.stated.time.format) for h in samples}
-        parts = self.free("|".join(DATE_PARTS))
-        if dated := [
-            heading for heading in samples if ranks[heading] and heading not in times_of_day
-        ]:
-            best = max(dated, key=ranks.__getitem__)
-            for heading in dated + parts:
-                self.take(heading, "ignore", f"the time is read from {best}")
-            self.take(best, "time", "it holds dates")
-            if times_of_day and not _mostly(r".*([1-9]\d?:|:\d?[1-9]).*", samples[best]):
-                self.take(times_of_day[0], "time", "it holds times of day")
-        elif len(self.free("year|month|day")) == 3:
-            for heading in parts:
-                self.take(heading, "time", name=key(heading))
-
     def find_labels(self, seconds: np.ndarray) -> None:
         """Find the columns that say whose a row is, and those of a long table's value and unit."""
         texts = [heading for heading in self.free() if not self.sheet.is_numeric(heading)]
         for heading in self.free():
             known = filter(units.kind, words_in(self.frame[heading]) if heading in texts else ())
-            if re.fullmatch(VALUE, key(split_unit(heading)[0])):
+            if re.fullmatch(VALUE, stem(heading)):
                 self.take(heading, "value")
             # Under another heading, a lone letter is more often an axis or a name than a unit.
             elif any("/" in unit or re.fullmatch(_UNIT, key(heading)) for unit in known):
@@ -158,8 +166,8 @@ class Structure(dict[str, Column]):
                     self._take_label(heading, role, always, seconds)
         if self.having("tag", "unit") and not self.having("value"):
             self._find_value()
-        for heading in texts:
-            if heading not in self and suggest_role(heading).role == "feature":
+        for heading in self.free():
+            if heading in texts and suggest_role(heading).role == "feature":
                 self._ask_if_label(heading, seconds)
 
     def _take_label(self, heading: str, role: str, always: bool, seconds: np.ndarray) -> None:
@@ -180,11 +188,9 @@ class Structure(dict[str, Column]):
         Without a value, tags name machines, or else tell one bearing's rows apart.
         """
         numbers = filter(self.sheet.is_numeric, self.free("(?!(min|max|std)[a-z]*$).*"))
-        values = [
-            h for h in numbers if suggest_role(h).role not in (*OPERATING, "ignore", "quality")
-        ] or self.free("state")
+        values = [h for h in numbers if suggest_role(h).role in FEATURES or h == "state"]
         if len(values) == 1 and (
-            self.having("unit") or suggest_role(values[0]).role in ("feature", "ignore")
+            self.having("unit") or suggest_role(values[0]).role != "vibration"
         ):
             self.take(values[0], "value", "it is the only column of readings")
             return
@@ -196,8 +202,7 @@ class Structure(dict[str, Column]):
         """Refuse to mix the rows of what may be several sensors, named under an unknown heading."""
         cells = self.frame[heading]
         if not _changes_often(cells) and 3 * self._alternations(heading, seconds) > len(cells):
-            is_tag = self.having("value") and not self.having("tag", "machine")
-            role = "tag" if is_tag else "point"
+            role = "tag" if self.having("value") and not self.having("tag", "machine") else "point"
             raise InputError(
                 f"{self.sheet.path}: the column {heading} alternates between"
                 f" {some(sorted(words_in(cells)), 3)}, so it may name what each row measures",
@@ -209,19 +214,19 @@ class Structure(dict[str, Column]):
 
         A sensor that replaces another does neither, while two that log side by side do.
         """
-        label, moment = pl.col("label"), pl.col("seconds")
-        owner = self.frame[labels].to_struct() if (labels := self.having(*LABELS)) else 0
-        rows = pl.DataFrame({"label": self.frame[heading], "seconds": seconds, "owner": owner})
+        label, moment = pl.col(heading), pl.col("{seconds}")
+        rows = self.frame.with_columns(pl.Series("{seconds}", seconds)).sort(moment)
         returns = ~label.is_first_distinct() | (moment == moment.shift())
-        alternates = ((label != label.shift()) & returns).over("owner")
-        return rows.drop_nans("seconds").drop_nulls().sort(moment).select(alternates.sum()).item()
+        alternates = (label != label.shift()) & returns
+        owners = self.having(*LABELS)
+        return rows.select((alternates.over(owners) if owners else alternates).sum()).item()
 
 
 def _holds_a_fact(name: str, cells: pl.Series) -> bool:
-    if name not in facts.BOUNDS:
-        return not words_in(cells) & _JUDGEMENTS
+    if name not in facts.BOUNDS:  # A column called condition may hold a sensor's own judgement.
+        return not words_in(cells) & {"warning", "alarm", "alert", "critical", "danger"}
     # A historian gives each average a start and an end, and InfluxDB each query a _start.
-    is_flag = words_in(cells) <= {"0", "1", "yes", "no", "true", "false"}
+    is_flag = _mostly("(?i)[01]|yes|no|true|false", cells)
     return not (is_flag or cells.name == "_start" or _changes_often(cells))
 
 
@@ -235,24 +240,6 @@ def _unit_of_time(cells: pl.Series) -> str:
     return units.canonical(unit) if units.kind(unit) == "time" else ""
 
 
-def _rank(sample: pl.Series, time_format: str | None) -> float:
-    """Return how likely a column is the rows' time; 0 if it holds none."""
-    is_named = is_time(sample.name) or bool(re.search("time_?stamp|^ts$", key(sample.name)))
-    is_text, varied = _mostly(_DATE, sample), sample.n_unique() / len(sample)
-    # A date that hardly changes is that of the export, or of a repair.
-    if not (
-        is_named or (varied > 0.1 and (is_text or time_format or _mostly(r"\d{10,}.*", sample)))
-    ):
-        return 0
-    # A column that is refused for ambiguous dates is still a column of dates.
-    with suppress(InputError):
-        times = parse_times(sample, None, time_format)
-        # An age in seconds may lie where a spreadsheet's day numbers do.
-        is_age = _unit_of_time(sample) and not (is_text or times.zoned)
-        if is_age or np.isfinite(times.wall).mean() < 0.5:
-            return 0
-    return 2 * varied + 2 * is_named + is_text + bool(re.search("measur|utc", key(sample.name))) / 2
-
-
-def _mostly(pattern: str, sample: pl.Series) -> bool:
-    return 2 * sum(bool(re.fullmatch(pattern, str(cell).strip())) for cell in sample) >= len(sample)
+def _mostly(pattern: str, cells: pl.Series) -> bool:
+    sample = sample_of(cells, 15)
+    return 2 * sum(bool(re.fullmatch(pattern, cell)) for cell in sample) >= len(sample)

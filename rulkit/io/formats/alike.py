@@ -92,7 +92,7 @@ class AlikeFiles:
             re.sub(rb"(?s)\n.*\n", b"\n", b"\n".join([body[:999], body[-999:]])) for body in bodies
         )
         if self.layout.kinds[place] == "c":
-            times = seconds(read_cells(ends, self.layout, 0, "")[0].to_series(place))
+            times = seconds(read_cells(ends, self.layout, "")[0].to_series(place))
         else:
             (times,) = parse(ends, self.layout, [place], "")
         return np.diff(times)[::2] if len(times) == 2 * len(bodies) else np.zeros(len(bodies))

@@ -57,7 +57,7 @@ def text(data: bytes, path: Path, spelling: Spelling) -> Recording:
     arrays = dict(zip(filled, parse(body, layout, filled, path), strict=True))
     signals = signals_of(header, [arrays.get(place, NO_VALUES) for place in range(len(kinds))])
     if times_of_day := [place for place, kind in enumerate(kinds) if kind == "c"]:
-        cells = read_cells(body, layout, 0, path)[0][:, times_of_day]
+        cells = read_cells(body, layout, path)[0][:, times_of_day]
         titles.append(" ".join(filter(None, cells.row(0))))
         for place, column in zip(times_of_day, cells, strict=True):
             signals[place] = signals[place]._replace(values=seconds(column), unit="s")
@@ -189,7 +189,7 @@ def parse(
             )
             if is_even and not frame.to_series().has_nulls():
                 return frame.to_numpy(writable=True).T
-    frame = read_cells(body, layout, 0, where)[0]
+    frame = read_cells(body, layout, where)[0]
     overlong = frame.to_series(-1).is_not_null().to_numpy()
     numbers = (to_numbers(frame.to_series(column), layout.decimal or ".") for column in columns)
     return np.where(overlong, np.nan, [cells.to_numpy() for cells in numbers])
