@@ -1,7 +1,7 @@
 """The base of modules whose tensors get their shapes from ``fit``."""
 
-from collections.abc import Callable, Mapping
-from typing import Any, Self
+from collections.abc import Mapping
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -10,34 +10,34 @@ from rulkit.errors import InputError
 
 
 class Fitted(nn.Module):
-    """Its buffers and parameters are None until ``fit`` or ``load_state_dict``."""
+    """Its buffers, or its parameters if it is ``trainable``, are None until fitted or loaded."""
 
-    def __init__(self, *buffers: str, parameters: tuple[str, ...] = ()) -> None:
+    device_marker: Tensor
+    """Empty and never saved. It follows ``to(device)`` while there is nothing else to move."""
+
+    def __init__(self, *names: str, trainable: bool = False) -> None:
         super().__init__()
-        self._moved_to: torch.device | None = None
-        for name in buffers:
-            self.register_buffer(name, None)
-        for name in parameters:
-            self.register_parameter(name, None)
+        self.fitted_names, self.trainable = names, trainable
+        register = self.register_parameter if trainable else self.register_buffer
+        for name in names:
+            register(name, None)
+        self.register_buffer("device_marker", torch.empty(0, device="cpu"), persistent=False)
+        self.register_load_state_dict_pre_hook(_make_room)
 
     def check_fitted(self) -> None:
-        if any(value is None for value in (*self._buffers.values(), *self._parameters.values())):
+        """Refuse to go on before ``fit`` or ``load_state_dict``."""
+        if getattr(self, self.fitted_names[-1]) is None:
             raise InputError(f"this {type(self).__name__} is not fitted: call fit first")
 
-    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
-        # With no tensor to move yet, ``.to(device)`` must still say where loaded ones go.
-        probe = torch.empty(0, device=self._moved_to or "cpu")
-        if (device := fn(probe).device) != probe.device:
-            self._moved_to = device
-        return super()._apply(fn, recurse)
 
-    def _load_from_state_dict(self, state: Mapping[str, Tensor], prefix: str, *more: Any) -> None:
-        """Make room for what is loaded, whose shape depends on the rows that it was fitted to."""
-        for name in (*self._buffers, *self._parameters):
-            loaded, held = state.get(prefix + name), getattr(self, name)
-            if loaded is not None and (held is None or held.shape != loaded.shape):
-                room = torch.empty_like(
-                    loaded, device=self._moved_to if held is None else held.device
-                )
-                setattr(self, name, nn.Parameter(room) if name in self._parameters else room)
-        super()._load_from_state_dict(state, prefix, *more)
+def _make_room(module: Fitted, state: Mapping[str, Tensor], prefix: str, *_: Any) -> None:
+    """Allocate what is about to be loaded, whose shape depends on the rows that it was fitted to.
+
+    A module that was never moved takes the device of the state.
+    """
+    device = None if module.device_marker.is_cpu else module.device_marker.device
+    for name in module.fitted_names:
+        loaded, held = state.get(prefix + name), getattr(module, name)
+        if loaded is not None and (held is None or held.shape != loaded.shape):
+            room = torch.empty_like(loaded, device=device)
+            setattr(module, name, nn.Parameter(room) if module.trainable else room)

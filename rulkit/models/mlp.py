@@ -58,7 +58,7 @@ class MLP(Fitted):
     def __init__(
         self, hidden: int = 20, epochs: int = 10_000, lr: float = 0.01, seed: int = 0
     ) -> None:
-        super().__init__(parameters=Weights._fields)
+        super().__init__(*Weights._fields, trainable=True)
         _check_settings([hidden], epochs, lr)
         self.hidden, self.epochs, self.lr, self.seed = hidden, epochs, lr, seed
 

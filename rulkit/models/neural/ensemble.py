@@ -11,7 +11,9 @@ from torch.func import functional_call, stack_module_state
 
 
 def _tensors_of(network: nn.Module) -> dict[str, Tensor]:
-    return dict(network.named_parameters()) | dict(network.named_buffers())
+    """Its parameters and buffers. Empty ones hold nothing to keep."""
+    named = *network.named_parameters(), *network.named_buffers()
+    return {name: tensor for name, tensor in named if tensor.numel()}
 
 
 class Looped(nn.ModuleList):

@@ -128,8 +128,8 @@ class _Machine(Fitted):
     weight: Tensor
     bias: Tensor
 
-    def __init__(self, C: float, gamma: float) -> None:
-        super().__init__("support", "weight", "bias")
+    def __init__(self, C: float, gamma: float, *more: str) -> None:
+        super().__init__(*more, "support", "weight", "bias")
         self.C, self.gamma = _plain(C), _plain(gamma)
         _check_settings([self.C], [self.gamma])
 
@@ -194,8 +194,7 @@ class SVC(_Machine):
     classes: Tensor
 
     def __init__(self, C: float, gamma: float) -> None:
-        super().__init__(C, gamma)
-        self.register_buffer("classes", None)
+        super().__init__(C, gamma, "classes")
 
     def fit(self, x: Tensor, labels: Tensor) -> Self:
         _check_rows(x, labels)
