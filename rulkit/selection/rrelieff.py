@@ -17,18 +17,17 @@ MAX_NEIGHBOURS = 1000
 _CACHE_BYTES = 2 << 20
 
 
-def _scaled_by_range(x: Tensor, y: Tensor) -> tuple[Tensor, list[bool]]:
-    """Return [x y] within [0, 1], and which of its columns vary."""
+def _scaled_by_range(x: Tensor, y: Tensor) -> Tensor:
+    """Return [x y] within [0, 1]. A constant column becomes 0."""
     both = torch.column_stack([x.detach().double(), y.detach().double()])
     both /= 2  # So that the range cannot overflow.
     spread = both.sub_(both.amin(0)).amax(0)
-    spreads = spread.tolist()
-    if not all(map(math.isfinite, spreads)):
-        name, v = ("y", y) if x.isfinite().all() else ("x", x)
-        row, *column = (~v.isfinite()).nonzero()[0].tolist()
+    if not math.isfinite(spread.max()):
+        name, values = ("y", y) if x.isfinite().all() else ("x", x)
+        row, *column = (~values.isfinite()).nonzero()[0].tolist()
         place = f"row {row}" + "".join(f", column {c}" for c in column)
-        raise InputError(f"{name}: {place} is {v[row, *column].item()}, not a finite number")
-    return both.div_(spread), [value > 0 for value in spreads]
+        raise InputError(f"{name}: {place} is {values[row, *column].item()}, not a finite number")
+    return both.div_(spread).nan_to_num_()
 
 
 def _rank_weights(k: int, sigma: float | None, device: torch.device) -> Tensor:
@@ -36,20 +35,6 @@ def _rank_weights(k: int, sigma: float | None, device: torch.device) -> Tensor:
         return torch.full((k,), 1 / k, dtype=torch.float64, device=device)
     rank = torch.arange(1, k + 1, dtype=torch.float64, device=device)
     return ((1 - rank**2) / sigma / sigma).softmax(0)
-
-
-def _check_tensors(x: Tensor, y: Tensor) -> None:
-    for name, v in ("x", x), ("y", y):
-        if not isinstance(v, Tensor) or v.is_complex():
-            kind = v.dtype if isinstance(v, Tensor) else type(v).__name__
-            raise InputError(f"{name}: expected a real torch.Tensor, got {kind}")
-    if x.ndim != 2 or y.shape != x.shape[:1]:
-        raise InputError(
-            f"x, y: expected shapes (rows, features) and (rows,), "
-            f"got {tuple(x.shape)} and {tuple(y.shape)}"
-        )
-    if x.device != y.device:
-        raise InputError(f"x, y: expected one device, got {x.device} and {y.device}")
 
 
 def _check_settings(rows: int, k: int, sigma: float | None, m: int | None) -> None:
@@ -110,24 +95,24 @@ def rrelieff(
     >>> rrelieff(x, x[:, 1] ** 2).argmax().item()
     1
     """
-    _check_tensors(x, y)
+    if x.ndim != 2 or y.shape != x.shape[:1] or not x.numel():
+        raise InputError(
+            f"x, y: expected shapes (rows, features) and (rows,), "
+            f"got {tuple(x.shape)} and {tuple(y.shape)}"
+        )
     _check_settings(len(x), k, sigma, m)
-    both, (*varying, y_varies) = _scaled_by_range(x, y)
-    columns = [column for column, varies in enumerate(varying) if varies and y_varies]
-    weights = both.new_zeros(len(varying))
-    if not columns:
-        return weights
+    both = _scaled_by_range(x, y)
     wanted = None
     if m is not None:
         generator = torch.Generator("cpu").manual_seed(seed)
         drawn = torch.randperm(len(x), generator=generator, device="cpu")[:m].to(x.device)
         wanted = torch.zeros_like(y, dtype=torch.bool).index_fill_(0, drawn, True)
-    kept, w = torch.tensor(columns, device=x.device), _rank_weights(k, sigma, x.device)
     # Autocast's rounding would make the neighbour search's error bounds wrong.
     with torch.autocast(x.device.type, enabled=False):
-        return weights.index_copy_(
-            0, kept, _weigh(both.index_select(1, kept), both[:, -1], w, wanted)
+        weights = _weigh(
+            both[:, :-1].contiguous(), both[:, -1], _rank_weights(k, sigma, x.device), wanted
         )
+    return weights * both[:, -1].any()
 
 
 def _weigh(x: Tensor, y: Tensor, w: Tensor, wanted: Tensor | None) -> Tensor:

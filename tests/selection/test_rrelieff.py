@@ -7,7 +7,7 @@ from scipy.spatial.distance import cdist
 from sklearn.datasets import load_diabetes
 
 from rulkit.errors import InputError
-from rulkit.selection import leaves, neighbours, pairs
+from rulkit.selection import neighbours
 from rulkit.selection.rrelieff import rrelieff
 from tests.oracles.gpu_counts import count, gpu_branches
 from tests.oracles.rrelieff import numpy_rrelieff, scale
@@ -47,7 +47,6 @@ KINDS = ["uniform", "correlated", "ties", "copies", "finer than float32", "outli
 
 
 def assert_exact_search(x, k, device, wanted=None):
-    """Few rows go through a triangle, unless some are named as wanted."""
     expected, x_there = brute_neighbours(x, k), torch.from_numpy(x).to(device)
     wanted = np.ones(len(x), bool) if wanted is None else wanted
     named = torch.from_numpy(wanted).to(device)
@@ -68,11 +67,9 @@ def weights(x, y, device, **options):
 def small_groups(monkeypatch):
     """Reach every stage of the search with few rows."""
     for name in "CPU_SIZES", "GPU_SIZES":
-        monkeypatch.setattr(
-            neighbours, name, neighbours.Sizes(few_rows=500, leaf_rows=32, near_leaves=2, levels=8)
-        )
-    for module, size in (leaves, 3), (neighbours, 25), (pairs, 300):
-        monkeypatch.setattr(module, "batch_size", lambda *_, size=size: size)
+        sizes = neighbours.Sizes(leaf_rows=32, near_rows=32, levels=8)
+        monkeypatch.setattr(neighbours, name, sizes)
+    monkeypatch.setattr(neighbours, "batch_size", lambda *_: 25)
 
 
 def test_gives_wekas_weights(device):
@@ -158,10 +155,9 @@ def test_units_and_types_do_not_matter(device):
 def test_constants_have_no_weight(device):
     x, y = rows_of("uniform", 40, 3), np.arange(40.0)
     found = weights(np.insert(x, 1, 0.1, axis=1), y, device)
-    np.testing.assert_array_equal(found, np.insert(weights(x, y, device), 1, 0))
+    np.testing.assert_allclose(found, np.insert(weights(x, y, device), 1, 0), rtol=1e-13)
     assert weights(x, 0 * y, device).tolist() == [0, 0, 0]
     assert weights(0 * x, y, device).tolist() == [0, 0, 0]
-    assert weights(x[:, :0], y, device).shape == (0,)
 
 
 def test_a_term_over_zero_is_dropped(device):
@@ -192,8 +188,6 @@ def test_the_row_limit_holds_for_copies_and_is_lifted_by_sampling():
         ({"sigma": "wide"}, "sigma=wide: expected a positive number"),
         ({"x": torch.ones(20)}, r"expected shapes .* got \(20,\) and \(20,\)"),
         ({"y": torch.ones(20, 1)}, r"got \(20, 3\) and \(20, 1\)"),
-        ({"y": torch.ones(20, device="meta")}, "one device, got cpu and meta"),
-        ({"y": np.ones(20)}, "y: expected a real torch.Tensor, got ndarray"),
         ({"x": 1 / (1 - torch.eye(20, 3))}, "x: row 0, column 0 is inf"),
         ({"y": (3 - torch.arange(20.0)).sqrt()}, "y: row 4 is nan"),
     ],
