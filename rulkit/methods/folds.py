@@ -1,4 +1,4 @@
-"""Splitting training runs for tuning, and thinning them."""
+"""Splitting training runs for tuning, thinning them, and finding the columns that they share."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -59,6 +59,14 @@ def inner_folds(tables: Sequence[FeatureTable]) -> list[InnerFold]:
         )
         for fold in range(count)
     ]
+
+
+def shared_columns(tables: Sequence[FeatureTable]) -> tuple[str, ...]:
+    """Return the columns that all of these runs have, in the order of the first."""
+    everywhere = set.intersection(*(set(table.names) for table in tables))
+    if not everywhere:
+        raise InputError("the training bearings have no feature in common")
+    return tuple(name for name in tables[0].names if name in everywhere)
 
 
 def thinned(rows: int, most: int | None, device: torch.device) -> Tensor:

@@ -1,10 +1,31 @@
-"""Checks of the tensors that a model is given."""
+"""Checks of the settings and tensors that a model is given."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from rulkit.errors import InputError
 from rulkit.tensors import floating
+
+
+def positive_number(name: str, value: Any) -> Any:
+    """Return a setting as one of Python's own numbers, which can be saved."""
+    number = value.tolist() if hasattr(value, "tolist") else value
+    if not isinstance(number, int | float) or not 0 < number < math.inf:
+        raise InputError(f"{name}={number!r}: expected a positive, finite number")
+    return number
+
+
+def positive_numbers(name: str, values: Any) -> list[Any]:
+    """Return the values along one axis of a grid. A single number counts as a list of one."""
+    if isinstance(values, str) or not isinstance(values, Iterable):
+        values = [values]
+    if not (numbers := [positive_number(name, value) for value in values]):
+        raise InputError(f"{name}=[]: expected a list of at least one number")
+    return numbers
 
 
 def check_width(name: str, x: Tensor, features: int) -> None:

@@ -50,15 +50,14 @@ class FuzzyCMeans(Fitted):
         x = check_table(x, self.clusters)
         mean = x.mean(0, dtype=torch.float64)
         centred = x - mean
-        norms = centred.square().sum(1)
         if start is None:
-            memberships = self._memberships(centred, norms, self._seeds(centred))
+            memberships = self._memberships(centred, self._seeds(centred))
         else:
             memberships = (start / start.sum(1, keepdim=True)).T.to(centred)
         for step in range(1, max(1, self.max_steps) + 1):
             weights = memberships**self.fuzziness
             centres = weights @ centred / weights.sum(1, keepdim=True).clamp_min(1e-300)
-            previous, memberships = memberships, self._memberships(centred, norms, centres)
+            previous, memberships = memberships, self._memberships(centred, centres)
             if (
                 not step % _STEPS_PER_CHECK
                 and (memberships - previous).abs().max() < self.tolerance
@@ -72,7 +71,7 @@ class FuzzyCMeans(Fitted):
         check_width("x", x, self.centres.shape[1])
         mean = self.centres.mean(0, dtype=torch.float64)
         centred = x.reshape(-1, len(mean)) - mean
-        memberships = self._memberships(centred, centred.square().sum(1), self.centres - mean)
+        memberships = self._memberships(centred, self.centres - mean)
         return memberships.T.reshape(*x.shape[:-1], self.clusters).to(floating(x).dtype)
 
     def objective(self, x: Tensor) -> Tensor:
@@ -98,9 +97,9 @@ class FuzzyCMeans(Fitted):
             nearest = after[best][0]
         return torch.cat(seeds)
 
-    def _memberships(self, x: Tensor, norms: Tensor, centres: Tensor) -> Tensor:
+    def _memberships(self, x: Tensor, centres: Tensor) -> Tensor:
         """Return ``(clusters, rows)``. Dividing by the least distance prevents an overflow."""
-        squared = torch.addmm(norms + centres.square().sum(1, keepdim=True), centres, x.T, alpha=-2)
-        squared = squared.clamp_min(1e-300)
+        norms = x.square().sum(1) + centres.square().sum(1, keepdim=True)
+        squared = torch.addmm(norms, centres, x.T, alpha=-2).clamp_min(1e-300)
         closeness = (squared.amin(0) / squared) ** (1 / (self.fuzziness - 1))
         return closeness / closeness.sum(0)

@@ -1,6 +1,5 @@
 """A back-propagation network with one sigmoid hidden layer, and its search over widths."""
 
-import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from rulkit.errors import InputError, check_count
-from rulkit.models.checks import check_rows, check_width
+from rulkit.models.checks import check_width, positive_number, positive_numbers
 from rulkit.models.fitted import Fitted
 from rulkit.models.grid import Fold
 from rulkit.models.neural.widths import Weights
@@ -26,16 +25,7 @@ def _check_settings(widths: Sequence[int], epochs: int, lr: float) -> None:
     if sum(widths) > MAX_UNITS:
         raise InputError(f"hidden: {sum(widths):,} units in all, but the limit is {MAX_UNITS:,}")
     check_count("epochs", epochs)
-    if not isinstance(lr, int | float) or not 0 < lr < math.inf:
-        raise InputError(f"lr={lr!r}: expected a positive number")
-
-
-def _check_fold(fold: Fold) -> None:
-    for index, (x, y) in enumerate([(fold.x, fold.y), *fold.validation]):
-        name = f"validation set {index - 1}: x" if index else "x"
-        if not all(isinstance(part, Tensor) and part.device == fold.x.device for part in (x, y)):
-            raise InputError(f"{name} and its target must be tensors on one device")
-        check_rows(name, x.float(), y.float(), fold.x.shape[1] if index else None)
+    positive_number("lr", lr)
 
 
 class MLP(Fitted):
@@ -70,11 +60,10 @@ class MLP(Fitted):
         checkpoint_dir: str | Path | None = None,
     ) -> Self:
         """Train for exactly ``epochs``. The last two arguments are as in :class:`MLPGrid`."""
-        _check_fold(fold := Fold(x, y, []))
         from rulkit.models.neural.search import Recipe, train  # Only training needs Lightning.
 
         recipe = Recipe([self.hidden], [self.epochs], None, self.lr, self.seed)
-        (group,) = train([fold], recipe, trainer or {}, checkpoint_dir)
+        (group,) = train([Fold(x, y, [])], recipe, trainer or {}, checkpoint_dir)
         for name, values in group.networks.weights(lane=0, index=0)._asdict().items():
             setattr(self, name, nn.Parameter(values.clone(memory_format=torch.contiguous_format)))
         return self
@@ -116,16 +105,14 @@ class MLPGrid:
     ends with the same numbers as an unbroken run."""
 
     def __post_init__(self) -> None:
-        if not isinstance(self.hidden, Sequence) or not self.hidden:
-            raise InputError(f"hidden={self.hidden!r}: expected a list of widths, such as [5, 10]")
         if not isinstance(self.trainer, Mapping):
             raise InputError(f"trainer={self.trainer!r}: expected Trainer arguments by name")
+        # Ranges and Hydra's containers become plain JSON values, which can be saved.
+        object.__setattr__(self, "hidden", positive_numbers("hidden", self.hidden))
+        object.__setattr__(self, "trainer", dict(self.trainer))
         _check_settings(self.hidden, self.epochs, self.lr)
         if self.patience is not None:
             check_count("patience", self.patience)
-        # Ranges and Hydra's containers become plain JSON values, which can be saved.
-        object.__setattr__(self, "hidden", list(self.hidden))
-        object.__setattr__(self, "trainer", dict(self.trainer))
 
     @property
     def axes(self) -> dict[str, Sequence[Any]]:
@@ -135,11 +122,9 @@ class MLPGrid:
 
     def search(self, folds: Iterable[Fold], seed: int) -> Iterator[Tensor]:
         """Yield each fold's RMSE, ``(validation sets, widths, epochs)``, once all are trained."""
-        folds = list(folds)
-        for fold in folds:
-            _check_fold(fold)
         from rulkit.models.neural.search import Recipe, train  # Only training needs Lightning.
 
+        folds = list(folds)
         widths, epochs = map(list, self.axes.values())
         recipe = Recipe(widths, epochs, self.patience, self.lr, seed)
         scores: dict[int, Tensor] = {}

@@ -36,11 +36,8 @@ class PCA(Fitted):
     def fit(self, x: Tensor) -> Self:
         x = check_table(x)
         mean = x.mean(0, dtype=torch.float64)
-        centred = x - mean
-        # The scatter matrix has the same axes, and is far smaller when there are many rows.
-        tall = len(x) > x.shape[1]
-        _, spread, axes = torch.linalg.svd(centred.T @ centred if tall else centred, False)
-        spread = spread if tall else spread.square()
+        _, singular_values, axes = torch.linalg.svd(x - mean, full_matrices=False)
+        spread = singular_values.square()
         shares = (spread / spread.sum()).nan_to_num(0)
         kept = max(self.least, int((spread.cumsum(0) < self.variance * spread.sum()).sum()) + 1)
         axes = axes[:kept] * axes[:kept].gather(1, axes[:kept].abs().argmax(1, keepdim=True)).sign()

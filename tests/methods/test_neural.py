@@ -240,7 +240,7 @@ def test_a_users_callback_can_end_training():
         (lambda: Neural(GRU, window=0), "window=0"),
         (lambda: Neural(GRU, window=10**6), "the limit is 4,096"),
         (lambda: Windows([], Mock(features=10_000), 32), "the limit is 300,000 values"),
-        (lambda: Neural(GRU, lr=[0]), "expected positive numbers"),
+        (lambda: Neural(GRU, lr=[0]), "lr=0: expected a positive"),
         (lambda: Neural(GRU, inputs=["truth"]), "a list from level, change, age"),
         (lambda: Neural(GRU).predict(lives()[0]), "not fitted"),
         (lambda: Neural(GRU).fit([]), "needs a bearing that has failed"),

@@ -135,7 +135,6 @@ BAD = {
     "C=0: expected a positive": lambda: SVR(0, 1.0),
     "gamma='scale': expected a positive": lambda: SVC(1.0, "scale"),
     "gamma=inf": lambda: SVRGrid([1.0], [np.inf]),
-    "C=4: expected a list": lambda: SVRGrid(4),
     r"C=\[\]: expected a list": lambda: svc_grid(x, y > 0.5, x, y > 0.5, [], [1.0]),
     "epsilon=-1": lambda: SVR(1.0, 1.0, -1),
     r"x and its target .* got \(20, 10\) and \(20, 1\)": lambda: SVR(1, 1).fit(x, y[:, None]),

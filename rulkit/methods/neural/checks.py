@@ -5,7 +5,6 @@ from torch import Tensor, nn
 
 from rulkit.errors import InputError
 from rulkit.methods.neural.building import lightning_package
-from rulkit.models.neural.networks import GRU, TCN, Transformer, Waveform
 
 QUANTILES = (0.05, 0.5, 0.95)
 """The bounds of a 90% interval, and the median."""
@@ -43,8 +42,6 @@ def check_windows_are_independent(network: nn.Module, x: Tensor, name: str) -> N
 
     A bearing's windows are scored in batches, later ones included, and monitored one at a time.
     """
-    if type(network) in (GRU, TCN, Transformer, Waveform):
-        return
     together, is_random = _answers(network, x)
     for place in (0, len(x) - 1):
         if is_random:  # Dropout draws the same masks only for a batch of the same shape.

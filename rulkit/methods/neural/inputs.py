@@ -10,7 +10,7 @@ from torch import Tensor
 from rulkit.core import FeatureTable, State
 from rulkit.errors import InputError
 from rulkit.extraction.spectra import is_log_spectrum, is_waveform
-from rulkit.methods.folds import thinned
+from rulkit.methods.folds import shared_columns, thinned
 
 KINDS = ("level", "change", "age")
 SCALING_ROWS = 100
@@ -53,10 +53,7 @@ class Inputs:
 
     def fit(self, tables: Sequence[FeatureTable]) -> Self:
         """Learn the scaling from these training bearings, for the columns that all of them have."""
-        shared = set.intersection(*(set(table.names) for table in tables))
-        self.names = tuple(name for name in tables[0].names if name in shared)
-        if not self.names:
-            raise InputError("the training bearings have no feature in common")
+        self.names = shared_columns(tables)
         self.raw = is_waveform(self.names)
         picks = [thinned(len(t), SCALING_ROWS, t.values.device) for t in tables]
         values = torch.cat([t[at].columns(self.names) for t, at in zip(tables, picks, strict=True)])

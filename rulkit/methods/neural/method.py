@@ -20,6 +20,7 @@ from rulkit.methods.neural.inputs import Inputs
 from rulkit.methods.neural.interval import Interval
 from rulkit.methods.neural.sampling import Sampling, Trained, TrainingSet
 from rulkit.methods.neural.windows import check_window, padded
+from rulkit.models.checks import positive_numbers
 from rulkit.models.neural.ensemble import Looped
 from rulkit.progress import progress
 
@@ -89,14 +90,10 @@ class Neural(Method):
         check_class(self.network, self.window, self.arguments)
         if self.jitter is None:
             self.jitter = 0.0 if lightning_package(self.network) else 0.5
-        self.lr = [self.lr] if isinstance(self.lr, int | float) else list(self.lr)
+        self.lr = positive_numbers("lr", self.lr)
         self.inputs = list(Inputs(self.inputs).kinds)
         self._check_settings()
         self.trainer = {key: value for key, value in self.trainer.items() if value is not None}
-        if self.trainer.keys() - {"max_epochs"}:  # Fail now, and not after other methods have run.
-            from rulkit.models.neural.trainer import check_options
-
-            check_options(self.trainer)
         self.trained_with = {
             key: value if isinstance(value, str | int | float) else type(value).__name__
             for key, value in self.trainer.items()
@@ -108,8 +105,6 @@ class Neural(Method):
             check_count(key, getattr(self, key))
         check_window(self.window)
         Target(self.target, self.cap_s)
-        if not self.lr or not all(isinstance(r, int | float) and 0 < r < math.inf for r in self.lr):
-            raise InputError(f"lr={self.lr}: expected positive numbers")
         for key in ("weight_decay", "jitter", "adaptation_weight"):
             if not 0 <= getattr(self, key) < math.inf:
                 raise InputError(f"{key}={getattr(self, key)}: expected 0 or more")

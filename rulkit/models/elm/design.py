@@ -42,9 +42,10 @@ def blocks(width: int, device_is_cpu: bool) -> list[slice]:
 class Design:
     """The design matrix H, which holds the activations, with its targets y.
 
-    Without a layer, ``x`` is H itself. With weights, each row of H and y is multiplied by the
-    square root of its weight. All results are float64, since float32 cannot factorise real
-    features past C = 2⁶. ``dtype`` is only that of the products that are summed into ``gram``.
+    Without a layer, ``x`` is H itself, and has no weights. With weights, each row of H and y is
+    multiplied by the square root of its weight. All results are float64, since float32 cannot
+    factorise real features past C = 2⁶. ``dtype`` is only that of the products that are summed
+    into ``gram``.
     """
 
     x: Tensor
@@ -84,7 +85,7 @@ class Design:
     def _rows(self, rows: slice, dtype: torch.dtype) -> Tensor:
         x = self.x[rows]
         h = x.to(dtype) if self.layer is None else activations(x, self.layer.to(dtype))
-        return h if self.weight is None else h * self.weight[rows, None].sqrt().to(dtype)
+        return h if self.weight is None else h.mul_(self.weight[rows, None].sqrt().to(dtype))
 
     def _summed(self) -> tuple[Tensor, Tensor]:
         """Sum HᵀH and Hᵀy over chunks of rows.
@@ -104,7 +105,7 @@ class Design:
                 mean = constant.to(self.dtype) @ h
                 moment += (constant @ y) * mean.double()
                 means.append(mean.double())
-                h = h.addr(constant.to(self.dtype), mean, alpha=-1)
+                h.addr_(constant.to(self.dtype), mean, alpha=-1)
                 y = y - constant * (constant @ y)
             for block in blocks(self.width, h.is_cpu):
                 gram[block, block.start :].addmm_(h[:, block].T, h[:, block.start :])

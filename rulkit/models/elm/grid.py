@@ -11,12 +11,11 @@ import torch
 from torch import Tensor
 
 from rulkit.errors import InputError
-from rulkit.models.checks import check_rows
+from rulkit.models.checks import check_rows, positive_numbers
 from rulkit.models.elm.design import Design, hidden_layer
-from rulkit.models.elm.machine import ELM, check_axes
+from rulkit.models.elm.machine import ELM, layer_widths
 from rulkit.models.elm.ridge import ridge_rmse
 from rulkit.models.grid import Fold, Region, WeightedRows
-from rulkit.parallel import core_each
 
 WIDTH_SHARES = (1 / 4, 1 / 2, 1)
 """Each round of successive halving scores the layers up to this share of the widest."""
@@ -29,10 +28,6 @@ LEAST_WIDTHS = 5
 """Candidates are ranked by at least this many widths, since fewer could all be unlucky draws."""
 MOST_FLOAT32_ROWS_TIMES_C = 2**21
 """Float32 products in HᵀH move an RMSE by about 2·10⁻¹⁰ × rows × C, relatively."""
-
-
-def _plain(axis: Iterable[Any]) -> list[Any]:
-    return [value.item() if hasattr(value, "item") else value for value in axis]
 
 
 @lru_cache(maxsize=16)
@@ -68,12 +63,12 @@ def elm_grid(
     >>> elm_grid(h, torch.ones(2), h, torch.ones(2), C=[1.0], L=[2]).round(decimals=6).tolist()
     [[0.5]]
     """
-    C, L = _plain(C), _plain(L)
-    check_axes(C, L)
-    core_each(lambda rows: check_rows(*rows), [("h", h, y), ("h_val", h_val, y_val)], h)
-    if (width := max(L)) > (units := min(h.shape[1], h_val.shape[1])):
+    C, widths = positive_numbers("C", C), layer_widths(L)
+    check_rows("h", h, y)
+    check_rows("h_val", h_val, y_val)
+    if (width := max(widths)) > (units := min(h.shape[1], h_val.shape[1])):
         raise InputError(f"L goes up to {width}, but h and h_val have {units} hidden units")
-    return ridge_rmse(Design(h[:, :width], y), [Design(h_val[:, :width], y_val)], C, L)[0]
+    return ridge_rmse(Design(h[:, :width], y), [Design(h_val[:, :width], y_val)], C, widths)[0]
 
 
 @dataclass(frozen=True)
@@ -86,9 +81,8 @@ class ELMGrid:
     """Whether a method scores every point on all rows, in place of successive halving."""
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "C", _plain(self.C))
-        object.__setattr__(self, "hidden", _plain(self.hidden))
-        check_axes(self.C, self.hidden)
+        object.__setattr__(self, "C", positive_numbers("C", self.C))
+        object.__setattr__(self, "hidden", layer_widths(self.hidden))
 
     @property
     def axes(self) -> dict[str, Sequence[Any]]:

@@ -1,14 +1,13 @@
 """The extreme learning machine: a random sigmoid layer, and ridge regression on top."""
 
-from collections.abc import Sequence
-from typing import Self
+from typing import Any, Self
 
 import torch
 from torch import Tensor
 
 from rulkit.devices import batch_size
 from rulkit.errors import InputError
-from rulkit.models.checks import check_rows
+from rulkit.models.checks import check_rows, check_width, positive_number, positive_numbers
 from rulkit.models.elm.design import CHUNK_BYTES, Design, activations, hidden_layer
 from rulkit.models.elm.ridge import ridge_weights
 from rulkit.models.fitted import Fitted
@@ -17,11 +16,12 @@ from rulkit.tensors import floating, in_batches
 MOST_HIDDEN = 20_000
 
 
-def check_axes(C: Sequence[float], L: Sequence[int]) -> None:
-    if not len(C) or not all(isinstance(c, int | float) and 0 < c < float("inf") for c in C):
-        raise InputError(f"C={C}: expected positive, finite numbers")
-    if not len(L) or not all(isinstance(w, int) and 0 < w <= MOST_HIDDEN for w in L):
-        raise InputError(f"hidden={L}: expected whole numbers from 1 to {MOST_HIDDEN}")
+def layer_widths(values: Any) -> list[int]:
+    """Return some widths of the hidden layer as a list of Python's own numbers."""
+    widths = positive_numbers("hidden", values)
+    if not all(isinstance(width, int) and width <= MOST_HIDDEN for width in widths):
+        raise InputError(f"hidden={widths}: expected whole numbers from 1 to {MOST_HIDDEN}")
+    return widths
 
 
 class ELM(Fitted):
@@ -41,8 +41,7 @@ class ELM(Fitted):
 
     def __init__(self, hidden: int = 200, C: float = 1.0, seed: int = 0) -> None:
         super().__init__("layer", "beta")
-        check_axes([C], [hidden])
-        self.hidden, self.C, self.seed = hidden, C, seed
+        (self.hidden,), self.C, self.seed = layer_widths([hidden]), positive_number("C", C), seed
 
     @torch.no_grad()
     def fit(self, x: Tensor, y: Tensor) -> Self:
@@ -53,10 +52,9 @@ class ELM(Fitted):
 
     def forward(self, x: Tensor) -> Tensor:
         self.check_fitted()
-        if x.shape[-1:] != (features := self.layer.shape[1] - 1,):
-            raise InputError(f"x: expected {features} features, got shape {tuple(x.shape)}")
+        check_width("x", x, self.layer.shape[1] - 1)
         size = batch_size(x.device, 8 * self.hidden, CHUNK_BYTES)
-        y = in_batches(self._predict, x.reshape(-1, features), size)
+        y = in_batches(self._predict, x.reshape(-1, x.shape[-1]), size)
         return y.reshape(x.shape[:-1]).to(floating(x).dtype)
 
     def _predict(self, rows: Tensor) -> Tensor:

@@ -18,6 +18,7 @@ from torch import Tensor, nn
 
 from rulkit.errors import InputError
 from rulkit.files import replacing
+from rulkit.models.checks import check_rows
 from rulkit.models.grid import Fold
 from rulkit.models.neural.trainer import quiet_trainer
 from rulkit.models.neural.widths import PaddedShape, Widths, padded_shape
@@ -141,11 +142,8 @@ class WidthSearch(LightningModule):
         """Write the checkpoint, if there is to be one."""
         if self.checkpoint is not None:
             state = self.epoch, self.state_dict(), self.optimizer.state_dict()
-            try:
-                with replacing(self.checkpoint) as scratch, scratch.open("wb") as file:
-                    torch.save(state, file)
-            except OSError as error:
-                raise InputError(f"checkpoint_dir={self.checkpoint.parent}: {error}") from error
+            with replacing(self.checkpoint) as scratch, scratch.open("wb") as file:
+                torch.save(state, file)
         self.saved_at = time.monotonic()
 
     def resume(self, checkpoint: Path) -> None:
@@ -167,6 +165,10 @@ def train(
     checkpoint_dir: str | Path | None,
 ) -> list[FoldGroup]:
     """Train every width on every fold. ``options`` are keyword arguments of the ``Trainer``."""
+    for x, y, validation in folds:
+        check_rows("x", x.float(), y.float())
+        for x_val, y_val in validation:
+            check_rows("x_val", x_val.float(), y_val.float(), x.shape[1])
     for key in _REFUSED.keys() & options.keys():
         raise InputError(f"trainer.{key} cannot be set: {_REFUSED[key]}")
     device = folds[0].x.device

@@ -1,6 +1,5 @@
 """A Lightning ``Trainer`` that prints nothing, and leaves the process as it found it."""
 
-import inspect
 import logging
 import signal
 import threading
@@ -25,12 +24,6 @@ _QUIET = {
     "num_sanity_val_steps": 0,
     "log_every_n_steps": 1,
 }
-
-
-def check_options(options: Mapping[str, Any]) -> None:
-    """Refuse a key that is no argument of the ``Trainer``."""
-    if unknown := sorted(options.keys() - inspect.signature(Trainer).parameters.keys()):
-        raise InputError(f"trainer.{unknown[0]}: no such argument of Lightning's Trainer")
 
 
 @contextmanager

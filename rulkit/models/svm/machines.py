@@ -11,11 +11,11 @@ from torch import Tensor
 
 from rulkit.devices import batch_size
 from rulkit.errors import InputError
-from rulkit.models.checks import check_inputs, check_rows
+from rulkit.models.checks import check_inputs, check_rows, positive_number, positive_numbers
 from rulkit.models.fitted import Fitted
 from rulkit.models.grid import Fold
 from rulkit.models.svm.dual import solve_dual
-from rulkit.tensors import in_batches
+from rulkit.tensors import floating, in_batches
 
 PAPER_C = tuple(2.0**power for power in range(-4, 11))
 PAPER_GAMMA = tuple(2.0**power for power in range(-1, 14))
@@ -23,20 +23,7 @@ MOST_ROWS = 8_000
 """Memory grows with the square of the training rows, and time with their cube."""
 
 
-def _plain(values: Any) -> Any:
-    """Tensors and arrays, of any shape, as Python's numbers."""
-    if isinstance(values, list | tuple):
-        return type(values)(map(_plain, values))
-    return values.tolist() if hasattr(values, "tolist") else values
-
-
-def _check_settings(C: Sequence[float], gamma: Sequence[float], epsilon: float = 0.0) -> None:
-    for name, values in (("C", C), ("gamma", gamma)):
-        if not isinstance(values, Iterable) or not len(values):
-            raise InputError(f"{name}={values!r}: expected a list of at least one number")
-        for value in values:
-            if not isinstance(value, Real) or not 0 < float(value) < math.inf:
-                raise InputError(f"{name}={value!r}: expected a positive, finite number")
+def _check_epsilon(epsilon: float) -> None:
     if not isinstance(epsilon, Real) or not 0 <= epsilon < math.inf:
         raise InputError(f"epsilon={epsilon!r}: expected a finite number, 0 or more")
 
@@ -116,7 +103,7 @@ def _search(
 ) -> Iterator[tuple[Tensor, Tensor]]:
     """Yield each validation set's values ``(len(C), len(gamma), rows, targets)`` and its truth."""
     x = fold.x.detach().double()
-    widths = x.new_tensor(list(gamma))
+    widths = x.new_tensor(gamma)
     weight, bias = _train(x, task, C, widths, epsilon)
     for x_val, y_val in fold.validation:
         values = _decision_values(x_val.detach(), x, widths, weight, bias)
@@ -130,8 +117,7 @@ class _Machine(Fitted):
 
     def __init__(self, C: float, gamma: float, *more: str) -> None:
         super().__init__(*more, "support", "weight", "bias")
-        self.C, self.gamma = _plain(C), _plain(gamma)
-        _check_settings([self.C], [self.gamma])
+        self.C, self.gamma = positive_number("C", C), positive_number("gamma", gamma)
 
     def _fit(self, x: Tensor, task: tuple[Tensor, Tensor], epsilon: float) -> Self:
         x = x.detach().double()
@@ -145,7 +131,7 @@ class _Machine(Fitted):
         check_inputs("x", x, self.support.shape[1])
         rows, gamma = x.reshape(-1, x.shape[-1]), self.bias.new_full((1,), self.gamma)
         values = _decision_values(rows, self.support, gamma, self.weight[None], self.bias)
-        return values.reshape(*x.shape[:-1], len(self.bias)).to(torch.result_type(x, 1.0))
+        return values.reshape(*x.shape[:-1], len(self.bias)).to(floating(x).dtype)
 
 
 class SVR(_Machine):
@@ -168,7 +154,7 @@ class SVR(_Machine):
 
     def __init__(self, C: float, gamma: float, epsilon: float = 0.01) -> None:
         super().__init__(C, gamma)
-        _check_settings([self.C], [self.gamma], epsilon)
+        _check_epsilon(epsilon)
         self.epsilon = epsilon
 
     def fit(self, x: Tensor, y: Tensor) -> Self:
@@ -216,8 +202,8 @@ def svr_grid(
     y: Tensor,
     x_val: Tensor,
     y_val: Tensor,
-    C: Sequence[float] | Tensor = PAPER_C,
-    gamma: Sequence[float] | Tensor = PAPER_GAMMA,
+    C: Any = PAPER_C,
+    gamma: Any = PAPER_GAMMA,
     epsilon: float = 0.01,
 ) -> Tensor:
     """Return every ``SVR``'s validation RMSE as float64 ``(len(C), len(gamma))``.
@@ -226,9 +212,7 @@ def svr_grid(
     >>> svr_grid(x[::2], x[::2, 0], x[1::2], x[1::2, 0]).shape
     torch.Size([15, 15])
     """
-    return next(
-        SVRGrid(_plain(C), _plain(gamma), epsilon).search([Fold(x, y, [(x_val, y_val)])], seed=0)
-    )[0]
+    return next(SVRGrid(C, gamma, epsilon).search([Fold(x, y, [(x_val, y_val)])], seed=0))[0]
 
 
 def svc_grid(
@@ -246,7 +230,7 @@ def svc_grid(
     [[0.25], [0.0]]
     """
     fold = Fold(x, labels, [(x_val, labels_val)])
-    _check_settings(C := _plain(C), gamma := _plain(gamma))
+    C, gamma = positive_numbers("C", C), positive_numbers("gamma", gamma)
     _check_rows(*fold)
     classes = labels.unique()
     values, truth = next(_search(fold, _one_against_all(labels, classes), C, gamma, 0.0))
@@ -263,8 +247,8 @@ class SVRGrid:
 
     def __post_init__(self) -> None:
         for axis in ("C", "gamma"):
-            object.__setattr__(self, axis, _plain(getattr(self, axis)))
-        _check_settings(self.C, self.gamma, self.epsilon)
+            object.__setattr__(self, axis, positive_numbers(axis, getattr(self, axis)))
+        _check_epsilon(self.epsilon)
 
     @property
     def axes(self) -> dict[str, Sequence[Any]]:
