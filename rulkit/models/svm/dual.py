@@ -29,17 +29,6 @@ def _tiers(C: list[float]) -> Iterator[list[float]]:
         C = C[len(tier) :]
 
 
-def _first_unbounded(dual: Dual, beta: Tensor, targets: int) -> Tensor:
-    """Return which problem's β serves each problem, ``(kernels, problems)``.
-
-    A solution with no multiplier at its bound holds for every larger C.
-    """
-    unbounded = (beta.abs() < dual.C).all(-1).unflatten(1, (-1, targets))
-    own = torch.arange(beta.shape[1], device=beta.device).view(-1, targets)
-    first = torch.where(unbounded, own, beta.shape[1]).amin(1, keepdim=True)
-    return torch.minimum(own, first).flatten(1)
-
-
 def _refine(
     dual: Dual, beta: Tensor, error: Tensor, pending: Tensor, margin: float, barrier: Tensor
 ) -> None:
@@ -69,53 +58,32 @@ def _refine(
         start = stop
 
 
-def _first_stage(dual: Dual, tiers: list[list[float]]) -> tuple[Tensor, Tensor, Tensor]:
+def _first_stage(dual: Dual, rising: list[float], targets: int) -> list[Tensor]:
     """Return ADMM's β, errors and last step sizes. Each tier starts from the one below."""
-    kernel, count = dual.kernel, sum(map(len, tiers))
-    targets = len(dual.target) // count
-    beta, error = kernel.new_zeros(2, len(kernel), count, targets, kernel.shape[1])
-    step = kernel.new_zeros(beta.shape[:-1])
-    active, done = torch.arange(len(kernel), device=kernel.device), 0
-    for tier in tiers:
-        own = slice(done * targets, (done + len(tier)) * targets)
-        part = Dual(kernel, dual.target[own], dual.signs[own], dual.C[own], dual.epsilon)
-        starts = (v[active, done : done + len(tier)].flatten(1, 2) for v in (beta, error))
-        found = admm(part, math.sqrt(tier[0] * tier[-1]), *starts)
-        # The tier's last solution also stands for all larger C, until they get their own.
-        places = torch.arange(count - done, device=active.device).clamp_(max=len(tier) - 1)
-        for whole, piece in zip((beta, error, step), found, strict=True):
-            whole[active, done:] = piece.unflatten(1, (len(tier), -1))[:, places]
-        if (done := done + len(tier)) == count:
-            break
-        bounded = (found[0][:, -targets:].abs() >= tier[-1]).flatten(1).any(1).nonzero()[:, 0]
-        if not len(bounded):
-            break
-        if len(bounded) < len(active):
-            active, kernel = active[bounded], kernel[bounded]
-    return beta.flatten(1, 2), error.flatten(1, 2), step.flatten(1, 2)
+    starts = list(dual.kernel.new_zeros(2, len(dual.kernel), targets, dual.kernel.shape[1]))
+    found, done = [], 0
+    for tier in _tiers(rising):
+        own = slice(done, done := done + len(tier) * targets)
+        part = Dual(dual.kernel, dual.target[own], dual.signs[own], dual.C[own], dual.epsilon)
+        typical_C = math.sqrt(tier[0] * tier[-1])
+        found.append(admm(part, typical_C, *(start.repeat(1, len(tier), 1) for start in starts)))
+        starts = [values[:, -targets:] for values in found[-1][:2]]
+    return [torch.cat(by_tier, 1) for by_tier in zip(*found, strict=True)]
 
 
-def _second_stage(
-    dual: Dual, targets: int, beta: Tensor, error: Tensor, step: Tensor
-) -> tuple[Tensor, Tensor, Tensor]:
-    """Return β and its residual from ADMM's, and which problems could not be solved."""
+def _second_stage(dual: Dual, beta: Tensor, error: Tensor, step: Tensor) -> tuple[Tensor, Tensor]:
+    """Finish ADMM's β in place. Return its residual, and which problems could not be solved."""
     barrier = (1e-8 + 0.05 * step / dual.C[:, 0]).clamp(max=0.01)
-    own = torch.arange(beta.shape[1], device=beta.device)
-    # A solution can turn out to reach its bound after all. Then it no longer serves the next larger
-    # C, which needs another attempt.
-    margins = [*MARGINS, *[MARGINS[-1]] * (len(own) // targets - 1), None]
-    for attempt, margin in enumerate(margins):
-        source = _first_unbounded(dual, beta, targets)
-        beta = beta.take_along_dim(source[..., None], 1)
+    for attempt, margin in enumerate([*MARGINS, None]):
         residual = dual.residual(beta)
-        pending = ~dual.solved(beta, residual) & (source == own)
+        pending = ~dual.solved(beta, residual)
         if not margin or not pending.any():
             break
         if attempt:  # A barrier this high starts in the middle of the box, whatever the guess.
             error = (residual - dual.bias(residual)).clamp(-1, 1)
             barrier = (1 + dual.C.mT).expand_as(barrier)
         _refine(dual, beta, error, pending, margin, barrier)
-    return beta, residual, pending
+    return residual, pending
 
 
 def solve_dual(
@@ -133,9 +101,8 @@ def solve_dual(
     bound = target.new_tensor(rising).repeat_interleave(len(target))[:, None]
     tasks = target.repeat(len(rising), 1), signs.repeat(len(rising), 1, 1)
     dual = Dual(kernel, *tasks, bound, epsilon / scale)
-    beta, residual, unsolved = _second_stage(
-        dual, len(target), *_first_stage(dual, list(_tiers(rising)))
-    )
+    beta, error, step = _first_stage(dual, rising, len(target))
+    residual, unsolved = _second_stage(dual, beta, error, step)
     if unsolved.any():
         least = float(bound[unsolved.any(0)][0]) * scale
         raise InputError(f"C={least:g}: the SVM did not converge; lower C, or scale the features")

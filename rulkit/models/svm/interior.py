@@ -11,9 +11,7 @@ JITTER = 4e-15
 
 
 def _solve(factor: Tensor, b: Tensor) -> Tensor:
-    # cholesky_solve copies the factor, which costs more than the solve.
-    half = torch.linalg.solve_triangular(factor, b[..., None], upper=False)
-    return torch.linalg.solve_triangular(factor.mT, half, upper=True)[..., 0]
+    return torch.cholesky_solve(b[..., None], factor)[..., 0]
 
 
 def _centred_start(position: Tensor, barrier: Tensor) -> Tensor:
