@@ -15,4 +15,5 @@ scaling: state
 selector: rrelieff
 width: grid
 beyond: edge
+validate: false # true gives the validation error that a fair sweep and Optuna need
 seed: ${seed}

@@ -37,10 +37,6 @@ class ByCondition(Method):
             setattr(self, trait, getattr(self.method, trait))
 
     @property
-    def alarm_level(self) -> float | None:
-        return self.method.alarm_level
-
-    @property
     def reads_levels(self) -> bool:
         return any(fit.reads_levels for fit in self.fits.values())
 

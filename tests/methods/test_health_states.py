@@ -57,6 +57,19 @@ def test_learns_the_states_and_the_rul_of_an_unseen_bearing(device):
     assert (prediction.life_fraction - test.life_fraction)[200:].abs().mean() < 0.01
 
 
+def test_the_validation_error_is_that_of_fits_without_each_bearing():
+    tables, plain = [run(seed) for seed in range(3)], HealthStates(window=1, **QUICK)
+    errors = []
+    for held in tables:
+        fit = replace(plain).fit([table for table in tables if table is not held])
+        error = fit.predict(held).life_fraction - held.life_fraction
+        errors.append(float(error[error.isfinite()].square().mean().sqrt()))
+    validated = replace(plain, validate=True).fit(tables)
+    assert validated.validation_error == pytest.approx(np.mean(errors))
+    assert plain.fit(tables).validation_error is None
+    assert validated.chosen == plain.chosen
+
+
 def test_keeps_the_papers_numbers_of_features(fitted):
     assert len(fitted.feature_names) == 136
     counts = {k: len(v.split()) for k, v in fitted.chosen.items() if k.endswith("features")}

@@ -1,7 +1,6 @@
 """Health states with a local RUL model for each (Liu, Zuo and Zhang, 2014)."""
 
 import logging
-import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -10,11 +9,12 @@ from typing import Any, ClassVar, Self, cast
 import torch
 
 from rulkit.core import FeatureTable, Method, Prediction, State, clone
+from rulkit.core.measures import squared_error
 from rulkit.errors import WHO_FAILED, InputError, check_count
 from rulkit.features.health import run_feature_names, run_features
 from rulkit.features.spectral import FAULT_FEATURES
 from rulkit.methods.clock import Clock
-from rulkit.methods.folds import inner_folds, thinned
+from rulkit.methods.folds import inner_folds, shared_columns, thinned
 from rulkit.methods.health_states.labelling import Labelling, label_run
 from rulkit.methods.health_states.local_models import (
     LocalModel,
@@ -22,6 +22,7 @@ from rulkit.methods.health_states.local_models import (
     TrainingRows,
     fit_classifier,
 )
+from rulkit.models.checks import positive_numbers
 
 log = logging.getLogger(__name__)
 
@@ -83,6 +84,8 @@ class HealthStates(Method):
     beyond: str = "edge"
     """``edge`` clips an SVR's inputs to its training range. With ``bias``, far inputs all get the
     SVR's bias."""
+    validate: bool = False
+    """Also fit each inner fold, for the validation error that a fair sweep and Optuna choose by."""
 
     inputs: tuple[str, ...] = field(init=False, default=())
     """The columns that every training table had."""
@@ -91,6 +94,7 @@ class HealthStates(Method):
     regressors: dict[str, LocalModel] = field(init=False, default_factory=dict)
     """By state name. The clock answers for a state that is missing here."""
     clock: Clock = field(init=False, default_factory=Clock)
+    validation_rmse: float | None = field(init=False, default=None)
 
     def __post_init__(self) -> None:
         check_count("method.states", self.states, 2)
@@ -104,7 +108,9 @@ class HealthStates(Method):
         for key, allowed in READINGS.items():
             if (value := getattr(self, key)) not in allowed:
                 raise InputError(f"method.{key}={value}: expected {' or '.join(allowed)}")
-        self.C, self.gamma = _grid("C", self.C), _grid("gamma", self.gamma)
+        for key in ("C", "gamma"):
+            if (values := getattr(self, key)) is not None:
+                setattr(self, key, tuple(positive_numbers(f"method.{key}", values)))
 
     @property
     def state_names(self) -> tuple[str, ...]:
@@ -129,6 +135,10 @@ class HealthStates(Method):
     def findings(self) -> dict[str, Any]:
         return {"labellings": self.labellings}
 
+    @property
+    def validation_error(self) -> float | None:
+        return self.validation_rmse
+
     def fit(self, tables: Sequence[FeatureTable]) -> Self:
         return self._fit(tables, {})
 
@@ -139,6 +149,8 @@ class HealthStates(Method):
 
     def _fit(self, tables: Sequence[FeatureTable], labelled: _Labelled) -> Self:
         self.inputs = _shared_columns(tables)
+        if self.validate and len(tables) > 1:
+            self.validation_rmse = self._held_out_rmse(tables, labelled)
         keys = [(id(table), self.inputs) for table in tables]
         tables = [self._aligned(table) for table in tables]
         settings = self.states, self.variance, self.window, self.seed, self.weights
@@ -159,6 +171,17 @@ class HealthStates(Method):
                 log.warning("The %s state has too few rows for an SVR, so the clock answers", name)
         self.clock = Clock().fit(tables)
         return self
+
+    def _held_out_rmse(self, tables: Sequence[FeatureTable], labelled: _Labelled) -> float | None:
+        """Fit the whole method without each bearing, and score the rows that get an answer."""
+        errors = []
+        for fold in inner_folds(tables):
+            fit = replace(self, validate=False)._fit([tables[p.run] for p in fold.train], labelled)
+            for table in (tables[piece.run] for piece in fold.validation):
+                squares = squared_error(fit.predict(table).life_fraction, table.life_fraction)
+                errors.append(squares.nanmean().sqrt())
+        mean = torch.stack(errors).nanmean()
+        return None if mean.isnan() else float(mean)
 
     def step(self, state: State, rows: FeatureTable) -> tuple[Prediction, State]:
         x, state = run_features(self._aligned(rows).values, self.inputs, self.window, state)
@@ -205,11 +228,7 @@ def _shared_columns(tables: Sequence[FeatureTable]) -> tuple[str, ...]:
         raise InputError(
             f"health_states needs at least one training bearing that has failed; {WHO_FAILED}"
         )
-    everywhere = set.intersection(*(set(table.names) for table in tables))
-    if not everywhere:
-        names = ", ".join(table.bearing.name for table in tables)
-        raise InputError(f"{names}: these bearings have no feature in common")
-    shared = tuple(name for name in tables[0].names if name in everywhere)
+    shared = shared_columns(tables)
     from_snapshots = any(name.endswith("_imf1_rms") for name in shared)
     if from_snapshots and not any(name.endswith(FAULT_FEATURES) for name in shared):
         log.warning(
@@ -217,12 +236,3 @@ def _shared_columns(tables: Sequence[FeatureTable]) -> tuple[str, ...]:
             "a training bearing's geometry or shaft rate is unknown"
         )
     return shared
-
-
-def _grid(key: str, values: Any) -> tuple[float, ...] | None:
-    if values is None:
-        return None
-    grid = tuple(values) if isinstance(values, Sequence) else (values,)
-    if not grid or not all(isinstance(v, int | float) and 0 < v < math.inf for v in grid):
-        raise InputError(f"method.{key}={values}: expected a list of positive numbers")
-    return grid
