@@ -60,8 +60,9 @@ class Bounds:
         self.lower = lower.view(size, -1)
         self.minima = self.lower.amin(0).view(-1, lower.shape[1])
         upper = self.minima.add(moved.view(size, -1, 1).amax(0), alpha=2)
+        # Merging the groups into a few makes the least bounds cheaper to find.
         merged = min(len(upper), 3 * (k + 1))
-        self.upper = upper.unfold(0, merged, merged).amin(0)
+        self.upper = upper.unfold(0, merged, merged).mT.amin(0).T
         """``(queries, a few)``: upper bounds on the distances to as many different rows."""
 
     def pairs_within(self, radius: Tensor) -> tuple[Tensor, Tensor]:

@@ -104,7 +104,7 @@ def nearest_neighbours(
     index = CellIndex(x, candidates) if len(candidates) > 3 * near_rows else None
 
     def search(queries: Tensor) -> tuple[Tensor, Tensor]:
-        table = DistanceTable(centred[queries], levels)
+        table = DistanceTable(centred.index_select(0, queries), levels)
         near, others_within = index.around(x[queries], near_rows) if index else (candidates, None)
         parts = [Bounds(table, centred, near, k)]
         radius = table.radius(parts[0].upper, k)

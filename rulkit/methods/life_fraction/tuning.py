@@ -60,7 +60,8 @@ class Ranking(NamedTuple):
 
     def best(self, x: Tensor, count: int) -> Tensor:
         """Scale ``x`` and keep the ``count`` columns of greatest weight."""
-        return self.scaler(x)[:, self.weights.argsort(descending=True, stable=True)[:count]]
+        order = self.weights.argsort(descending=True, stable=True)
+        return self.scaler(x).index_select(1, order[:count])
 
 
 def joined(train: Training) -> Block:
