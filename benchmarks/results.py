@@ -57,21 +57,21 @@ JOBS = {
 def _means(*measures: str) -> Callable[[Path], TextTable]:
     def table(run: Path) -> TextTable:
         (board,) = Summary([read_job(run)]).shown
-        shares = board.ranking("answered").means.values()
+        shares = board.rankings["answered"].means.values()
         partial = ["answered"] if "rmse" in measures and any(0 < s.mean < 1 for s in shares) else []
-        return tables.means(board, [*filter(board.has, measures), *partial])
+        return tables.means(board, [*filter(board.rankings.get, measures), *partial])
 
     return table
 
 
 def _differences(run: Path) -> TextTable:
     (board,) = Summary([read_job(run)]).shown
-    return replace(tables.differences(board, board.measures[0]), caption="Paired by bearing.")
+    return replace(tables.differences(board), caption="Paired by bearing.")
 
 
 def _by_bearing(name: str, *truth: str) -> Callable[[Path], TextTable]:
     def table(run: Path) -> TextTable:
-        rows = [row for row in read_rows(run / "metrics.csv") if row.get(name, "") != ""]
+        rows = [row for row in read_rows(run / "metrics.csv") if row.get(name) is not None]
         lines: dict[str, list[str]] = {}
         for row in rows:
             start = [row["bearing"], *(measure(key, float(row[key])) for key in truth)]

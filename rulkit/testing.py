@@ -53,7 +53,7 @@ def check_method(
     leaves room for float32 rounding. The method itself is left as it is.
 
     Raises:
-        BrokenContract: with every rule that the method breaks.
+        BrokenContract: with every rule that the method breaks, or with ``truth`` alone.
 
     >>> from rulkit.methods import Clock
     >>> check_method(Clock())
@@ -64,12 +64,11 @@ def check_method(
         tables = extract(runs, features or FeatureSet("trend"), "cpu")
     if len(tables) < 3 or len(tables[0]) < 8:
         raise InputError("check_method needs three runs, and eight rows in the first")
-    rules, broken = _Rules(method, tables, tolerance), {}
-    for rule in rules.truth, rules.causal, rules.stream, rules.bounded, rules.saving, rules.leak:
-        if cause := rule():
-            broken[rule.__name__] = cause
-        if not rules.has_reference:
-            break
+    rules = _Rules(method, tables, tolerance)
+    if cause := rules.truth():  # Every other rule compares with the answer that this one finds.
+        raise BrokenContract(method.label, {"truth": cause})
+    others = rules.causal, rules.stream, rules.bounded, rules.saving, rules.leak
+    broken = {rule.__name__: cause for rule in others if (cause := rule())}
     if broken:
         raise BrokenContract(method.label, broken)
 
@@ -82,8 +81,6 @@ class _Rules:
         self.test, *self.train = tables
         self.given = copy.deepcopy(self.train)
         (self.fit,) = self._fits(self.given)
-        self.has_reference = False
-        """Whether ``truth`` has found the repeatable answer that the other rules compare with."""
 
     def _fits(self, *sets: Sequence[FeatureTable]) -> list[Method]:
         with forked():
@@ -112,7 +109,6 @@ class _Rules:
             return "step asks for the true life"
         if self._differs(self._step(self.test)[0]):
             return "step gives two answers for the same rows; seed it"
-        self.has_reference = True
         name = self._differs(knowing_the_life)
         return name and f"{name} depends on whether the bearing failed"
 

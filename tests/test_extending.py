@@ -47,7 +47,14 @@ def mine(tmp_path, monkeypatch, tiny):
     sys.modules.pop("mine", None)
 
 
-@pytest.mark.parametrize(("line", "model"), [(SKLEARN, "SVR"), (XGBOOST, "XGBRegressor")])
+@pytest.mark.parametrize(
+    ("line", "model"),
+    [
+        (SKLEARN, "SVR"),
+        (XGBOOST, "XGBRegressor"),
+        (["method=xgboost", "features=trend", "protocol=cross_condition"], "XGBRegressor"),
+    ],
+)
 def test_the_ready_adapters(train, tiny_job, read_csv, line, model):
     rows = read_csv(train(*line, *tiny_job[:3], "method.validate=false") / "metrics.csv")
     assert {row["model"] for row in rows} == {model, "clock"}

@@ -193,7 +193,7 @@ def test_a_file_calls_nothing_that_nobody_trusted():
 def test_a_class_of_a_script_is_asked_for_where_it_is_now(tmp_path):
     kind = type("Mine", (), {"__module__": "__main__"})
     storage.write(tmp_path / "model", "model", kind())
-    with pytest.raises(InputError, match=r"--trust MODULE\.Mine, or trusted=\[Mine\]"):
+    with pytest.raises(InputError, match=r"needs __main__\.Mine.* named where it is now"):
         rulkit.load(tmp_path / "model")
 
 

@@ -80,7 +80,8 @@ def _package_of(value: Any) -> str:
 def _files_behind(definition: Any) -> Iterator[Path]:
     """The files of its own package. Unless that is installed, also the user's other code."""
     file = Path(inspect.getfile(definition))
-    package = _location(_package_of(definition)) or file
+    # A lone module has no folder of its own.
+    package = Path(next(iter(getattr(sys.modules[_package_of(definition)], "__path__", [file]))))
     yield from (file, *package.rglob("*.py"))
     if not _is_installed(package):
         for folder in {package.parent, *map(Path, sys.path), *_editable_projects()}:
@@ -94,13 +95,6 @@ def _editable_projects() -> Iterator[Path]:
         origin = json.loads(project.read_text("direct_url.json") or "{}")
         if origin.get("dir_info", {}).get("editable") and project.name != "rulkit":
             yield Path(url2pathname(urlsplit(origin["url"]).path))
-
-
-def _location(package: str) -> Path | None:
-    """The folder of an imported package, or the file of a lone module."""
-    module = sys.modules.get(package)
-    place = next(iter(getattr(module, "__path__", ())), getattr(module, "__file__", None))
-    return Path(place) if place else None
 
 
 def _is_installed(path: Path) -> bool:

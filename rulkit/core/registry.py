@@ -70,7 +70,6 @@ class Registry:
         found = [imported(item) if isinstance(item, str) else item for item in listed]
         self.listed = found
         self._packages = tuple(f"{i.__name__}." for i in found if isinstance(i, ModuleType))
-        self._listed = [item for item in found if not isinstance(item, ModuleType)]
 
     def find(self, name: str) -> Any:
         """Return what a saved name stands for, or None. Only trusted packages are imported."""
@@ -78,16 +77,18 @@ class Registry:
             return our_class(name)
         # A listed class is known by its bare name too, because it may have moved since.
         bare = name.rpartition(".")[2]
-        alike = [kind for kind in self._listed if kind.__name__ == bare]
-        exact = [kind for kind in alike if saved_name(kind) == name]
-        if found := _safe_to_build(name) or next(iter(exact), None):
+        alike = {
+            saved_name(kind): kind
+            for kind in self.listed
+            if kind.__name__ == bare and not isinstance(kind, ModuleType)
+        }
+        if found := _safe_to_build(name) or alike.get(name):
             return found
         if name.startswith(self._packages):
             kind = imported(name)
-            return (
-                kind if f"{getattr(kind, '__module__', '')}.".startswith(self._packages) else None
-            )
-        return alike[0] if len(alike) == 1 else None
+            is_theirs = f"{getattr(kind, '__module__', '')}.".startswith(self._packages)
+            return kind if is_theirs else None
+        return alike.popitem()[1] if len(alike) == 1 else None
 
     def require(self, names: Iterable[str], where: object) -> dict[str, Any]:
         """Find all these names, or refuse with every one that is missing."""
@@ -95,16 +96,11 @@ class Registry:
         missing = sorted(name for name, kind in found.items() if kind is None)
         if ours := [name for name in missing if "." not in name]:
             raise InputError(f"{where}: this rulkit has no {', '.join(ours)}; upgrade")
-        if from_scripts := [name for name in missing if name.startswith("__main__.")]:
-            bare = from_scripts[0].removeprefix("__main__.")
-            raise InputError(
-                f"{where}: needs {bare}, which was defined in a script or notebook. If you trust "
-                f"that code, name it where it is now: --trust MODULE.{bare}, or trusted=[{bare}]"
-            )
         if missing:
             raise InputError(
                 f"{where}: needs {', '.join(missing)}. If you trust that code, say so: "
-                f"--trust {' '.join(missing)}, or trusted={missing} in Python"
+                f"--trust {' '.join(missing)}, or trusted={missing} in Python. A class that has "
+                "moved, as from a script or notebook, is named where it is now"
             )
         return found
 

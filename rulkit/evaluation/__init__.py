@@ -15,5 +15,7 @@ BY_STAGE = (
     "rmse_onset",
 )
 """The measures that depend on where the stages of a life are placed."""
+BASELINES = ("clock", "fixed_age", "run_to_failure")
+"""The rows that every table has, and that come last in it."""
 OPTIMISTIC = " (optimistic)"
 """Ends the name of a model whose numbers were chosen on the test bearing."""

@@ -30,9 +30,12 @@ class Screen(NamedTuple):
         if not tables:
             return cls()
         columns = shared_columns(tables)
-        signals = [t.signal for t in tables if t.signal is not None and not t.any_length]
-        lengths = sorted({int(signal["length"][0, 0]) for signal in signals})
-        return cls(columns, lengths, TrainingRange.of(tables, columns))
+        return cls(columns, snapshot_lengths(tables), TrainingRange.of(tables, columns))
+
+
+def snapshot_lengths(tables: Sequence[FeatureTable]) -> list[int]:
+    """The numbers of samples in these tables' snapshots, where their features depend on that."""
+    return sorted({int(t.signal["length"][0, 0]) for t in tables if t.signal and not t.any_length})
 
 
 @torch.no_grad()

@@ -1,10 +1,9 @@
 """The IEEE PHM 2012 challenge: one prediction at the end of each truncated run."""
 
+import math
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from itertools import cycle
-
-import torch
+from typing import cast
 
 from rulkit.core import Method
 from rulkit.core.method import Tables
@@ -23,37 +22,27 @@ def challenge(
     result = evaluate("challenge", methods, [Split(table, learning) for table in test], learning)
     clocks = result.outcomes[-len(test) :]
     for outcome, clock in zip(result.outcomes, cycle(clocks)):
-        score_last(outcome, clock, true_rul_s[outcome.table.bearing.name])
+        outcome.life_s = outcome.table.end_s + true_rul_s[outcome.table.bearing.name]
+        score_last(outcome, clock)
     return result
 
 
-def score_last(outcome: Outcome, clock: Outcome, truth: float) -> None:
-    """Set the metrics of a run's last prediction, given the true time left."""
-    if not (answered := bool(outcome.prediction.rul_s[-1].isfinite())):
-        _use_last_of(clock, outcome)
-    age = float(outcome.table.age_s[-1])
-    guess = float(outcome.prediction.rul_s[-1])
-    outcome.life_s = age + truth
-    error = abs(float(outcome.prediction.life_fraction[-1]) - age / outcome.life_s)
+def score_last(outcome: Outcome, clock: Outcome) -> None:
+    """Set the metrics of a truncated run's last prediction, given the outcome's ``life_s``."""
+    ages, life_s = outcome.table.age_s, cast(float, outcome.life_s)
+    answered = not outcome.fill_from(clock, ages == ages[-1]).any()
+    age_s, guess_s = float(ages[-1]), float(outcome.prediction.rul_s[-1])
+    true_s = life_s - age_s
+    error = abs(float(outcome.prediction.life_fraction[-1]) - age_s / life_s)
     outcome.metrics = {
         "mae": error,
         "rmse": error,
-        "r2": float("nan"),
+        "r2": math.nan,
         "answered": float(answered),
-        "rul_mae_s": abs(guess - truth),
-        "true_rul_s": truth,
-        "predicted_rul_s": guess,
-        "error_percent": 100 * (truth - guess) / truth,
-        "challenge_score": challenge_score(truth, guess),
+        "rul_mae_s": abs(guess_s - true_s),
+        "true_rul_s": true_s,
+        "predicted_rul_s": guess_s,
+        "error_percent": 100 * (true_s - guess_s) / true_s,
+        "challenge_score": challenge_score(true_s, guess_s),
         "note": "" if answered else FALLBACK,
     }
-
-
-def _use_last_of(clock: Outcome, outcome: Outcome) -> None:
-    ours, theirs = outcome.prediction, clock.prediction
-    outcome.prediction = replace(
-        ours,
-        life_fraction=torch.cat([ours.life_fraction[:-1], theirs.life_fraction[-1:]]),
-        rul_s=torch.cat([ours.rul_s[:-1], theirs.rul_s[-1:]]),
-    )
-    outcome.notes[-1] = FALLBACK

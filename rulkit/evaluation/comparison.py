@@ -10,14 +10,15 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
 from rulkit.evaluation import GEOMETRIC
 
-LEVEL = 0.95
+RISK = 0.05
+"""The tests' level of significance. Intervals miss this often."""
 ROUNDING = 1e-12
 """A relative difference below this is no evidence."""
 
@@ -25,6 +26,9 @@ Scores = Sequence[Mapping[str, float]]
 """One method's values of one measure: for each seed, by bearing. NaN is no value."""
 Groups = Mapping[str, str]
 """By bearing. Those with one group, such as the bearings of a shaft, are one piece of evidence."""
+ByMeasure = dict[str, dict[str, float]]
+"""One model's scores with one seed, by measure and bearing."""
+Rows = Sequence[Mapping[str, Any]]
 
 
 @dataclass(frozen=True)
@@ -58,28 +62,31 @@ class Difference:
     @property
     def clear(self) -> bool:
         """Whether it stands after the correction for all the pairs that were compared."""
-        return self.p_holm < 1 - LEVEL
+        return self.p_holm < RISK
 
     def reversed(self) -> "Difference":
         ends = -self.mean, -self.high, -self.low, -self.joint_high, -self.joint_low
         return Difference(self.second, self.first, *ends, self.p, self.p_holm, self.bearings)
 
 
-class _Variance(NamedTuple):
-    """Of a mean."""
+class _Mean(NamedTuple):
+    """A mean over bearings, with the variance and the degrees of freedom of its t distribution."""
 
     value: float
-    freedom: float
+    bearings: int
+    variance: float = math.nan
+    freedom: float = math.nan
 
-    def reach(self, risk: float) -> float:
-        return float(stdtrit(self.freedom, 1 - risk / 2)) * math.sqrt(self.value)
+    def interval(self, risk: float) -> tuple[float, float]:
+        reach = float(stdtrit(self.freedom, 1 - risk / 2)) * math.sqrt(self.variance)
+        return self.value - reach, self.value + reach
 
-    def p(self, mean: float) -> float:
+    def p(self) -> float:
         # Every unit has the same difference, as is common for counts. A t test is then undefined,
         # so use the sign test.
-        if self.value == 0:
-            return 0.5**self.freedom if mean else 1.0
-        return 2 * float(stdtr(self.freedom, -abs(mean) / math.sqrt(self.value)))
+        if self.variance == 0:
+            return 0.5**self.freedom if self.value else 1.0
+        return 2 * float(stdtr(self.freedom, -abs(self.value) / math.sqrt(self.variance)))
 
 
 def estimate(scores: Scores, groups: Groups | None = None) -> Estimate | None:
@@ -92,11 +99,9 @@ def estimate(scores: Scores, groups: Groups | None = None) -> Estimate | None:
     if not (bearings := _bearings(scores)):
         return None
     values = _matrix(scores, bearings)
-    by_seed, by_bearing = np.nanmean(values, 1), np.nanmean(values, 0)
-    mean = float(by_bearing.mean())
-    spread = float(by_seed.std(ddof=1)) if len(by_seed) > 1 else math.nan
-    reach = _variance(by_bearing, _units(bearings, groups), values).reach(1 - LEVEL)
-    return Estimate(mean, spread, mean - reach, mean + reach, *values.shape)
+    spread = float(np.nanmean(values, 1).std(ddof=1)) if len(values) > 1 else math.nan
+    mean = _mean(np.nanmean(values, 0), _units(bearings, groups), values)
+    return Estimate(mean.value, spread, *mean.interval(RISK), *values.shape)
 
 
 def compare(
@@ -113,28 +118,24 @@ def compare(
     (-0.1, -0.075, True)
     """
     known = {name: set(_bearings(scores)) for name, scores in methods.items()}
-    pairs = []
-    wanted = list(combinations(methods, 2)) if against is None else []
-    if against is not None and against in methods:
-        wanted = [(name, against) for name in methods if name != against]
-    for first, second in wanted:
+    wanted = [(name, against) for name in methods if name != against] if against else None
+    means = {}
+    for first, second in wanted or combinations(methods, 2):
         if bearings := sorted(known[first] & known[second]):
             a, b = _matrix(methods[first], bearings), _matrix(methods[second], bearings)
             gaps = np.nanmean(a, 0) - np.nanmean(b, 0)
             gaps[np.abs(gaps) <= ROUNDING * np.nanmax(np.abs(a), 0)] = 0
-            pairs.append((first, second, gaps, _variance(gaps, _units(bearings, groups), a, b)))
-    p = [variance.p(float(gaps.mean())) for _, _, gaps, variance in pairs]
-    count = len(pairs) if against is None else math.comb(len(pairs) + 1, 2)
-    adjusted = holm(p + [1.0] * (count - len(p)))
+            means[first, second] = _mean(gaps, _units(bearings, groups), a, b)
+    count = math.comb(len(means) + 1, 2) if against else len(means)
+    p = [mean.p() for mean in means.values()]
+    p_holm = holm(p + [1.0] * (count - len(p)))
     found = []
-    for (first, second, gaps, variance), raw, corrected in zip(pairs, p, adjusted, strict=False):
-        mean = float(gaps.mean())
-        alone, joint = variance.reach(1 - LEVEL), variance.reach((1 - LEVEL) / count)
+    for (names, mean), raw, corrected in zip(means.items(), p, p_holm, strict=False):
         # Differences without any variance give no confidence interval.
-        if variance.value == 0 and mean:
-            alone = joint = math.nan
-        ends = mean - alone, mean + alone, mean - joint, mean + joint
-        found.append(Difference(first, second, mean, *ends, raw, corrected, len(gaps)))
+        if mean.value and not mean.variance:
+            mean = _Mean(mean.value, mean.bearings)
+        ends = *mean.interval(RISK), *mean.interval(RISK / count)
+        found.append(Difference(*names, mean.value, *ends, raw, corrected, mean.bearings))
     return found
 
 
@@ -157,33 +158,37 @@ def additive(measure: str, scores: Scores) -> Scores:
     return [{bearing: math.log(value) for bearing, value in seed.items()} for seed in scores]
 
 
-def cost_scores(rows: Sequence[Mapping[str, Any]]) -> dict[str, dict[str, dict[str, float]]]:
-    """From the rows of ``costs.csv``: values to compare, by model, measure and bearing.
-
-    A cost per hour is a ratio of sums over the bearings, and no mean of their own figures.
-    """
-    bills: dict[tuple[str, str], list[Mapping[str, Any]]] = {}
-    for row in rows:
-        bills.setdefault((row["model"], row["measure"]), []).append(row)
-    scores: dict[str, dict[str, dict[str, float]]] = {}
+def scores_by_model(
+    metrics: Rows, costs: Rows = (), priced_at: Mapping[str, Any] | None = None
+) -> dict[str, ByMeasure]:
+    """Sort the rows of ``metrics.csv`` and ``costs.csv`` by model, measure and bearing."""
+    scores: dict[str, ByMeasure] = {}
+    for row in metrics:
+        for name, value in row.items():
+            if isinstance(value, int | float) and not math.isnan(value):
+                scores.setdefault(row["model"], {}).setdefault(name, {})[row["bearing"]] = value
+    bills: dict[tuple[str, str], dict[str, Any]] = {}
+    for row in costs:
+        bill = bills.setdefault((row["model"], row["measure"]), {})
+        bill[row["bearing"]] = row["unplanned"], row["life_s"], row["service_s"]
     for (model, measure), bill in bills.items():
-        terms = ([float(row[key]) for row in bill] for key in ("share", "life_s", "service_s"))
-        own, bearings = scores.setdefault(model, {}), [row["bearing"] for row in bill]
-        own[measure] = dict(zip(bearings, linearised(*terms), strict=True))
+        unplanned, life_s, service_s = np.array(list(bill.values())).T
+        prices = np.where(unplanned, cast(Mapping, priced_at)["failure"], 1)
+        own = scores.setdefault(model, {})
+        own[measure] = dict(zip(bill, linearised(prices, life_s, service_s), strict=True))
         if measure == "cost_ratio":
-            own["unplanned"] = {row["bearing"]: float(row["unplanned"]) for row in bill}
+            own["unplanned"] = dict(zip(bill, unplanned, strict=True))
     return scores
 
 
-def linearised(
-    ratio: Sequence[float], above: Sequence[float], below: Sequence[float]
-) -> list[float]:
-    """Values by bearing whose mean is that of ``ratio``, and whose spread is its uncertainty.
+def linearised(prices: np.ndarray, life_s: np.ndarray, service_s: np.ndarray) -> np.ndarray:
+    """Values by bearing whose mean is the cost ratio, and whose spread is its uncertainty.
 
-    For a ratio that was scaled by Σ above / Σ below: those sums are uncertain too (delta method).
+    That ratio is the mean price times Σ life / Σ service time, and those sums are uncertain too.
+    This is the delta method.
     """
-    own, up, down = (np.asarray(values, float) for values in (ratio, above, below))
-    return (own + own.mean() * (up / up.mean() - down / down.mean())).tolist()
+    shares = prices * life_s.sum() / service_s.sum()
+    return shares + shares.mean() * (life_s / life_s.mean() - service_s / service_s.mean())
 
 
 def _bearings(scores: Scores) -> list[str]:
@@ -198,34 +203,37 @@ def _matrix(scores: Scores, bearings: Sequence[str]) -> np.ndarray:
 
 
 def _units(bearings: Sequence[str], groups: Groups | None) -> np.ndarray:
-    keys = [(groups or {}).get(name) or (name,) for name in bearings]
-    numbers = {key: number for number, key in enumerate(dict.fromkeys(keys))}
-    return np.array([numbers[key] for key in keys])
+    """Number the bearings so that those of one group share a number."""
+    keys = [repr((groups or {}).get(name) or [name]) for name in bearings]
+    return np.unique(keys, return_inverse=True)[1]
 
 
-def _variance(by_bearing: np.ndarray, units: np.ndarray, *methods: np.ndarray) -> _Variance:
-    """The jackknife over the units, plus what each method's seeds add. Satterthwaite's freedom."""
-    sizes = np.bincount(units)
-    if (count := len(sizes)) < 2:
-        return _Variance(math.nan, math.nan)
-    without = -np.bincount(units, by_bearing - by_bearing.mean()) / (len(units) - sizes)
-    without *= np.ptp(by_bearing) > ROUNDING * np.abs(by_bearing).max()
+def _mean(by_bearing: np.ndarray, units: np.ndarray, *methods: np.ndarray) -> _Mean:
+    """Its variance is the jackknife's over the units, plus what each method's seeds add."""
+    mean, sizes = float(by_bearing.mean()), np.bincount(units)
+    if len(sizes) < 2:
+        return _Mean(mean, len(units))
+    without = np.bincount(units, mean - by_bearing) / (len(units) - sizes)
+    varies = np.ptp(by_bearing) > ROUNDING * np.abs(by_bearing).max()
+    jackknife = (len(sizes) - 1) * without.var() if varies else 0
     # Units of unequal size tell no more than fewer equal ones would (Kish).
-    freedom = max(1.0, len(units) ** 2 / float(sizes @ sizes) - 1)
-    parts = [_Variance(float((count - 1) * without.var()), freedom), *map(_of_seeds, methods)]
-    total = sum(part.value for part in parts)
-    if not total:
-        return _Variance(0.0, freedom)
-    return _Variance(total, 1 / sum((part.value / total) ** 2 / part.freedom for part in parts))
+    freedom: float = max(1, len(units) ** 2 / float(sizes @ sizes) - 1)
+    variances, freedoms = np.array([(jackknife, freedom), *map(_of_seeds, methods)]).T
+    if total := variances.sum():
+        freedom = 1 / ((variances / total) ** 2 / freedoms).sum()  # Satterthwaite's.
+    return _Mean(mean, len(units), total, freedom)
 
 
-def _of_seeds(values: np.ndarray) -> _Variance:
-    """A seed's luck with all bearings at once. Its luck with single ones is in their spread."""
+def _of_seeds(values: np.ndarray) -> tuple[float, int]:
+    """The variance and freedom of a seed's luck with all bearings at once.
+
+    Its luck with single ones is in their spread already.
+    """
     values = values[:, ~np.isnan(values).any(0)]
     seeds, bearings = values.shape
     if min(seeds, bearings) < 2:
-        return _Variance(0.0, 1)
+        return 0, 1
     centred = values - values.mean(0)
     by_seed = centred.mean(1, keepdims=True)
     noise = np.square(centred - by_seed).sum() / ((seeds - 1) * (bearings - 1))
-    return _Variance(max(0.0, float(by_seed.var(ddof=1) - noise / bearings)) / seeds, seeds - 1)
+    return max(0, by_seed.var(ddof=1) - noise / bearings) / seeds, seeds - 1

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from torch import Tensor
 
 from rulkit.core import ACTIONS, FeatureTable, Prediction
@@ -54,10 +55,8 @@ class Costs:
             if (value := getattr(self, key)) is not None and not least <= value < math.inf:
                 raise InputError(f"cost.{key}={value}: expected a number, at least {least}")
 
-    def bill(
-        self, life_s: Sequence[float] | np.ndarray, planned_s: Sequence[float] | np.ndarray
-    ) -> Bill:
-        """Price replacements planned for these ages. Infinity is no plan."""
+    def bill(self, life_s: ArrayLike, planned_s: ArrayLike) -> Bill:
+        """Price replacements planned for these ages, or all for one. Infinity is no plan."""
         life, planned = np.asarray(life_s, float), np.asarray(planned_s, float)
         service, unplanned = np.minimum(life, planned), planned > life
         cost = np.where(unplanned, self.failure, 1.0)
@@ -129,7 +128,7 @@ class Costs:
 
 
 def _host(values: Tensor) -> np.ndarray:
-    return values.detach().cpu().numpy()
+    return values.numpy(force=True)
 
 
 def _order_age(age: np.ndarray, prediction: Prediction, notice_s: float) -> float:

@@ -42,10 +42,9 @@ class WindowData(LightningDataModule):
         self.features, self.batch_size, self.tested = scaling.features, batch_size, tested
         self.known = Windows(failed, scaling, window)
         self.train_items, self.validation_items = map(self.known.items, inner_folds(failed)[0])
-        self._complete_rows = [table.columns(columns).isfinite().all(1) for table in tested]
-        pairs = zip(tested, self._complete_rows, strict=True)
-        blind = [table[rows].blind() for table, rows in pairs]
-        self.test = Windows(blind, scaling, window)
+        complete = [table.columns(columns).isfinite().all(1) for table in tested]
+        blind = [table[rows].blind() for table, rows in zip(tested, complete, strict=True)]
+        self.test, self._complete_rows = Windows(blind, scaling, window), torch.cat(complete)
 
     def train_dataloader(self) -> DataLoader:
         weights = self.known.weights * self.train_items
@@ -64,24 +63,17 @@ class WindowData(LightningDataModule):
 
     def predictions(self, fractions: Tensor | Sequence[Tensor]) -> pl.DataFrame:
         """Turn the answers to ``predict_dataloader``, or their batches, into rows to be scored."""
-        given = (
-            fractions if isinstance(fractions, Tensor) else torch.cat(list(fractions))
-        ).detach()
+        given = fractions if isinstance(fractions, Tensor) else torch.cat(list(fractions))
         if given.shape != (len(self.test),):
             raise InputError(
                 f"expected a life fraction for each of the {len(self.test)} test windows, "
                 f"got the shape {tuple(given.shape)}"
             )
-        complete = torch.cat(self._complete_rows)
         ages = torch.cat([table.age_s for table in self.tested])
-        answers = (ages * torch.nan).masked_scatter(complete, given.to(ages).clamp(0, 1))
-        return pl.DataFrame(
-            {
-                "bearing": [t.bearing.name for t in self.tested for _ in range(len(t))],
-                "age_s": ages.tolist(),
-                "life_fraction": pl.Series(answers.tolist(), dtype=pl.Float64).fill_nan(None),
-            }
-        )
+        answers = (ages * torch.nan).masked_scatter(self._complete_rows, given.to(ages).clamp(0, 1))
+        names = [table.bearing.name for table in self.tested for _ in range(len(table))]
+        columns = {"bearing": names, "age_s": ages.tolist(), "life_fraction": answers.tolist()}
+        return pl.DataFrame(columns).fill_nan(None)
 
 
 def window_folds(splits: Sequence[Split], **settings: Any) -> Iterator[WindowData]:

@@ -2,14 +2,14 @@
 
 import logging
 import time
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields, replace
-from typing import NamedTuple, cast
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 from rulkit.core import FeatureTable, Method, clone
 from rulkit.core.method import Tables
-from rulkit.errors import InputError
+from rulkit.errors import WHO_FAILED, InputError
 from rulkit.evaluation.answering import Screen, answer
 from rulkit.evaluation.fitting import fit_all
 from rulkit.evaluation.gaps import no_answer, without_gaps
@@ -66,8 +66,9 @@ def evaluate(
     untrained = [split.test for split in splits if not _has_failure(split.others)]
     if untrained and any(method.needs_failures for method in methods):
         raise InputError(
-            f"too few bearings: all that have failed share {untrained[0].bearing.name}'s "
-            "recordings, so none is left to train on when it is tested"
+            "too few bearings: none that has failed is left to train on when "
+            f"{untrained[0].bearing.name} is tested. Bearings that share recordings are held out "
+            f"together, and {WHO_FAILED}"
         )
     *labels, clock_label = distinct_labels([*methods, Clock()])
     leaders: dict[Key, Method] = {}
@@ -137,12 +138,10 @@ def distinct_labels(methods: Sequence[Method]) -> list[str]:
             if any(twin.get(f.name, value) != value for twin in twins)
         ]
         labels.append(f"{method.label} ({', '.join(differing)})" if differing else method.label)
-    used: Counter[str] = Counter()
-    for index, label in enumerate(labels):
-        used[label] += 1
-        if used[label] > 1:
-            labels[index] += f" #{used[label]}"
-    return labels
+    return [
+        f"{label} #{earlier + 1}" if (earlier := labels[:place].count(label)) else label
+        for place, label in enumerate(labels)
+    ]
 
 
 def usable(method: Method, tables: Tables) -> list[FeatureTable]:
@@ -227,26 +226,34 @@ class _Training:
         fits = fit_all(self.method, list(sets.values()), [leaders.get(key) for key in sets])
         self.fits = dict(zip(sets, fits, strict=True))
 
-    def outcomes(self, label: str) -> list[Outcome]:
+    def outcomes(self, label: str) -> Iterator[Outcome]:
         """Predict each split's test bearing. They are not scored yet."""
-        places: dict[Key, list[int]] = {}
-        for place, own in enumerate(self.sets):
-            places.setdefault(own.key, []).append(place)
-        outcomes: dict[int, Outcome] = {}
-        for key, sharing in places.items():
-            fit = self.fits.get(key)
-            guarded = None if fit is None else cast(Method, Guarded(fit))
-            trained_on = tuple(table.bearing.name for table in self.sets[sharing[0]].labelled)
-            for place in sharing:
-                test = self.splits[place].test
-                outcomes[place] = replace(
-                    _tested(guarded, self.sets[place].screen, test, self.method),
-                    model=label,
-                    fit=self.method if fit is None else fit,
-                    life_s=test.end_s if test.bearing.failed else None,
-                    trained_on=trained_on,
-                )
-        return [outcomes[place] for place in sorted(outcomes)]
+
+        @lru_cache(maxsize=8)  # A guard holds two copies of its fit.
+        def guarded(key: Key) -> Any:
+            return Guarded(self.fits[key])
+
+        for split, own in zip(self.splits, self.sets, strict=True):
+            test, fit = split.test, self.fits.get(own.key, self.method)
+            missing = sorted(set(own.screen.columns) - set(test.names))
+            # A bearing that the saved model would refuse is left unanswered, with the reason.
+            cause = ""
+            if own.key not in self.fits:
+                cause = "no training bearing has failed"
+            elif missing and not fit.takes_missing:
+                cause = f"lacks the features {', '.join(missing[:8])}"
+                log.warning("%s %s, so it gets no answer", test.bearing.name, cause)
+            if cause:
+                outcome = Outcome(label, fit, test, no_answer(test), [cause] * len(test))
+            else:
+                outcome = answer(guarded(own.key), own.screen, {}, test)[0]
+            yield replace(
+                outcome,
+                model=label,
+                fit=fit,
+                life_s=test.end_s if test.bearing.failed else None,
+                trained_on=tuple(table.bearing.name for table in own.labelled),
+            )
 
     def final(self) -> Method:
         """The method to save: one fit, or one for each operating condition."""
@@ -254,17 +261,3 @@ class _Training:
         joined = ByCondition(clone(self.method))
         joined.fits = {c: fit for c, fit in chosen.items() if not c or fit is not chosen[""]}
         return joined if len(joined.fits) > 1 else chosen[""]
-
-
-def _tested(fit: Method | None, screen: Screen, test: FeatureTable, method: Method) -> Outcome:
-    """A bearing that the saved model would refuse is left unanswered, with the reason."""
-    present = set(test.names)
-    missing = [name for name in screen.columns if name not in present]
-    if fit is None:
-        cause = "no training bearing has failed"
-    elif missing and not fit.takes_missing:
-        cause = f"lacks the features {', '.join(missing[:8])}"
-        log.warning("%s %s, so it gets no answer", test.bearing.name, cause)
-    else:
-        return answer(fit, screen, {}, test)[0]
-    return Outcome(method.label, method, test, no_answer(test), [cause] * len(test))

@@ -1,35 +1,24 @@
 """Reading predictions that were made elsewhere, and lining them up with a run's snapshots."""
 
 import logging
-import re
-from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from rulkit.core import ACTIONS, STATUSES, FeatureTable, Prediction, rul_from_fraction
-from rulkit.core.names import key
+from rulkit.core import FeatureTable, Prediction, rul_from_fraction
 from rulkit.errors import InputError
-from rulkit.io.sheet import Sheet, read_sheet
+from rulkit.io.sheet import read_sheet
 
 log = logging.getLogger(__name__)
 
-ESTIMATES = ("life_fraction", "rul_s", "rul_low_s", "rul_high_s")
-FLAG = dict.fromkeys(("1", "true", "yes"), 1) | dict.fromkeys(("0", "false", "no"), 0)
-WORDS = {
-    "alarm": FLAG,
-    "running": FLAG,
-    "status": {word: index for index, word in enumerate(STATUSES)},
-    "action": {word: index for index, word in enumerate(ACTIONS)},
-}
-"""The columns that hold words, with the number for each."""
-COLUMNS = ("model", "bearing", "age_s", *ESTIMATES, *WORDS)
-BLANKS = ("", "nan", "na", "n/a", "null", "none")
+NUMBERS = ("age_s", "life_fraction", "rul_s", "rul_low_s", "rul_high_s", "alarm", "running")
+COLUMNS = ("model", "bearing", *NUMBERS)
+WORDS = {"true": 1, "false": 0, **dict.fromkeys(("", "nan", "na"), np.nan)}
+"""What pandas and R write for a flag, and for no answer."""
 CLEAR_FALL = 0.02
 """Between the two halves of a life. A true life fraction rises by 0.5."""
 
@@ -41,65 +30,38 @@ class Outside:
         self.sheet = sheet = read_sheet(path, COLUMNS, decimal)
         if sheet.damaged:
             raise InputError(sheet.damaged[0])
-        self.places = {name: at for name in COLUMNS if (at := sheet.find(name)) is not None}
-        given = set(self.places)
-        if not {"bearing", "age_s"} <= given or not given & {"life_fraction", "rul_s", "alarm"}:
+        places = {key: place for key in COLUMNS if (place := sheet.find(key)) is not None}
+        if not {"bearing", "age_s"} <= set(places):
             raise InputError(
-                f"{path}: needs the columns bearing, age_s, and life_fraction or rul_s; it has "
-                f"{', '.join(sheet.header.headings) or 'no headings'}"
+                f"{path}: needs the columns bearing, age_s, and life_fraction or rul_s"
             )
-        if len(given & {"rul_low_s", "rul_high_s"}) == 1:
-            raise InputError(f"{path}: an interval needs both rul_low_s and rul_high_s")
-        self.name, self.rows = self._model(name)
-        found = {
-            name: _numbers(sheet, self.places[name], name) for name in given - {"model", "bearing"}
-        }
+        bearings = sheet.texts(places["bearing"])
+        models = sheet.texts(places["model"]) if "model" in places else [path.stem] * len(bearings)
+        self.name = name or models[0]
+        picked = models[0] if len(set(models)) == 1 else name
+        rows = np.flatnonzero(np.array(models) == picked)
+        if not len(rows):
+            raise InputError(f"{path}: pick one of its models with --name: {sorted(set(models))}")
+        self.rows_by_bearing: dict[str, list[Any]] = {}
+        for row in rows:
+            self.rows_by_bearing.setdefault(bearings[row], []).append(row)
+        found = {key: self._numbers(key, places[key]) for key in NUMBERS if key in places}
         # A column without a value says nothing, as in our own files.
-        self.values = {n: v for n, v in found.items() if not np.isnan(v[self.rows]).all()}
-        self._check()
-
-    def _model(self, name: str | None) -> tuple[str, np.ndarray]:
-        """The name of the model to score, and its rows of the file."""
-        every = np.arange(len(self.sheet.lines))
-        if "model" not in self.places:
-            return name or self.sheet.path.stem, every
-        models = np.array(self.sheet.texts(self.places["model"]))
-        if len(names := list(dict.fromkeys(models.tolist()))) == 1:
-            return name or names[0] or self.sheet.path.stem, every
-        if name not in names:
-            raise InputError(
-                f"{self.sheet.path}: pick one of its models with --name: {', '.join(names)}"
-            )
-        return str(name), every[models == name]
-
-    def _check(self) -> None:
-        blank = np.full(len(self.sheet.lines), np.nan)
-        age, fraction, _, low, high = (self.values.get(n, blank) for n in ("age_s", *ESTIMATES))
-        far_outside = abs(fraction - 0.5) > 2
-        faults = {
-            "has no age_s": np.isnan(age),
-            "has a life_fraction far outside 0 to 1; it is age / whole life": far_outside,
-            "has rul_low_s above rul_high_s": low > high,
+        self.values = {
+            key: values
+            for key, values in found.items()
+            if key == "age_s" or not np.isnan(values[rows]).all()
         }
-        for fault, rows in faults.items():
-            if len(found := self.rows[rows[self.rows]]):
-                raise InputError(f"{self.sheet.place(found[0])} {fault}")
+        if ("rul_low_s" in self.values) != ("rul_high_s" in self.values):
+            raise InputError(f"{path}: an interval needs both rul_low_s and rul_high_s")
 
     def predictions(self, tables: Sequence[FeatureTable]) -> list[tuple[Prediction, Tensor]]:
         """For each table, the prediction and the snapshots that the file skips."""
-        names = [table.bearing.name for table in tables]
-        texts = np.array(self.sheet.texts(self.places["bearing"]))[self.rows]
-        spellings, spelling = np.unique(texts, return_inverse=True)
-        places = _places(spellings.tolist(), names)[spelling]
-        if len(strays := np.flatnonzero(places < 0)):
-            more = " and more" if len(names) > 8 else ""
-            raise InputError(
-                f"{self.sheet.place(self.rows[strays[0]])}: the run tests no bearing "
-                f"{str(texts[strays[0]])!r}, but {', '.join(names[:8])}{more}"
-            )
-        order = places.argsort(kind="stable")
-        parts = np.split(self.rows[order], places[order].searchsorted(range(1, len(tables))))
-        found = [self._prediction(table, rows) for table, rows in zip(tables, parts, strict=True)]
+        names = {table.bearing.name for table in tables}
+        for name, rows in self.rows_by_bearing.items():
+            if name not in names:
+                self._refuse(rows, f"the run tests no bearing {name!r}; see its predictions.csv")
+        found = list(map(self._prediction, tables))
         if _falls([prediction.life_fraction for prediction, _ in found]):
             log.warning(
                 "%s: the life fraction falls as the bearings age. It is age / whole life, which "
@@ -109,74 +71,66 @@ class Outside:
             )
         return found
 
-    def _prediction(self, table: FeatureTable, rows: np.ndarray) -> tuple[Prediction, Tensor]:
-        snapshots = self._snapshots(table, rows)
-        given: dict[str, Any] = {}
-        for name, values in self.values.items():
-            given[name] = torch.full_like(table.age_s, torch.nan)
-            given[name][snapshots] = torch.from_numpy(values[rows]).clamp(min=0)
-        age, blank = table.age_s, torch.full_like(table.age_s, torch.nan)
-        fraction, rul = given.get("life_fraction", blank).clamp(max=1), given.get("rul_s", blank)
-        prediction = Prediction(
-            torch.where(fraction.isnan(), age / (age + rul), fraction),
-            torch.where(rul.isnan(), rul_from_fraction(age, fraction), rul),
-            given.get("rul_low_s"),
-            given.get("rul_high_s"),
-            alarm=given["alarm"] > 0 if "alarm" in given else None,
-            running=given["running"] != 0 if "running" in given else None,
-            **{n: given[n].nan_to_num(-1).long() for n in ("status", "action") if n in given},
-        )
-        known = table.life_s is not None  # Of a bearing that still runs, only the alarm is scored.
-        timed = "life_fraction" in given or "rul_s" in given
-        needed = prediction.rul_s if timed and known else given.get("alarm", blank)
-        return prediction, needed.isnan()
+    def _numbers(self, key: str, place: int) -> np.ndarray:
+        values, texts = self.sheet.numbers(place).copy(), self.sheet.texts(place)
+        for row in np.flatnonzero(~np.isfinite(values)):
+            if (word := texts[row].lower()) not in WORDS:
+                self._refuse([row], f"{key} is {texts[row]!r}; expected a finite number")
+            values[row] = WORDS[word]
+        return values
 
-    def _snapshots(self, table: FeatureTable, rows: np.ndarray) -> np.ndarray:
+    def _refuse(self, rows: Sequence[Any] | np.ndarray, fault: str) -> None:
+        """Name the first of these rows of the file, if there is one."""
+        if len(rows):
+            raise InputError(f"{self.sheet.place(rows[0])}: {fault}")
+
+    def _prediction(self, table: FeatureTable) -> tuple[Prediction, Tensor]:
+        rows = np.array(self.rows_by_bearing.get(table.bearing.name, []), int)
+        snapshots = self._snapshots(table.age_s.numpy(), rows)
+        given = {}
+        for key in NUMBERS:
+            given[key] = torch.full_like(table.age_s, torch.nan)
+            if key in self.values:
+                given[key][snapshots] = torch.from_numpy(self.values[key][rows])
+        _, fraction, rul_s, low_s, high_s, alarm, running = given.values()
+        faults = {
+            "life_fraction is far outside 0 to 1; it is age / whole life": abs(fraction - 0.5) > 2,
+            "alarm is neither 0 nor 1": (alarm * (alarm - 1)).abs() > 0,
+            "rul_low_s is above rul_high_s": low_s > high_s,
+        }
+        for fault, at_fault in faults.items():
+            self._refuse(rows[at_fault.numpy()[snapshots]], fault)
+        age_s, fraction, rul_s = table.age_s, fraction.clamp(0, 1), rul_s.relu()
+        optional: dict = {"rul_low_s": low_s.relu(), "rul_high_s": high_s.relu()}
+        optional |= {"alarm": alarm > 0, "running": running != 0}
+        prediction = Prediction(
+            torch.where(fraction.isnan(), age_s / (age_s + rul_s), fraction),
+            torch.where(rul_s.isnan(), rul_from_fraction(age_s, fraction), rul_s),
+            **{key: values for key, values in optional.items() if key in self.values},
+        )
+        # Of a bearing that still runs, only the alarm is scored.
+        is_timed = table.life_s and ("life_fraction" in self.values or "rul_s" in self.values)
+        return prediction, (prediction.rul_s if is_timed else alarm).isnan()
+
+    def _snapshots(self, ages: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """Match ages, allowing for single precision and for rounding to whole seconds."""
-        ages, stated = table.age_s.numpy(), self.values["age_s"][rows]
+        stated = self.values["age_s"][rows]
         nearest = np.searchsorted((ages[1:] + ages[:-1]) / 2, stated)
         step = np.diff(ages, prepend=0).min()
-        strays = abs(ages[nearest] - stated) > np.maximum(min(0.5, step / 4), 1e-5 * stated)
-        if strays.any():
-            raise InputError(
-                f"{self.sheet.place(rows[strays][0])}: {table.bearing.name} has no snapshot at "
-                f"age_s={stated[strays][0]:g}. Its ages run from {ages[0]:g} to {ages[-1]:g} s, "
-                "and the run's predictions.csv lists them"
-            )
-        repeats = np.setdiff1d(np.arange(len(rows)), np.unique(nearest, return_index=True)[1])
-        if len(repeats):
-            raise InputError(
-                f"{self.sheet.place(rows[repeats[0]])} repeats a snapshot of {table.bearing.name}; "
-                "give each once, from the fold that tests it"
-            )
+        matches = abs(ages[nearest] - stated) <= np.maximum(min(0.5, step / 4), 1e-5 * stated)
+        self._refuse(
+            rows[~matches],
+            f"the bearing has no snapshot at this age_s. Its ages run from {ages[0]:g} to "
+            f"{ages[-1]:g} s, and the run's predictions.csv lists them",
+        )
+        self._refuse(
+            rows[np.bincount(nearest)[nearest] > 1],
+            "this snapshot is repeated; give each once, from the fold that tests it",
+        )
         return nearest
 
 
-def _places(texts: Sequence[str], names: Sequence[str]) -> np.ndarray:
-    """Each text's place among the names, or −1. Only one name may fit a loose spelling."""
-
-    def loose(name: str) -> str:  # Excel and pandas turn 007 into 7 or 7.0.
-        return key(number[1] if (number := re.fullmatch(r"0*(\d+)(?:[.,]0+)?", name)) else name)
-
-    exact, counts = {name: i for i, name in enumerate(names)}, Counter(map(loose, names))
-    near = {loose(name): i for name, i in exact.items() if counts[loose(name)] == 1}
-    return np.array([exact.get(text, near.get(loose(text), -1)) for text in texts])
-
-
-def _falls(fractions: Sequence[Tensor]) -> bool:
+def _falls(fractions: Sequence[Tensor]) -> Tensor | bool:
     """Whether the answers are clearly lower in the second half of a life, on average."""
     halves = [own[own.isfinite()].chunk(2) for own in fractions if own.isfinite().sum() > 1]
-    falls = [float(early.mean() - late.mean()) for early, late in halves]
-    return bool(falls) and fmean(falls) > CLEAR_FALL
-
-
-def _numbers(sheet: Sheet, column: int, name: str) -> np.ndarray:
-    values, texts = sheet.numbers(column), sheet.texts(column)
-    if words := WORDS.get(name):
-        spelled = [words.get(text.casefold(), np.nan) for text in texts]
-        values = np.where(np.isin(values, list(words.values())), values, spelled)
-    for row in np.flatnonzero(~np.isfinite(values)).tolist():
-        if texts[row].casefold() not in BLANKS:
-            expected = f"one of {', '.join(words)}" if words else "a finite number"
-            raise InputError(f"{sheet.place(row)}: {name} is {texts[row]!r}; expected {expected}")
-    return values
+    return sum(early.mean() - late.mean() for early, late in halves) > CLEAR_FALL * len(halves)

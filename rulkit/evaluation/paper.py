@@ -3,6 +3,7 @@
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import permutations
 from typing import Any
 
 import numpy as np
@@ -38,9 +39,8 @@ def paper(methods: Sequence[Method], tables: Tables) -> Evaluation:
     # the count is still to be searched for.
     cases: dict[tuple[str, str], int | None] = {
         (train, test): None
-        for train in runs
-        for test in runs
-        if train != test and runs[train].bearing.condition == runs[test].bearing.condition
+        for train, test in permutations(runs, 2)
+        if runs[train].bearing.condition == runs[test].bearing.condition
     }
     optimistic: list[Outcome] = []
     for method, label in zip(recipes, distinct_labels(methods), strict=True):
@@ -61,11 +61,13 @@ def paper(methods: Sequence[Method], tables: Tables) -> Evaluation:
 def _case(label: str, outcome: Outcome, fair_r2: Mapping[tuple[str, str], Any]) -> Row:
     """One row of the paper's table, beside the leave-one-out R² for the same test bearing."""
     test = outcome.table.bearing.name
-    row = {"model": label, "train": outcome.trained_on[0], "test": test}
-    row |= {"r2": outcome.metrics["r2"], **outcome.fit.chosen}
-    if "r2_std" in outcome.metrics:
-        row["r2_std"] = outcome.metrics["r2_std"]
-    return row | {
+    return {
+        "model": label,
+        "train": outcome.trained_on[0],
+        "test": test,
+        "r2": outcome.metrics["r2"],
+        "r2_std": outcome.metrics.get("r2_std"),
+        **outcome.fit.chosen,
         "protocol": "paper" + OPTIMISTIC,
         "fair_r2": fair_r2[label, test],
         "clock_r2": fair_r2["clock", test],

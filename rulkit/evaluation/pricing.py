@@ -5,10 +5,14 @@ from collections.abc import Sequence
 from dataclasses import asdict, replace
 from functools import cache
 
+import numpy as np
+
 from rulkit.core import FeatureTable
 from rulkit.evaluation.cost import Bill, Costs
 from rulkit.evaluation.results import Evaluation, Outcome, Row
 from rulkit.evaluation.stages import Stages, find_stages
+
+MEASURES = ("cost_ratio", "cost_ratio_hindsight", "unplanned")
 
 
 def price(result: Evaluation, tables: Sequence[FeatureTable], costs: Costs) -> None:
@@ -30,13 +34,11 @@ def price(result: Evaluation, tables: Sequence[FeatureTable], costs: Costs) -> N
     for model in dict.fromkeys(outcome.model for outcome in result.outcomes):
         result.costs += price_model(result.of(model), costs)
     tested = [_running(outcome.table, outcome.stages) for outcome in clocks]
-    lives, names = [t.end_s for t in tested], [t.bearing.name for t in tested]
-    fair = [best_age(outcome.trained_on) for outcome in clocks]
-    hindsight = [costs.best_age(tested)] * len(lives)
-    result.costs += _rows("fixed_age", "cost_ratio", names, costs.bill(lives, fair))
-    result.costs += _rows("fixed_age", "cost_ratio_hindsight", names, costs.bill(lives, hindsight))
-    never = costs.bill(lives, [math.inf] * len(lives))
-    result.costs += _rows("run_to_failure", "cost_ratio", names, never)
+    lives = [table.end_s for table in tested]
+    fair = costs.bill(lives, [best_age(outcome.trained_on) for outcome in clocks])
+    hindsight = costs.bill(lives, costs.best_age(tested))
+    result.costs += _rows("fixed_age", clocks, cost_ratio=fair, cost_ratio_hindsight=hindsight)
+    result.costs += _rows("run_to_failure", clocks, cost_ratio=costs.bill(lives, math.inf))
 
 
 def price_model(outcomes: Sequence[Outcome], costs: Costs) -> list[Row]:
@@ -48,17 +50,10 @@ def price_model(outcomes: Sequence[Outcome], costs: Costs) -> list[Row]:
         return []
     runs = [_running(o.table, o.stages) for o in failed], [o.prediction for o in failed]
     advice, hindsight = costs.on_advice(*runs), costs.in_hindsight(*runs)
-    for index, outcome in enumerate(failed):
-        outcome.metrics |= {
-            "cost_ratio": float(advice.shares[index]),
-            "cost_ratio_hindsight": float(hindsight.shares[index]),
-            "unplanned": float(advice.unplanned[index]),
-        }
-    model, names = failed[0].model, [outcome.table.bearing.name for outcome in failed]
-    return [
-        *_rows(model, "cost_ratio", names, advice),
-        *_rows(model, "cost_ratio_hindsight", names, hindsight),
-    ]
+    figures = np.c_[advice.shares, hindsight.shares, advice.unplanned].tolist()
+    for outcome, own in zip(failed, figures, strict=True):
+        outcome.metrics.update(zip(MEASURES, own, strict=True))
+    return _rows(failed[0].model, failed, cost_ratio=advice, cost_ratio_hindsight=hindsight)
 
 
 def _running(table: FeatureTable, stages: Stages | None) -> FeatureTable:
@@ -71,10 +66,17 @@ def _failed(outcomes: Sequence[Outcome]) -> list[Outcome]:
     return [outcome for outcome in outcomes if outcome.table.bearing.failed]
 
 
-def _rows(model: str, measure: str, bearings: Sequence[str], bill: Bill) -> list[Row]:
-    columns = (column.tolist() for column in bill)
+def _rows(model: str, outcomes: Sequence[Outcome], **bills: Bill) -> list[Row]:
     return [
-        {"model": model, "measure": measure, "bearing": bearing, "life_s": life}
-        | {"service_s": service, "unplanned": int(unplanned), "share": share}
-        for bearing, life, service, unplanned, share in zip(bearings, *columns, strict=True)
+        {
+            "model": model,
+            "measure": measure,
+            "bearing": outcome.table.bearing.name,
+            "life_s": life_s,
+            "service_s": service_s,
+            "unplanned": int(unplanned),
+            "share": share,
+        }
+        for measure, bill in bills.items()
+        for outcome, life_s, service_s, unplanned, share in zip(outcomes, *bill, strict=True)
     ]

@@ -6,7 +6,7 @@ from dataclasses import replace
 from rulkit.core import FeatureTable, Method
 from rulkit.core.method import Tables
 from rulkit.errors import InputError, check_count
-from rulkit.evaluation.engine import Split, evaluate
+from rulkit.evaluation.engine import Split, evaluate, without_leaks
 from rulkit.evaluation.gaps import shared_columns
 from rulkit.evaluation.results import Evaluation
 from rulkit.extraction.groups import grouped
@@ -17,8 +17,11 @@ FOLDS = 5
 
 
 def splits(tables: Tables) -> list[Split]:
-    """The default protocol's splits, one per bearing, for a training loop of one's own."""
-    return k_fold_splits(tables) if _is_large(tables) else leave_one_out_splits(tables)
+    """The default protocol's splits, one per bearing, for a training loop of one's own.
+
+    No split's ``others`` holds a copy or a shaft mate of its test bearing.
+    """
+    return without_leaks((k_fold_splits if _is_large(tables) else leave_one_out_splits)(tables))[0]
 
 
 def leave_one_out_splits(tables: Tables) -> list[Split]:
@@ -59,13 +62,11 @@ def leave_one_out(methods: Sequence[Method], tables: Tables, refit: bool = True)
     A bearing that is alone in its condition is tested on a fit to all others. Further methods
     are baselines, which may adopt the first one's choices.
     """
-    _need_two_failures("leave_one_out", methods, tables)
-    failed = [table.bearing for table in tables if table.bearing.failed]
-    conditions = [bearing.condition for bearing in failed]
-    if failed and methods[0].per_condition and len(set(conditions)) == len(conditions):
+    conditions = [table.bearing.condition for table in tables if table.bearing.failed]
+    if methods[0].per_condition and len(set(conditions)) == len(conditions) > 1:
         raise InputError(
             "too few bearings: leave_one_out needs two that have failed in one operating "
-            f"condition, and {_found(tables)}; try protocol=cross_condition"
+            "condition; try protocol=cross_condition"
         )
     return evaluate("leave_one_out", methods, leave_one_out_splits(tables), tables if refit else [])
 
@@ -74,7 +75,6 @@ def k_fold(
     methods: Sequence[Method], tables: Tables, folds: int = FOLDS, refit: bool = True
 ) -> Evaluation:
     """Test each fold on a fit to the others, in a time that is linear in the fleet."""
-    _need_two_failures("k_fold", methods, tables)
     result = evaluate("k_fold", methods, k_fold_splits(tables, folds), tables if refit else [])
     return replace(result, folds=folds)
 
@@ -89,28 +89,22 @@ def cross_dataset_splits(methods: Sequence[Method], tables: Tables, test: Tables
     """A split per bearing of ``test``, if the methods can go from one data set to the other."""
     if not test:
         raise InputError("protocol=cross_dataset needs +test_data=NAME test_data.root=DIR")
-    for key, own in ("data", tables), ("test_data", test):
-        if not any(table.bearing.failed for table in own):
-            raise InputError(f"too few bearings: none of {key} has failed")
     _refuse_copies(tables, test)
     _refuse_other_features(methods, tables, test)
-    groups = {table.bearing.group for table in tables}
-    strangers = []
+    known = [_with_origin(table, "data") for table in tables]
+    splits = []
     for table in test:
-        group = table.bearing.group
-        while group and group in groups:
-            group += "'"
-        strangers.append(replace(table, bearing=replace(table.bearing, condition="", group=group)))
-    tables = _with_origins(tables, "data")
-    return [Split(table, tables) for table in _with_origins(strangers, "test_data")]
+        group = table.bearing.group and f"test_data {table.bearing.group}"
+        stranger = replace(table, bearing=replace(table.bearing, condition="", group=group))
+        splits.append(Split(_with_origin(stranger, "test_data"), known))
+    return splits
 
 
 def cross_condition(methods: Sequence[Method], tables: Tables, refit: bool = True) -> Evaluation:
     """Test each condition on a fit to the other conditions, pooled."""
     if len({table.bearing.condition for table in tables if table.bearing.failed}) < 2:
         raise InputError(
-            "too few bearings: cross_condition needs failed ones in two operating conditions, "
-            f"and {_found(tables)}"
+            "too few bearings: cross_condition needs failed ones in two operating conditions"
         )
     conditions = {table.bearing.condition for table in tables}
     rest = {held: [t for t in tables if t.bearing.condition != held] for held in conditions}
@@ -118,9 +112,9 @@ def cross_condition(methods: Sequence[Method], tables: Tables, refit: bool = Tru
     return evaluate("cross_condition", methods, held, tables if refit else [], pooled=True)
 
 
-def _with_origins(tables: Tables, data_set: str) -> list[FeatureTable]:
-    """Keep tables that were built by hand apart from their namesakes in another data set."""
-    return [replace(t, origin=t.origin or f"{data_set} {t.bearing.name}") for t in tables]
+def _with_origin(table: FeatureTable, data_set: str) -> FeatureTable:
+    """Keep a table that was built by hand apart from its namesake in another data set."""
+    return replace(table, origin=table.origin or f"{data_set} {table.bearing.name}")
 
 
 def _units(tables: Tables) -> list[list[FeatureTable]]:
@@ -135,21 +129,15 @@ def _is_large(tables: Tables) -> bool:
     return len(_units(tables)) > MOST_LEFT_OUT
 
 
-def _need_two_failures(protocol: str, methods: Sequence[Method], tables: Tables) -> None:
-    if sum(t.bearing.failed for t in tables) < 2 and any(m.needs_failures for m in methods):
-        raise InputError(
-            f"too few bearings: {protocol} needs two that have failed, and {_found(tables)}"
-        )
-
-
-def _kind(table: FeatureTable) -> str:
+def recorded_as(table: FeatureTable) -> str:
+    """Describe what a table's features were measured in."""
     if table.signal is None:
         return "ready-made features"
     return f"{table.signal['std'].shape[1]} channels at {table.bearing.sample_rate or 0:g} Hz"
 
 
 def _refuse_other_features(methods: Sequence[Method], tables: Tables, test: Tables) -> None:
-    ours, theirs = (_kind(own[0]) for own in (tables, test))
+    ours, theirs = recorded_as(tables[0]), recorded_as(test[0])
     present = {name for table in test for name in table.names}
     lacking = [name for name in shared_columns(tables) if name not in present]
     for method in methods:
@@ -172,9 +160,3 @@ def _refuse_copies(training: Tables, test: Tables) -> None:
             f"{copies[0].name} has the recordings of {copies[0].group}; leave it out of one, "
             "with data.bearings or test_data.bearings"
         )
-
-
-def _found(tables: Tables) -> str:
-    failed = [table.bearing.name for table in tables if table.bearing.failed]
-    found, running = f"found {', '.join(failed) or 'none'}", len(tables) - len(failed)
-    return f"{found} and {running} still running" if running else found

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from statistics import fmean, geometric_mean
 from typing import Any
 
@@ -11,6 +11,7 @@ from torch import Tensor
 
 from rulkit.core import ACTIONS, STATUSES, FeatureTable, Method, Prediction
 from rulkit.evaluation import GEOMETRIC
+from rulkit.evaluation.screening import merged
 from rulkit.evaluation.stages import Stages, find_stages
 from rulkit.features import FAULTS
 
@@ -40,10 +41,27 @@ class Outcome:
     scored_rows: Tensor | None = None
     """A bool mask of the rows that counted, if not all did."""
 
-    @property
-    def validation_error(self) -> float | None:
-        """The fit's error on held-out training bearings, which owes nothing to this bearing."""
-        return self.fit.validation_error
+    def fill_from(self, clock: "Outcome", where: Tensor | bool = True) -> Tensor:
+        """Put the clock's answer wherever there is none, and return those rows.
+
+        Passing over the hard snapshots then gains a method nothing that the clock does not have.
+        The same goes for passing over the interval.
+        """
+        ours = self.prediction
+        gaps = (ours.life_fraction.isnan() | ours.rul_s.isnan()) & where
+        rows = dict.fromkeys(("life_fraction", "rul_s", "trials"), gaps)
+        if ours.rul_low_s is not None and ours.rul_high_s is not None:
+            no_interval = (ours.rul_low_s + ours.rul_high_s).isnan() & where
+            rows["rul_low_s"] = rows["rul_high_s"] = gaps | no_interval
+        theirs = vars(clock.prediction) | {"trials": clock.prediction.life_fraction}
+        filled: Row = {
+            name: theirs[name].where(rows[name], values)
+            for name, values in vars(ours).items()
+            if name in rows and values is not None
+        }
+        self.prediction = replace(ours, **filled)
+        self.notes = merged(self.notes, [FALLBACK if gap else "" for gap in gaps.tolist()])
+        return gaps
 
     def columns(self) -> dict[str, list[Any]]:
         """Return the columns of ``predictions.csv`` without the truth. None is no answer."""
@@ -122,36 +140,42 @@ class Evaluation:
             "folds": self.folds,
             "cost": self.priced_at,
             "groups": groups,
+            "simulated": any(bearing.simulated for bearing in bearings),
             "absent": self.absent,
             "tests_train": self.tests_train,
             "remark": self.remark,
         }
 
-    def validation_error(self, model: str) -> float | None:
-        """The mean of a model's validation errors over its test bearings, if it has any."""
-        errors = [e for outcome in self.of(model) if (e := outcome.validation_error) is not None]
-        return fmean(errors) if errors else None
-
     def scores(self, measure: str) -> dict[str, Sequence[Mapping[str, float]]]:
         """One measure by model and bearing, as the tables compare it: a factor in logarithms."""
-        from rulkit.evaluation.comparison import additive, cost_scores  # Serving needs no SciPy.
+        from rulkit.evaluation import comparison  # Imported late, as serving needs no SciPy.
 
-        found: dict[str, dict[str, float]] = {}
-        for o in self.outcomes:
-            if measure in o.metrics:
-                found.setdefault(o.model, {})[o.table.bearing.name] = o.metrics[measure]
-        found |= {m: own[measure] for m, own in cost_scores(self.costs).items() if measure in own}
-        return {model: additive(measure, [own]) for model, own in found.items()}
+        found = comparison.scores_by_model(self.metrics(), self.costs, self.priced_at)
+        return {
+            model: comparison.additive(measure, [own[measure]])
+            for model, own in found.items()
+            if measure in own
+        }
+
+    def means(self) -> dict[str, dict[str, float]]:
+        """Each model's metrics as means over the bearings that have them."""
+        from rulkit.evaluation.comparison import scores_by_model
+
+        return {
+            model: {
+                name: (geometric_mean if name in GEOMETRIC else fmean)(by_bearing.values())
+                for name, by_bearing in own.items()
+            }
+            for model, own in scores_by_model(self.metrics()).items()
+        }
 
     def metrics(self) -> list[Row]:
-        """The rows of ``metrics.csv``."""
-        rows = []
-        for outcome in self.outcomes:
-            if outcome.metrics:
-                rows.append(_head(outcome) | outcome.metrics)
-                if outcome.validation_error is not None:
-                    rows[-1]["validation_error"] = outcome.validation_error
-        return rows
+        """The rows of ``metrics.csv``. A validation error owes nothing to its row's bearing."""
+        return [
+            _head(outcome) | outcome.metrics | {"validation_error": outcome.fit.validation_error}
+            for outcome in self.outcomes
+            if outcome.metrics
+        ]
 
     def parameters(self) -> list[Row]:
         """What was chosen for each test bearing."""
@@ -162,18 +186,6 @@ class Evaluation:
             for o in self.outcomes
             if o.fit.chosen
         ]
-
-    def means(self) -> dict[str, dict[str, float]]:
-        """Each model's metrics as means over the bearings that have them."""
-        values: dict[str, dict[str, list[float]]] = {}
-        for outcome in self.outcomes:
-            for name, value in outcome.metrics.items():
-                if isinstance(value, float) and not math.isnan(value):
-                    values.setdefault(outcome.model, {}).setdefault(name, []).append(value)
-        return {
-            model: {k: (geometric_mean if k in GEOMETRIC else fmean)(v) for k, v in own.items()}
-            for model, own in values.items()
-        }
 
 
 def iso_times(table: FeatureTable) -> list[Any]:

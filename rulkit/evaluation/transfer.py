@@ -32,47 +32,37 @@ def transfer(
 ) -> Evaluation:
     """Train on the labelled source bearings, pooled, and test each bearing of the target.
 
-    ``source`` picks conditions of ``tables``, and by default is all but the target's. ``target``
-    picks conditions of ``test``, by default all, or of ``tables`` if there is no ``test``.
+    ``target`` picks conditions of ``test``, by default all, or of ``tables`` if there is no
+    ``test``. ``source`` picks conditions of ``tables``, by default all, but never the target's.
 
     With ``unlabelled="others"``, a method with ``uses_unlabelled`` also gets the other bearings of
     the target. The model to save gets them all.
     """
     if unlabelled not in UNLABELLED:
         raise InputError(f"protocol.unlabelled={unlabelled}: expected {' or '.join(UNLABELLED)}")
+    if not test and target is None:
+        raise InputError(
+            f"protocol.target is not set: the data has {_described(tables)}. For a target in "
+            "another data set, add +test_data=NAME"
+        )
+    sources, targets = _picked("source", source, tables), _picked("target", target, test or tables)
+    if not test:
+        sources = [
+            table for table in sources if table.bearing.condition not in _conditions(targets)
+        ]
+    if not any(table.bearing.failed for table in sources):
+        raise InputError(f"protocol.source={source}: no bearing outside the target has failed")
+    route = f"{_described(sources)} to {_described(targets)}"
     if test:
-        sources, targets = _picked("source", source, tables), _picked("target", target, test)
-        route = f"{_described(sources)} to {_described(targets)} of another data set"
+        route += " of another data set"
         splits = cross_dataset_splits(methods, sources, targets)
         sources, targets = list(splits[0].others), [split.test for split in splits]
-    else:
-        sources, targets = _two_sides(tables, source, target)
-        route = f"{_described(sources)} to {_described(targets)}"
     hidden = targets if unlabelled == "others" else []
     # The engine takes each test bearing, its copies and its shaft mates out of both lists.
     splits = [Split(table, sources, hidden) for table in targets]
     final = sources if refit else []
     result = evaluate("transfer", methods, splits, final, pooled=True, final_unlabelled=hidden)
     return replace(result, remark=f"From {route}. {UNLABELLED[unlabelled]}")
-
-
-def _two_sides(
-    tables: Tables, source: Conditions, target: Conditions
-) -> tuple[list[FeatureTable], list[FeatureTable]]:
-    """Split one data set into the source's bearings and the target's."""
-    if target is None:
-        raise InputError(
-            f"protocol.target is not set: the data has {_described(tables)}. For a target in "
-            "another data set, add +test_data=NAME"
-        )
-    targets, sources = _picked("target", target, tables), _picked("source", source, tables)
-    if source is None:
-        sources = [table for table in tables if table.bearing.condition not in _conditions(targets)]
-    if shared := _conditions(sources) & _conditions(targets):
-        raise InputError(f"protocol.source and protocol.target share the condition {min(shared)}")
-    if not any(table.bearing.failed for table in sources):
-        raise InputError("too few bearings: none of the source's has failed")
-    return sources, targets
 
 
 def _picked(key: str, conditions: Conditions, tables: Tables) -> list[FeatureTable]:

@@ -39,41 +39,28 @@ def parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _report(options: argparse.Namespace) -> None:
+def main(arguments: list[str] | None = None) -> None:
+    """Run the command with these arguments, or else with those of the process."""
+    options = parser().parse_args(arguments)
     # Imported here, so that --help is quick.
     from rulkit.report.sweep.jobs import gather
-    from rulkit.report.sweep.page import write_summary_page
     from rulkit.report.sweep.summary import Summary
 
     sweep = options.sweep.expanduser()
     output = (options.output or sweep).expanduser()
-    jobs, missing = gather(sweep)
-    absences = [printable(f"Missing: {name}, {why}") for name, why in missing.items()]
-    if not jobs:
-        raise InputError("\n".join([f"{sweep}: no finished job, which has a run.json", *absences]))
-    if output.is_file():
-        raise InputError(f"{output}: is a file; name a folder")
-    if options.ignore_code:
-        for job in jobs:
-            job.code = ""
-    summary = Summary(jobs, missing, options.measures, options.models)
-    summary.write(output)
-    write_summary_page(output / "summary.html", summary)
-    summary.print()
-    if len(summary.shown) > 1 and any(job.is_partial for job in jobs):
-        print(
-            "Jobs that answer different snapshots have different tables. "
-            "+experiment=leaderboard scores all on the same snapshots."
-        )
-    written = f"Wrote summary.html, and summary and comparisons as .csv, .md and .tex, in {output}"
-    print(*absences, printable(written), sep="\n")
-
-
-def main(arguments: list[str] | None = None) -> None:
-    """Run the command with these arguments, or else with those of the process."""
-    options = parser().parse_args(arguments)
     with one_message():
-        _report(options)
+        jobs, missing = gather(sweep)
+        if not jobs:
+            lines = [f"{sweep}: no finished job, which has a run.json, lies there", *missing]
+            raise InputError("\n".join(map(printable, lines)))
+        if options.ignore_code:
+            for job in jobs:
+                job.settings["code"] = ""
+        summary = Summary(jobs, missing, options.measures, options.models)
+        summary.write(output)
+        summary.write_page(output)
+        summary.print()
+        print(printable(f"Wrote summary.* and comparisons.* in {output}"))
 
 
 if __name__ == "__main__":

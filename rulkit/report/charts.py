@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 
 from rulkit.report.wording import printable
 
-INK, GREY, PALE, RED, AMBER = "#1c2530", "#7d8794", "#c3cad3", "#d1342f", "#e39b17"
+INK, GREY, RED, AMBER = "#1c2530", "#7d8794", "#d1342f", "#e39b17"
 COLOURS = (
     *("#1668b8", "#dd7014", "#12906c", "#9450b5", "#39a9d4", "#8a6a3b"),
     *("#e060a8", "#9aa820", "#0b3550", "#8c1d40", "#5fcfa8", "#b8a0e0"),
@@ -116,10 +116,8 @@ class Chart:
     def figure(self) -> Json:
         """Return what ``charts.js`` draws."""
         layout: Json = {"xaxis": self.x.layout(), "yaxis": self.y.layout()}
-        if any(trace.get("mode") == "markers" for trace in self.traces) or self.x.labels:
+        if self.x.labels:
             layout["hovermode"] = "closest"
-        if self.y.labels and not self.x.labels:
-            layout["yaxis"]["autorange"] = "reversed"
         return {"data": self.traces, "layout": layout, "notes": self.notes}
 
     def line(
@@ -141,7 +139,7 @@ class Chart:
         if alone.any():
             marker = {"size": _packed(4 * alone, "u1"), "opacity": 1, "line": {"width": 0}}
             style |= {"mode": "lines+markers", "marker": marker}
-        self._add(x, y, label, **style)
+        self.add(x, y, label, **style)
 
     def band(
         self, x: np.ndarray, low: np.ndarray, high: np.ndarray, colour: str, label: str
@@ -158,7 +156,7 @@ class Chart:
         if outlines:
             points = np.concatenate(outlines)
             style = {"mode": "none", "fill": "toself", "fillcolor": f"{colour}2b"}
-            self._add(points[:, 0], points[:, 1], label, hoverinfo="skip", **style)
+            self.add(points[:, 0], points[:, 1], label, hoverinfo="skip", **style)
 
     def spans(self, x: np.ndarray, on: np.ndarray, colour: str, label: str) -> None:
         """Shade from each row at which ``on`` holds up to the next row."""
@@ -169,49 +167,45 @@ class Chart:
             runs = runs[-4 * self.detail :]
             label += f" (last {len(runs):,})"
         left, right = x[runs.clip(max=len(x) - 1)].T
-        marker = {"color": colour, "line": {"color": colour, "width": 0.5}}
-        bars = {
-            "type": "bar",
-            "x": self.x.data(left),
-            "width": self.x.data(right - left),
-            "offset": 0,
-        }
-        style = {"yaxis": "y2", "marker": marker, "opacity": 0.16, "hoverinfo": "skip"}
-        self.traces.append({"y": [1] * len(runs), "name": plain(label), **bars, **style})
+        self.traces.append(
+            {
+                "type": "bar",
+                "name": plain(label),
+                "x": self.x.data(left),
+                "width": self.x.data(right - left),
+                "offset": 0,
+                "y": [1] * len(runs),
+                "yaxis": "y2",
+                "marker": {"color": colour, "line": {"color": colour, "width": 0.5}},
+                "opacity": 0.16,
+                "hoverinfo": "skip",
+            }
+        )
 
     def rule(self, x: float, colour: str, text: str = "", row: int = 0) -> None:
         """A vertical line. Its text stands in this row from the top."""
         at = float(self.x.scaled(x))
         self.notes.append({"x": at, "colour": colour, "text": plain(text), "row": row})
 
-    def dots(
-        self,
-        x: ArrayLike,
-        y: ArrayLike,
-        colour: str,
-        label: str = "",
-        size: int = 7,
-        texts: Sequence[str] = (),
-    ) -> None:
-        """Points, each with a text that shows under the pointer."""
-        marker = {"color": colour, "size": size, "line": {"color": "#fff", "width": size / 10}}
-        self._add(x, y, label, mode="markers", marker=marker, text=[plain(t) for t in texts])
-
-    def bars(self, cells: ArrayLike, heights: ArrayLike, colour: str, label: str) -> None:
-        """A bar per cell of x."""
-        self._add(cells, heights, label, type="bar", marker={"color": colour})
-
     def heatmap(self, values: np.ndarray) -> None:
         """Draw ``(x cells, y cells)``. The top quarter gets one colour, because of outliers."""
         known = values[np.isfinite(values)]
-        if not known.size:
-            return
-        across, up = map(np.arange, values.shape)
-        scale = {"zmin": float(known.min()), "zmax": float(np.quantile(known, 0.75))}
-        style = {"colorscale": "Viridis", "reversescale": True, "colorbar": {"thickness": 10}}
-        self._add(across, up, "", type="heatmap", z=_packed(values.T), **scale, **style)
+        if known.size:
+            self.add(
+                range(values.shape[0]),
+                range(values.shape[1]),
+                "",
+                type="heatmap",
+                z=_packed(values.T),
+                zmin=float(known.min()),
+                zmax=float(np.quantile(known, 0.75)),
+                colorscale="Viridis",
+                reversescale=True,
+                colorbar={"thickness": 10},
+            )
 
-    def _add(self, x: ArrayLike, y: ArrayLike, label: str, **style: Any) -> None:
+    def add(self, x: ArrayLike, y: ArrayLike, label: str, **style: Any) -> None:
+        """Any other trace, in Plotly's own terms."""
         named = {"name": plain(label), "showlegend": bool(label)}
         self.traces.append({"x": self.x.data(x), "y": self.y.data(y), **named, **style})
 

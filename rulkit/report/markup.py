@@ -1,9 +1,8 @@
-"""A table as LaTeX and as Markdown. Whatever it holds stays text."""
+"""A table of names and numbers as LaTeX and as Markdown. Whatever it holds stays text."""
 
 import re
-from collections.abc import Sequence
 
-from rulkit.report.page import TextTable
+from rulkit.report.page import BEST, TIED, TextTable
 from rulkit.report.wording import printable
 
 PREAMBLE = r"% Needs \usepackage{booktabs,graphicx}."
@@ -49,48 +48,46 @@ def markdown_text(text: str) -> str:
 
 def latex(table: TextTable, label: str) -> str:
     r"""A float for ``\input``, which ``\ref{tab:LABEL}`` cites."""
-
-    def cell(text: str, row: int, column: int) -> str:
-        if column < table.left or row < 0:
-            return latex_text(text)
-        # A mark hangs in the margin, so that the digits stay in line.
-        number = latex_text(text.removesuffix("†").replace("-", "−"))
-        number = rf"\textbf{{{number}}}" if (row, column) in table.bold else number
-        return number + r"\rlap{$^\dagger$}" if text.endswith("†") else number or "--"
-
-    header, *rows = (
-        " & ".join(cell(text, row, column) for column, text in enumerate(cells)) + r" \\"
-        for row, cells in enumerate([table.header, *table.rows], -1)
+    header = " & ".join(map(latex_text, table.header))
+    rows = "".join(
+        " & ".join([latex_text(name), *map(_latex_number, numbers)]) + " \\\\\n"
+        for name, *numbers in table.rows
     )
-    lines = [
-        r"\begin{table*}",
-        r"\centering\footnotesize",
-        rf"\caption{{{latex_text(_caption(table))}}}",
-        rf"\label{{tab:{label}}}\smallskip",
-        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
-        rf"\begin{{tabular}}{{{'l' * table.left}{'r' * (len(table.header) - table.left)}}}",
-        r"\toprule",
-        header,
-        r"\midrule",
-        *rows,
-        r"\bottomrule",
-        r"\end{tabular}}",
-        r"\end{table*}",
-    ]
-    return "\n".join(lines) + "\n"
+    return rf"""\begin{{table*}}
+\centering\footnotesize
+\caption{{{latex_text(_caption(table))}}}
+\label{{tab:{label}}}\smallskip
+\resizebox{{\ifdim\width>\linewidth\linewidth\else\width\fi}}{{!}}{{%
+\begin{{tabular}}{{l{"r" * (len(table.header) - 1)}}}
+\toprule
+{header} \\
+\midrule
+{rows}\bottomrule
+\end{{tabular}}}}
+\end{{table*}}
+"""
+
+
+def _latex_number(cell: str) -> str:
+    number = latex_text(cell.rstrip(f"{BEST}{TIED} ").replace("-", "−"))
+    if cell.endswith(BEST):
+        return rf"\textbf{{{number}}}"
+    # The mark hangs in the margin, so that the digits stay in line.
+    return number + r"\rlap{$^\dagger$}" if cell.endswith(TIED) else number or "--"
 
 
 def markdown(table: TextTable) -> str:
     """A pipe table, with its caption below."""
+    header = list(map(markdown_text, table.header))
+    rows = [[markdown_text(name), *map(_markdown_number, numbers)] for name, *numbers in table.rows]
+    first, *others = (f"| {' | '.join(cells)} |" for cells in (header, *rows))
+    rule = "|---" + "|--:" * (len(header) - 1) + "|"
+    return "\n".join([first, rule, *others, "", markdown_text(_caption(table)), ""])
 
-    def line(cells: Sequence[str], row: int = -1) -> str:
-        texts = [markdown_text(text) or "–" for text in cells]
-        marked = (f"**{t}**" if (row, c) in table.bold else t for c, t in enumerate(texts))
-        return f"| {' | '.join(marked)} |"
 
-    rule = "|---" * table.left + "|--:" * (len(table.header) - table.left) + "|"
-    rows = [line(cells, row) for row, cells in enumerate(table.rows)]
-    return "\n".join([line(table.header), rule, *rows, "", markdown_text(_caption(table))]) + "\n"
+def _markdown_number(cell: str) -> str:
+    number = markdown_text(cell.rstrip(f"{BEST} "))
+    return f"**{number}**" if cell.endswith(BEST) else number or "–"
 
 
 def _caption(table: TextTable) -> str:

@@ -1,19 +1,18 @@
 """Adding outside predictions to a finished run, by the truth that the run has kept."""
 
 import json
-import re
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import cast
+from urllib.parse import quote_plus
 
 import torch
 from torch import Tensor
 
 from rulkit.core import Bearing, FeatureTable
 from rulkit.errors import InputError
-from rulkit.evaluation.challenge import score_last
 from rulkit.evaluation.cost import Costs
-from rulkit.evaluation.leaderboard import check_name, on_equal_terms
+from rulkit.evaluation.leaderboard import on_equal_terms
 from rulkit.evaluation.metrics import add_capped
 from rulkit.evaluation.outside import Outside
 from rulkit.evaluation.pricing import price_model
@@ -21,10 +20,8 @@ from rulkit.evaluation.results import Evaluation, Outcome
 from rulkit.evaluation.stages import Stages
 from rulkit.files import replacing
 from rulkit.methods import Clock
-from rulkit.report.sweep.jobs import OUTSIDE, digest, read_job
-from rulkit.report.sweep.page import write_summary_page
+from rulkit.report.sweep.jobs import OUTSIDE, read_job
 from rulkit.report.sweep.summary import Summary
-from rulkit.report.wording import listing
 from rulkit.serving import storage
 
 TRUTH = "truth.rulkit"
@@ -39,8 +36,8 @@ def keep_truth(folder: Path, result: Evaluation) -> None:
         bearing = Bearing(clock.table.bearing.name, failed=clock.table.bearing.failed)
         no_features = age_s.new_empty(len(age_s), 0)
         table = FeatureTable(bearing, age_s, (), no_features, life_s=clock.life_s)
-        stages = clock.stages and clock.stages.plain()
-        kept.append((table, replace(clock.prediction, reason=None), stages, clock.scored_rows))
+        prediction = replace(clock.prediction, reason=None)
+        kept.append((table, prediction, tuple(clock.stages or ()), clock.scored_rows))
     storage.write(folder / TRUTH, "truth", kept)
 
 
@@ -57,62 +54,43 @@ def add_outside(
             f"{run}: has no {TRUTH} to score against. Name the folder of one finished job, or run "
             "the job again if an earlier release wrote it"
         )
-    job = read_job(run)
-    outside = Outside(file, name, decimal)
-    check_name(name := outside.name)
-    if name in job.scores and name not in job.outside:
+    job, outside = read_job(run), Outside(file, name, decimal)
+    if (name := outside.name) in job.scores and name not in job.outside:
         raise InputError(f"{run} has a {name} of its own; give another --name")
-    clocks, scored = _truth(run, has_alarm="alarm" in outside.values)
-    tables = [clock.table for clock in clocks]
-    predictions, skipped = zip(*outside.predictions(tables), strict=True)
-    if not allow_missing:
-        _refuse_gaps(file, tables, skipped, scored)
-    own = [
-        replace(clock, prediction=prediction, notes=[""] * len(clock.table))
-        for clock, prediction in zip(clocks, predictions, strict=True)
-    ]
-    own = on_equal_terms(name, own, clocks, scored)
-    if job.protocol == "challenge":
-        for outcome, clock in zip(own, clocks, strict=True):
-            score_last(outcome, clock, clock.table.end_s - float(clock.table.age_s[-1]))
-    add_capped(own, job.config.get("cap_s"))
-    cost = job.record.get("cost")
-    costs = price_model(own, Costs(**cost)) if cost else []
-    metrics = Evaluation(job.protocol, own).metrics()
-    kept = {"task": job.task, "model": name, "costs": costs, "metrics": metrics}
-    stem = re.sub(r"[^\w-]+", "_", name, flags=re.ASCII)[:60]
-    with replacing(run / OUTSIDE / f"{stem}-{digest(name)[:6]}.json") as scratch:
+    clocks = _clocks(run, has_alarm="alarm" in outside.values)
+    predictions = outside.predictions([clock.table for clock in clocks])
+    own = []
+    for clock, (prediction, skipped) in zip(clocks, predictions, strict=True):
+        ages = clock.table.age_s[skipped & cast(Tensor, clock.scored_rows)]
+        if len(ages) and not allow_missing:
+            raise InputError(
+                f"{file} skips {len(ages):,} of {clock.table.bearing.name}'s snapshots, the first "
+                f"at {ages[0]:g} s. Add all that it skips, or pass --allow-missing to have the "
+                "clock's answers scored there"
+            )
+        own.append(replace(clock, prediction=prediction, metrics={}))
+    result = Evaluation(job.record["protocol"], on_equal_terms(name, own, clocks))
+    add_capped(result.outcomes, job.settings.get("cap_s"))
+    cost = job.record["cost"]
+    costs = price_model(result.outcomes, Costs(**cost)) if cost else []
+    kept = {"task": job.task, "model": name, "costs": costs, "metrics": result.metrics()}
+    with replacing(run / OUTSIDE / f"{quote_plus(name)}.json") as scratch:
         scratch.write_text(json.dumps(kept), "utf-8")
     summary = Summary([read_job(run)])
     summary.write(run)
-    write_summary_page(run / "summary.html", summary)
+    summary.write_page(run)
     return summary
 
 
-def _truth(run: Path, has_alarm: bool) -> tuple[list[Outcome], list[Tensor]]:
-    """The clock's outcomes, and the rows of each on which outside predictions are scored."""
-    clocks, scored = [], []
-    for table, prediction, plain, rows in storage.read(run / TRUTH, "truth", torch.device("cpu")):
-        stages = Stages.of_plain(plain, table.age_s)
-        clocks.append(Outcome("clock", Clock(), table, prediction, [], table.life_s, stages=stages))
+def _clocks(run: Path, has_alarm: bool) -> list[Outcome]:
+    """The clock's outcomes, each with the rows on which outside predictions are scored."""
+    clocks = []
+    for table, prediction, stages, rows in storage.read(run / TRUTH, "truth", torch.device("cpu")):
         if table.life_s is None:  # Of a bearing that still runs, only the alarm is scored.
             rows = torch.full((len(table),), has_alarm)
         elif not table.bearing.failed:  # The challenge knows the life of a truncated run.
             rows = table.age_s == table.age_s[-1]
-        scored.append(table.age_s > 0 if rows is None else rows)
-    return clocks, scored
-
-
-def _refuse_gaps(
-    file: Path, tables: Sequence[FeatureTable], skipped: Sequence[Tensor], scored: Sequence[Tensor]
-) -> None:
-    gaps = []
-    for table, absent, rows in zip(tables, skipped, scored, strict=True):
-        name, ages = table.bearing.name, table.age_s[absent & rows]
-        if len(ages):
-            gaps.append(f"{len(ages):,} of {name}'s snapshots (the first at {ages[0]:g} s)")
-    if gaps:
-        raise InputError(
-            f"{file} skips {listing(gaps, 5)}. Add them, or pass --allow-missing to have the "
-            "clock's answers scored there"
-        )
+        clock = Outcome("clock", Clock(), table, prediction, [""] * len(table), table.life_s)
+        clock.stages, clock.scored_rows = Stages(*stages), table.age_s > 0 if rows is None else rows
+        clocks.append(clock)
+    return clocks

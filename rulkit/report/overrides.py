@@ -1,8 +1,10 @@
 """Configs as people type them."""
 
-import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
+
+DIGESTS = ("data", "code")
+"""The keys under which a job's settings hold the digests of what it ran on."""
 
 
 def flattened(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -18,12 +20,16 @@ def flattened(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
-def spelt(value: Any) -> str:
-    """Put a value as in an override.
+def labels(settings: Sequence[Mapping[str, Any]]) -> list[str]:
+    """Name flattened configs by as few keys as tell them apart. Short keys are tried first.
 
-    >>> spelt([1, 2]), spelt(None), spelt("cpu")
-    ('[1,2]', 'null', 'cpu')
+    >>> labels([{"method.trials": n, "trials": n, "seed": 0} for n in (1, 5)])
+    ['trials=1', 'trials=5']
     """
-    if isinstance(value, str):
-        return value
-    return json.dumps(value, separators=(",", ":"), ensure_ascii=False)
+    keys = dict.fromkeys(key for own in settings for key in own)
+    names = [""] * len(settings)
+    for key in sorted(keys, key=lambda key: (key in DIGESTS, key.count("."))):
+        longer = [f"{name} {key}={own.get(key)}" for name, own in zip(names, settings, strict=True)]
+        if len(set(longer)) > len(set(names)):
+            names = longer
+    return list(map(str.strip, names))

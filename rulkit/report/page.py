@@ -13,6 +13,9 @@ from markupsafe import Markup
 from rulkit.files import replacing
 from rulkit.report.wording import duration, printable
 
+BEST, TIED = "*", "†"
+"""A number that ends with the first mark is set in bold, where there is bold type."""
+
 
 @dataclass(frozen=True)
 class TextTable:
@@ -24,8 +27,6 @@ class TextTable:
     left: int = 1
     """How many leading columns hold words. The others hold numbers."""
     caption: str = ""
-    bold: frozenset[tuple[int, int]] = frozenset()
-    """The row and column of each cell that is printed in bold."""
 
 
 @cache

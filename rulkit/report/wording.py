@@ -3,7 +3,6 @@
 import math
 import re
 from collections.abc import Sequence
-from typing import Any
 
 MEASURES = {
     "mae": "MAE",
@@ -107,7 +106,6 @@ NAMES = {
     "xjtu": "XJTU-SY",
 }
 """Our methods and data sets, as a paper would name them."""
-PARAMETERS = {"n_features": "Features", "hidden": "Width L", "gamma": "γ", "epochs": "Epochs"}
 PROTOCOLS = {
     "leave_one_out": "Leave-one-out: each bearing is predicted by a fit that never saw it.",
     "k_fold": "Grouped {folds}-fold: each bearing is predicted by a fit to the other folds.",
@@ -128,7 +126,10 @@ OFFICIAL = (
     "Scores use the official remaining lives. For Bearing1_4 that is 339 s, though its files "
     "give 2,890 s."
 )
-PARTIAL = "Only the snapshots that the method answers are scored, for the clock too."
+PARTIAL = (
+    "Only the snapshots that the method answers are scored, for the clock too. A leaderboard "
+    "scores all methods on the same snapshots."
+)
 FILLED = "Where a method gives no answer, the clock's is scored."
 OUTSIDE = "‡: outside predictions, whose training was not checked."
 OTHER_STAGES = (
@@ -143,15 +144,17 @@ CHOSEN = (
     "Chosen by validation: for each test bearing, the setting with the least error on held-out "
     "training bearings. This is the figure to report."
 )
-WINNER = "The sweeper's winner has the least mean validation error."
+WINNER = (
+    "The sweeper's winner has the least mean validation error, and optimization_results.yaml "
+    "lists its settings."
+)
+OTHER_CODE = (
+    "These jobs ran different code, and only those with the same code are averaged. If no result "
+    "depends on the change, pass --ignore-code."
+)
 OPTIMISTIC_WINNER = (
     "Its scores are optimistic, because each test bearing is a validation bearing in other folds."
 )
-
-
-def protocol(name: str, folds: int | None = None) -> str:
-    """Describe a protocol in one sentence."""
-    return PROTOCOLS[name].format(folds=folds or "k") if name in PROTOCOLS else f"Protocol {name}."
 
 
 def time_unit(seconds: float) -> tuple[str, int]:
@@ -188,25 +191,6 @@ def measure(name: str, value: float | None) -> str:
     if name in ("cost_ratio", "cost_ratio_hindsight", "rul_factor", "false_alarms", "episodes"):
         return f"{value:.2f}"
     return f"{value:.3f}"
-
-
-def loss(name: str, value: float) -> float:
-    """Turn a measure's value into a number of which less is better."""
-    return -value if name in HIGHER_IS_BETTER else value
-
-
-def parameter(name: str, value: Any) -> str:
-    """Put a chosen value, as a power of two where the papers' grids do.
-
-    >>> parameter("C", 2.0**-24), parameter("C", 0.3), parameter("hidden", 16)
-    ('2⁻²⁴', '0.3', '16')
-    """
-    if not isinstance(value, int | float):
-        return str(value)
-    mantissa, exponent = math.frexp(value)
-    if mantissa == 0.5 and name.rpartition("_")[2] in ("C", "gamma"):
-        return "2" + str(exponent - 1).translate(str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹"))
-    return f"{value:,}" if isinstance(value, int) else f"{value:.4g}"
 
 
 def listing(names: Sequence[str], most: int = 6) -> str:

@@ -96,22 +96,11 @@ def main(arguments: list[str] | None = None) -> None:
     argv = sys.argv
     # Hydra takes its arguments only from sys.argv.
     sys.argv = argv if arguments is None else [argv[0], *arguments]
-    with one_message(HydraException, OmegaConfBaseException):
-        try:
+    try:
+        with one_message(HydraException, OmegaConfBaseException):
             hydra.main(str(CONFIG_FOLDER), "config", version_base="1.3")(job)()
-        except HydraException as error:
-            if not str(key := getattr(error.__cause__, "full_key", "")).startswith("data."):
-                raise
-            raise InputError(
-                f"{key}: this reader has no such setting. Choose one that has, as with "
-                "data=folder; add --cfg job to a command to see its keys"
-            ) from None
-        except RuntimeError as error:
-            if not type(error).__module__.startswith("submitit"):
-                raise
-            sys.exit(f"error: {error}")
-        finally:
-            sys.argv = argv
+    finally:
+        sys.argv = argv
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """From a resolved config to the objects that it describes: ours and users' alike."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import MISSING, Field, fields, is_dataclass, make_dataclass
 from typing import Any, cast
 
@@ -13,9 +13,7 @@ from rulkit.core import Method, Source
 from rulkit.core.chance import seed_all
 from rulkit.core.registry import imported
 from rulkit.errors import InputError
-from rulkit.evaluation.results import Evaluation
 from rulkit.extraction import Features
-from rulkit.models import ELMGrid
 
 Config = Mapping[str, Any]
 CHECKED_TYPES = (int, float, int | None, float | None, list[int | float])
@@ -100,20 +98,12 @@ def source(config: Config, cache_dir: str, key: str = "data") -> Source:
         raise InputError(f"{key}.end_of_life={end}: expected last_file or 20g")
     if takes(target(key, settings), "cache_dir"):
         settings.setdefault("cache_dir", cache_dir)
-    found = built(key, settings)
-    if not (hasattr(found, "names") and hasattr(found, "open")):
-        raise InputError(f"{key}._target_={settings['_target_']}: a source has names() and open()")
-    return found
+    return built(key, settings)
 
 
 def features(config: Config) -> Features:
     """Build the feature set of a job, or of a leaderboard's entry."""
     return built("features", config["features"], Features)
-
-
-def protocol(config: Config) -> Callable[..., Evaluation]:
-    """Return the protocol as a function of methods and tables."""
-    return built("protocol", {**config["protocol"], "_partial_": True})
 
 
 def method(key: str, settings: Config, model: Config | None, seed: int) -> Method:
@@ -127,19 +117,9 @@ def method(key: str, settings: Config, model: Config | None, seed: int) -> Metho
 
 def methods(config: Config) -> list[Method]:
     """Return the job's method, then the same with each baseline's regressor."""
-    kind, settings = target("method", config["method"]), config["method"]
-    if not takes(kind, "grid"):
-        regressors = target("model", config["model"]) is not ELMGrid or config["baselines"]
-        if regressors or (config["trials"] != 1 and not takes(kind, "trials")):
-            name = getattr(kind, "name", "") or kind.__name__
-            raise InputError(f"model and trials are for method=life_fraction, not {name}")
-        return [method("method", settings, None, config["seed"])]
-    found = [method("method", settings, config["model"], config["seed"])]
+    settings, baselines = config["method"], config["baselines"]
     rows = settings.get("max_rows")
-    for name, model in config["baselines"].items():
-        found.append(method("method", settings, model, config["seed"]))
-        if model.get("max_rows", rows) != rows:
-            raise InputError(
-                f"baselines.{name}.max_rows: all models get the same rows; set method.max_rows"
-            )
-    return found
+    if any(model.get("max_rows", rows) != rows for model in baselines.values()):
+        raise InputError("baselines: all models get the same rows; set method.max_rows")
+    own = config["model"] if takes(target("method", settings), "grid") else None
+    return [method("method", settings, m, config["seed"]) for m in (own, *baselines.values())]

@@ -7,10 +7,8 @@ from rulkit.errors import InputError, check_count
 from rulkit.evaluation.fitting import resuming
 from rulkit.evaluation.metrics import add_capped
 from rulkit.evaluation.pricing import price
-from rulkit.evaluation.results import Evaluation
 from rulkit.files import cache_folder
-from rulkit.report.results import Results
-from rulkit.report.run.tables import per_bearing
+from rulkit.report.run.page import per_bearing
 from rulkit.report.tables import against_the_clock
 from rulkit.report.terminal import print_table
 from rulkit.report.wording import printable
@@ -18,6 +16,8 @@ from rulkit.serving.model import Model
 from rulkit.train import building, leaderboard, outputs
 from rulkit.train.fits import FitFolder, dependencies
 from rulkit.train.loading import Data
+
+METHOD_SECTIONS = ("method", "model", "baselines", "methods")
 
 
 def train(
@@ -37,13 +37,11 @@ def train(
     entries = leaderboard.entries(config) if is_leaderboard else {}
     methods = [] if is_leaderboard else building.methods(config)
     data = Data(config, device, cache_dir)
-    tables, tested, evaluate = data.task(features)
+    tables, tested = data.tables(features)
     fits = FitFolder(cache_dir / "fits", device, seed, config["refit"])
-    fits.dependencies = dependencies([config.get(key) for key in ("method", "model", "baselines")])
+    fits.dependencies = dependencies([config.get(key) for key in METHOD_SECTIONS])
     yours = fits.dependencies | dependencies(config["protocol"])
-    for entry in entries.values():
-        yours |= entry.dependencies
-    record = outputs.record(config, device, [*tables, *tested], yours) | {"sweeper": sweeper}
+    record = outputs.record(config, device, tables + tested, yours) | {"sweeper": sweeper}
     if resume and not config["refit"] and (stored := outputs.finished(folder, record)):
         print(f"Already done: {folder}; refit=true runs it again")
         return stored["validation_error"]
@@ -53,7 +51,7 @@ def train(
         if is_leaderboard:
             result, faults = leaderboard.run(entries, data, features, fits, seed)
         else:
-            result, faults = evaluate(methods), []
+            result, faults = data.evaluate(methods, tables, tested), []
     fits.report_reuse()
     price(result, tables, costs)
     add_capped(result.outcomes, config["cap_s"])
@@ -61,24 +59,17 @@ def train(
         label: Model.of(fit, features, data.source, result.final_tables)
         for label, fit in result.final.items()
     }
-    tuned = None if is_leaderboard else next(iter(result.seconds), None)
-    record["validation_error"] = error = result.validation_error(tuned) if tuned else None
+    # The job's own method comes before its baselines. A leaderboard has no one method to tune.
+    own_means = {} if is_leaderboard else result.means().get(next(iter(result.seconds)), {})
+    record["validation_error"] = error = own_means.get("validation_error")
     summary, faults = outputs.write(folder, result, models, record, faults)
     if not is_leaderboard:  # A leaderboard keeps its fits, for the day that a method joins it.
         fits.clear()
-        _print_bearings(result, summary.results[0])
+        table = per_bearing(result)
+        print_table(table.title, table.header, table.rows, table.left)
+        print(*map(printable, against_the_clock(summary.results[0])), "", sep="\n")
     summary.print()
     print(printable(f"Results are in {folder}"))
     if faults:
         raise InputError(f"the results are written, but {'; '.join(faults)}")
     return error
-
-
-def _print_bearings(result: Evaluation, results: Results) -> None:
-    """Print each test bearing's scores, and how each model compares with the clock."""
-    table = per_bearing(result, results)
-    print_table(table.title, table.header, table.rows, table.left)
-    times = ", ".join(f"{model} {seconds:.1f} s" for model, seconds in result.seconds.items())
-    for line in f"Time for all folds: {times}", *against_the_clock(results, list(result.seconds)):
-        print(printable(line))
-    print()

@@ -15,6 +15,7 @@ from rulkit.core.digests import LIBRARIES, code_digest, file_digest, imported_by
 from rulkit.core.method import Tables
 from rulkit.core.registry import imported
 from rulkit.methods import Clock
+from rulkit.report.sweep.jobs import digest
 from rulkit.serving import storage
 
 NO_INPUTS = ("cache_dir", "checkpoint_dir", "trainer", "name", "beside", "_target_")
@@ -27,10 +28,9 @@ _loaded_code = cache(code_digest)
 def table_digest(table: FeatureTable) -> str:
     """Identify all that a method can see of a training run."""
     meaning = table.bearing, table.names, table.channels, table.units, table.roles, table.life_s
-    digest = hashlib.sha256(repr((*meaning, list(table.operating))).encode())
     columns = torch.column_stack([table.age_s, table.values, *table.operating.values()])
-    digest.update(columns.cpu().numpy().tobytes())
-    return digest.hexdigest()
+    content = repr((*meaning, list(table.operating))).encode() + columns.cpu().numpy().tobytes()
+    return hashlib.sha256(content).hexdigest()
 
 
 def dependencies(settings: Any) -> dict[str, str]:
@@ -50,8 +50,8 @@ def dependencies(settings: Any) -> dict[str, str]:
     if isinstance(settings, list | tuple):
         for item in settings:
             found |= dependencies(item)
-    elif digest := file_digest(settings):
-        found[str(settings)] = digest
+    elif content := file_digest(settings):
+        found[str(settings)] = content
     return found
 
 
@@ -77,13 +77,13 @@ class FitFolder:
             path = self._path(method, tables, leader)
             # A fit that this job has already made is reused even under refit. That happens when
             # another method runs beside it.
-            is_known = path in self._paths
+            is_new = path not in self._paths
             self._paths.add(path)
-            if path.is_file() and (is_known or not self.refit):
+            if path.is_file() and not (is_new and self.refit):
                 # The packages of a method that is about to be run are trusted already.
                 packages = set().union(*map(imported_by, storage.foreign_kinds(method)))
                 fit = storage.read(path, "fit", self.device, packages)
-                if not is_known and type(method) is not Clock:
+                if is_new and type(method) is not Clock:
                     self._reused += 1
                 return fit
         return None
@@ -107,16 +107,16 @@ class FitFolder:
 
     def _path(self, method: Method, tables: Tables, leader: Method | None) -> Path:
         digests = [self._digest(method), *map(self._digest, tables)]
-        parts = self._job, self.dependencies, leader and leader.chosen, digests
-        return self.folder / f"{hashlib.sha256(repr(parts).encode()).hexdigest()[:32]}.safetensors"
+        key = digest([self._job, self.dependencies, repr(leader and leader.chosen), digests])
+        return self.folder / f"{key}.safetensors"
 
     def _digest(self, value: Method | FeatureTable) -> str:
         if id(value) not in self._digests:
             if isinstance(value, FeatureTable):
-                digest = table_digest(value)
+                found = table_digest(value)
             else:  # It may hold classes that no _target_ names, as from hydra.utils.get_class.
                 code = sorted(map(_loaded_code, storage.foreign_kinds(value)))
-                digest = storage.digest(value) + "".join(code)
+                found = storage.digest(value) + "".join(code)
             # The value is kept alive, so that no other object can get its id.
-            self._digests[id(value)] = value, digest
+            self._digests[id(value)] = value, found
         return self._digests[id(value)][1]

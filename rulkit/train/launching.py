@@ -6,6 +6,7 @@ import re
 import subprocess
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from hydra.core.utils import JobReturn, JobStatus
 from hydra_plugins.hydra_submitit_launcher.config import BaseQueueConf
 
 from rulkit.errors import InputError
+from rulkit.files import replacing
 from rulkit.train.sweep import job_folder
 
 log = logging.getLogger(__name__)
@@ -31,26 +33,31 @@ Job = submitit.Job[JobReturn]
 
 def launch(launcher: Any, overrides: Sequence[Sequence[str]], first: int) -> list[JobReturn]:
     """Run the jobs. One that an earlier launcher left in SLURM's queue is awaited, not repeated."""
-    on_slurm = launcher._EXECUTOR == "slurm"
-    executor, sweep = _executor(launcher._EXECUTOR, launcher.params), launcher.config.hydra.sweep
-    id_files = Path(sweep.dir) / ".submitit" / "submitted"
-    id_files.mkdir(parents=True, exist_ok=True)
-    if "mode" in sweep:
-        Path(sweep.dir).chmod(int(str(sweep.mode), 8))
-    names = [job_folder(job) for job in overrides]
-    jobs = still_queued(executor.folder, [id_files / name for name in names]) if on_slurm else {}
-    new = [index for index in range(len(names)) if index not in jobs]
-    log.info("Submitting %d jobs into %s; %d are queued already", len(new), sweep.dir, len(jobs))
-    size, state = array_size() if on_slurm else len(names), Singleton.get_state()
+    try:
+        jobs = _submit(launcher, overrides, first)
+    except RuntimeError as error:  # There is no SLURM here, or it refuses the job.
+        raise InputError(str(error)) from None
+    _wait(jobs, on_slurm=launcher._EXECUTOR == "slurm")
+    return list(map(_result, jobs, map(job_folder, overrides)))
+
+
+def _submit(launcher: Any, overrides: Sequence[Sequence[str]], first: int) -> list[Job]:
+    on_slurm, sweep = launcher._EXECUTOR == "slurm", launcher.config.hydra.sweep.dir
+    executor = _executor(launcher._EXECUTOR, launcher.params)
+    id_files = [Path(sweep, ".submitit/submitted", job_folder(job)) for job in overrides]
+    jobs = still_queued(executor.folder, id_files) if on_slurm else {}
+    new = [index for index in range(len(overrides)) if index not in jobs]
+    log.info("Submitting %d jobs into %s; %d are queued already", len(new), sweep, len(jobs))
+    size, state = array_size() if on_slurm else len(new), Singleton.get_state()
     for start in range(0, len(new), size):
         part = new[start : start + size]
         calls = [(list(overrides[i]), "hydra.sweep.dir", first + i, "", state) for i in part]
         submitted = executor.map_array(launcher, *zip(*calls, strict=True))
         for index, job in zip(part, submitted, strict=True):
-            (id_files / names[index]).write_text(job.job_id)
+            with replacing(id_files[index]) as scratch:
+                scratch.write_text(job.job_id)
             jobs[index] = job
-    _wait(list(jobs.values()), on_slurm)
-    return [_result(jobs[index], name, overrides[index]) for index, name in enumerate(names)]
+    return [jobs[index] for index in sorted(jobs)]
 
 
 def _executor(cluster: str, settings: dict[str, Any]) -> submitit.AutoExecutor:
@@ -103,30 +110,29 @@ def still_queued(folder: Path, id_files: Sequence[Path]) -> dict[int, Job]:
 
 
 def _wait(jobs: Sequence[Job], on_slurm: bool) -> None:
-    running, pause = list(jobs), 0.2
-    while running:
-        time.sleep(pause)
-        pause = min(1.2 * pause, LONGEST_POLL_S if on_slurm else 1.0)
-        running = [job for job in running if not job.paths.result_pickle.exists()]
-        if not on_slurm:
-            running = [job for job in running if not job.done()]
-        elif running and (queue := _queue()) is not None:
-            running = [job for job in running if job.job_id in queue]
-    deadline = time.monotonic() + (RESULT_DELAY_S if on_slurm else 0)
-    while time.monotonic() < deadline and not all(j.paths.result_pickle.exists() for j in jobs):
-        time.sleep(0.5)
+    """Return once every job has a result, or has ended without one."""
+    pause = 0.2
+    while jobs := [job for job in jobs if not job.paths.result_pickle.exists()]:
+        if not _any_alive(jobs, on_slurm):
+            time.sleep(RESULT_DELAY_S if on_slurm else 0)
+            return
+        time.sleep(pause := min(1.2 * pause, LONGEST_POLL_S if on_slurm else 1.0))
 
 
-def _result(job: Job, name: str, overrides: Sequence[str]) -> JobReturn:
-    cause = "was killed, cancelled or out of time"
-    if job.paths.result_pickle.exists():
-        try:
+def _any_alive(jobs: Sequence[Job], on_slurm: bool) -> bool:
+    if not on_slurm:
+        return not all(job.done() for job in jobs)
+    queue = _queue()
+    return queue is None or any(job.job_id in queue for job in jobs)
+
+
+def _result(job: Job, name: str) -> JobReturn:
+    with suppress(RuntimeError):
+        if job.paths.result_pickle.exists():
             return job.results()[0]
-        except RuntimeError:
-            cause = "crashed"
-    message = f"the job {name} {cause}; see {job.paths.stderr}"
+    message = f"the job {name} crashed, or was killed or cancelled; see {job.paths.stderr}"
     log.error("%s", message)
-    failure = JobReturn(overrides=list(overrides), status=JobStatus.FAILED)
+    failure = JobReturn(status=JobStatus.FAILED)
     failure.return_value = InputError(
         f"{message}. No job is left running: run the sweep again to finish it"
     )

@@ -1,14 +1,13 @@
 """``+experiment=leaderboard``: many methods, each with its own features, under one protocol."""
 
 import logging
-import time
-from dataclasses import dataclass, field
 from functools import partial
+from typing import NamedTuple
 
 from rulkit.core import Method
 from rulkit.core.chance import seed_all
 from rulkit.errors import InputError
-from rulkit.evaluation.leaderboard import check_name, enter, started
+from rulkit.evaluation.leaderboard import enter, started
 from rulkit.evaluation.results import Evaluation
 from rulkit.extraction import Features
 from rulkit.methods import Clock
@@ -19,17 +18,16 @@ from rulkit.train.loading import Data
 
 log = logging.getLogger(__name__)
 
-KEYS = ("method", "features", "model", "beside")
+KEYS = {"method", "features", "model", "beside"}
 
 
-@dataclass(frozen=True)
-class Entry:
+class Entry(NamedTuple):
     """A row of the leaderboard, ready to be evaluated."""
 
     methods: list[Method]
     """Its own is the last. One before it is the method whose choices it adopts."""
     features: Features
-    dependencies: dict[str, str] = field(default_factory=dict)
+    dependencies: dict[str, str]
 
 
 def entries(config: building.Config) -> dict[str, Entry]:
@@ -39,12 +37,12 @@ def entries(config: building.Config) -> dict[str, Entry]:
         raise InputError(f"only: there is no {unknown[0]}, but {', '.join(listed)}")
 
     def entry(name: str) -> Entry:
-        check_name(name)
         own, key = listed[name], f"methods.{name}"
-        if not isinstance(own, dict) or not isinstance(own.get("method"), dict):
-            raise InputError(f"{key}: set its method._target_ or network._target_")
-        if unread := [setting for setting in own if setting not in KEYS]:
-            raise InputError(f"{key}.{unread[0]}: no such setting; there are {', '.join(KEYS)}")
+        if not isinstance(own, dict) or not {"method"} <= own.keys() <= KEYS:
+            raise InputError(
+                f"{key}: expected a method._target_ or network._target_, and no other key than "
+                "features, model and beside. A method's own settings go under its key method"
+            )
         methods = [
             building.method(f"{key}.method", own["method"], own.get("model"), config["seed"])
         ]
@@ -64,14 +62,13 @@ def run(
     """Return the leaderboard, and what broke. The truth is read from ``features``."""
 
     def evaluated(entry: Entry) -> Evaluation:
-        evaluate = data.task(entry.features).evaluate
+        tables, test = data.tables(entry.features)
         seed_all(seed)  # No method's numbers depend on who ran before it.
         fits.dependencies = entry.dependencies
-        return evaluate(entry.methods, refit=False)
+        return data.evaluate(entry.methods, tables, test)
 
-    board, broken = started(evaluated(Entry([Clock()], features))), []
+    board, broken = started(evaluated(Entry([Clock()], features, {}))), []
     for number, (name, entry) in enumerate(listed.items(), 1):
-        start = time.perf_counter()
         try:
             enter(board, name, partial(evaluated, entry))
         except Exception as error:  # One method's fault must not cost the others their results.
@@ -79,7 +76,6 @@ def run(
             board.absent[name] = f"{type(error).__name__}: {error}".partition("\n")[0]
             broken.append(f"{name} broke with {board.absent[name]}; train.log has the traceback")
         state = f"not run: {board.absent[name]}" if name in board.absent else "done"
-        took = f"{time.perf_counter() - start:.0f} s"
-        print(printable(f"[{number}/{len(listed)}] {name}: {state} ({took})"), flush=True)
+        print(printable(f"[{number}/{len(listed)}] {name}: {state}"), flush=True)
         fits.report_reuse()
     return board, broken

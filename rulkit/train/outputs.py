@@ -4,11 +4,11 @@ import hashlib
 import json
 import platform
 import re
-import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import torch
@@ -88,24 +88,22 @@ def write(
     faults: Sequence[str],
 ) -> tuple[Summary, list[str]]:
     """Write every file aside, then move them all in. Return the tables, and all that went wrong."""
-    record = {**record, **result.about()}
+    record = {**result.about(), **record}
     job = Job(record, result.metrics(), result.costs)
     job.add_outside(folder)
-    summary, aside = Summary([job]), folder / ".unfinished"
-    shutil.rmtree(aside, ignore_errors=True)
-    try:
-        _write_result(aside, result)
+    summary = Summary([job])
+    folder.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(prefix=".unfinished", dir=folder) as hidden:
+        _write_result(aside := Path(hidden), result)
         faults = [*faults, *_save(aside, models)]
         summary.write(aside)
-        write_run_page(aside / "report.html", result, record, summary.results[0])
+        write_run_page(aside / "report.html", result, summary.results[0])
         files = sorted(path.name for path in aside.iterdir())
         # The other commands' summary.html would go on showing an earlier job's scores.
-        for name in {RECORD, "summary.html", *_stored(folder).get("files", ())} - set(files):
+        for name in RECORD, "summary.html", *_stored(folder).get("files", ()):
             (folder / Path(name).name).unlink(missing_ok=True)
         for name in files:
             (aside / name).replace(folder / name)
-    finally:
-        shutil.rmtree(aside, ignore_errors=True)
     with replacing(folder / RECORD) as scratch:
         whole = {**record, "files": files, "faults": faults}
         scratch.write_text(json.dumps(whole, indent=2), "utf-8")
@@ -124,13 +122,11 @@ def _write_result(folder: Path, result: Evaluation) -> None:
     keep_truth(folder, result)
 
 
-def _save(folder: Path, models: Mapping[str, Model]) -> list[str]:
+def _save(folder: Path, models: Mapping[str, Model]) -> Iterator[str]:
     """A user's class may fail to save in any way, and that must not cost the job its results."""
-    causes = []
     for index, (label, model) in enumerate(models.items()):
         suffix = "-" + re.sub(r"[^\w.=]+", "-", label).strip("-") if index else ""
         try:
             model.save(folder / f"model{suffix}.safetensors")
         except Exception as error:
-            causes.append(f"no model of {label}: {error}")
-    return causes
+            yield f"no model of {label}: {error}"

@@ -37,7 +37,7 @@ def job_folder(overrides: Iterable[str]) -> str:
 
 
 class Plan(Callback):
-    """Make every job's folder first, so that a report sees the jobs that never started."""
+    """Make every job's folder and log first, so that a report sees the jobs that never started."""
 
     def on_multirun_start(self, config: DictConfig, **kwargs: Any) -> None:
         if "CUDA_VISIBLE_DEVICES" in os.environ:
@@ -57,7 +57,8 @@ class Plan(Callback):
             )
             choices[key] = [f"{key}={value}" for value in values]
         for job in product(*choices.values()):
-            (Path(hydra.sweep.dir) / job_folder(job)).mkdir(parents=True, exist_ok=True)
+            (folder := Path(hydra.sweep.dir, job_folder(job))).mkdir(parents=True, exist_ok=True)
+            (folder / "train.log").touch()
 
 
 @contextmanager

@@ -100,7 +100,7 @@ def test_a_linearised_ratio_has_the_bootstraps_spread():
     def ratio(cost, life, service, axis=-1):
         return cost.mean(axis) * life.sum(axis) / service.sum(axis)
 
-    values = np.array(linearised(cost * life.sum() / service.sum(), life, service))
+    values = linearised(cost, life, service)
     draws = stats.bootstrap((cost, life, service), ratio, paired=True, n_resamples=2000, rng=0)
     assert values.mean() == pytest.approx(ratio(cost, life, service))
     assert stats.sem(values) == pytest.approx(draws.standard_error, rel=0.1)

@@ -83,11 +83,11 @@ def test_the_table_has_the_fleets_cost_per_hour(board):
             [[1 + 9 * r["unplanned"], r["service_s"], r["life_s"]] for r in rows]
         ).sum(0)
         expected = float(cost / hours / (len(rows) / lives))
-        assert table.ranking("cost_ratio").means[name].mean == pytest.approx(expected, 1e-5)
+        assert table.rankings["cost_ratio"].means[name].mean == pytest.approx(expected, 1e-5)
 
 
 @pytest.mark.parametrize("measure", ["rmse", "rul_factor", "cost_ratio"])
 def test_comparing_in_python_gives_the_tables_tests(board, measure):
     (table,) = Summary.of_results(board).shown
-    expected = sorted(pair.p_holm for pair in table.ranking(measure).pairs)
+    expected = sorted(pair.p_holm for pair in table.rankings[measure].pairs)
     assert sorted(p.p_holm for p in compare(board.scores(measure))) == pytest.approx(expected)

@@ -99,7 +99,7 @@ def test_bearings_that_share_recordings_are_held_out_together(tmp_path, tiny, el
     assert clock["b"] == {"a", "sibling", "c"}
     held = [{tables[p.run].bearing.name for p in fold.validation} for fold in inner_folds(tables)]
     assert sorted(map(sorted, held)) == [["a", "sibling"], ["b", "copy"], ["c"]]
-    with pytest.raises(InputError, match="too few bearings: all that have failed share b's"):
+    with pytest.raises(InputError, match=r"too few bearings: .* when b is tested"):
         leave_one_out([elm], [table for table in tables if table.bearing.group == "b"])
 
 

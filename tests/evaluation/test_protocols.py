@@ -98,7 +98,7 @@ def test_who_trains(fleet, elm):
 def test_too_few_bearings(fleet, elm):
     tables = fleet()
     for protocol, some, message in [
-        (leave_one_out, [tables[0], running(tables[1], 9)], "simulated1_1 and 1 still running"),
+        (leave_one_out, [tables[0], running(tables[1], 9)], "when simulated1_1 is tested"),
         (leave_one_out, tables[2:4], "in one operating condition"),
         (cross_condition, tables[:3], "two operating conditions"),
     ]:

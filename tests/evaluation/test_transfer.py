@@ -75,14 +75,19 @@ def test_to_another_data_set_whose_bearings_have_the_same_names(fleet):
     assert "to condition 1 of another data set" in result.remark
 
 
+def test_a_condition_of_the_target_is_never_a_source(fleet):
+    result = transfer([Adapting()], fleet("trend"), source=[1, 2], target=2)
+    assert all(outcome.fit.labelled == SOURCE for outcome in result.of("Adapting"))
+
+
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
         ({}, "protocol.target is not set: the data has conditions 1, 2"),
         ({"target": 3}, "protocol.target=3: the data has conditions 1, 2"),
         ({"target": 2, "source": []}, r"protocol.source=\[\]"),
-        ({"target": 2, "source": [1, 2]}, "share the condition 2"),
-        ({"target": [1, 2]}, "none of the source's has failed"),
+        ({"target": 2, "source": 2}, "protocol.source=2: no bearing outside the target"),
+        ({"target": [1, 2]}, "no bearing outside the target has failed"),
         ({"target": 2, "unlabelled": "all"}, "expected none or others"),
     ],
 )

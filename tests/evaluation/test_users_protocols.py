@@ -8,7 +8,7 @@ import torch
 
 from rulkit.core import Bearing, FeatureTable
 from rulkit.evaluation.engine import Split, evaluate
-from rulkit.evaluation.protocols import cross_dataset, k_fold, leave_one_out
+from rulkit.evaluation.protocols import cross_dataset, k_fold, leave_one_out, splits
 from rulkit.extraction.groups import grouped
 from rulkit.methods import Clock, PooledClock
 
@@ -85,6 +85,12 @@ def test_a_blind_test_bearing_keeps_its_shaft_mate_out(fleet):
     assert names(Split(test.blind(), [mate, *others]).known()) == names(others)
 
 
+def test_the_splits_for_a_loop_of_ones_own_hold_no_shaft_mate(fleet):
+    tables = fleet("trend")
+    tables[:2] = [replace(t, bearing=replace(t.bearing, group="shaft")) for t in tables[:2]]
+    assert names(splits(tables)[0].others) == names(tables[2:])
+
+
 def test_rounded_trends_that_share_rows_by_chance_stay_apart():
     generator, age = torch.Generator().manual_seed(0), torch.arange(1.0, 101).double()
     levels = torch.randint(4, 7, (200, 100, 1), generator=generator).double() / 10
@@ -106,8 +112,8 @@ def test_blind_runs_do_not_change_the_baselines(fleet):
 
 def test_unlabelled_runs_reach_only_a_method_that_asks_and_hide_their_lives(fleet):
     source, target = fleet("trend")[:3], fleet("trend")[3:]
-    splits = [Split(test, source, unlabelled=target) for test in target]
-    result = evaluate("mine", [Adapts(), Spy()], splits, source, final_unlabelled=target)
+    folds = [Split(test, source, unlabelled=target) for test in target]
+    result = evaluate("mine", [Adapts(), Spy()], folds, source, final_unlabelled=target)
     for outcome, test in zip(result.of("adapts"), target, strict=True):
         hidden = outcome.fit.seen[3:]
         assert names(hidden) == names(table for table in target if table is not test)
@@ -138,8 +144,8 @@ def test_each_folds_validation_error_is_in_the_results(fleet):
     result = leave_one_out([Tuned()], tables)
     expected = [(sum(map(len, tables)) - len(test)) / 1000 for test in tables]
     assert [row.get("validation_error") for row in result.metrics()] == expected + [None] * 3
-    assert result.validation_error("spy") == pytest.approx(sum(expected) / 3)
-    assert result.validation_error("clock") is None
+    assert result.means()["spy"]["validation_error"] == pytest.approx(sum(expected) / 3)
+    assert "validation_error" not in result.means()["clock"]
 
 
 def test_a_fit_per_condition_is_served_with_the_traits_that_it_was_scored_with(fleet):

@@ -9,7 +9,7 @@ import pytest
 
 TAGS = (
     "html head meta title style body h1 h2 h3 p a b br span small div section details summary "
-    "table caption thead tbody tr th td figure figcaption script button input ul li"
+    "table caption thead tbody tr th td figure figcaption script button input ul li pre"
 )
 
 

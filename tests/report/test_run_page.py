@@ -1,4 +1,5 @@
 from dataclasses import replace
+from pathlib import Path
 from unittest.mock import patch
 
 import pytest
@@ -12,7 +13,7 @@ from rulkit.methods import Forecast, HealthStates, LifeFraction, PooledClock
 from rulkit.models import SVRGrid
 from rulkit.report import wording
 from rulkit.report.charts import Chart
-from rulkit.report.run.curves import time_left
+from rulkit.report.run.curves import bearing_charts
 from rulkit.report.run.page import write_run_page
 from rulkit.report.sweep.jobs import Job
 from rulkit.report.sweep.summary import Summary
@@ -29,9 +30,9 @@ RECORD = {
 @pytest.fixture
 def page_of(tmp_path, read_page):
     def page(result, **record):
-        record = RECORD | record | result.about()
+        record = result.about() | RECORD | record
         (results,) = Summary([Job(record, result.metrics(), result.costs)]).results
-        write_run_page(tmp_path / "report.html", result, record, results)
+        write_run_page(tmp_path / "report.html", result, results)
         return read_page(tmp_path / "report.html")
 
     return page
@@ -54,18 +55,17 @@ def test_the_page_of_a_job_agrees_with_its_files(train, tiny_job, read_page, rea
     shown = {(row["Bearing"], row["Model"]): row for row in page.table("Each test bearing")}
     for name, title in ("mae", "MAE"), ("rmse", "RMSE"), ("r2", "R²"):
         for row in metrics:
-            numbers = (f"{float(row[key]):.3f}" for key in (name, f"{name}_std") if row[key])
-            assert shown[row["bearing"], row["model"]][title] == " ± ".join(numbers)
+            assert shown[row["bearing"], row["model"]][title] == f"{float(row[name]):.3f}"
     mean = f"{sum(float(row['r2']) for row in metrics if row['model'] == 'elm') / 6:.3f}"
     assert shown["mean", "elm"]["R²"] == main_table(page)["ELM"]["R² ↑"].strip("†") == mean
     chosen = read_csv(folder / "parameters.csv")
     for row, figure in zip(
         chosen, page.figures("elm: Validation RMSE over the grid"), strict=False
     ):
-        C = {1: "2⁰", 64: "2⁶"}[float(row["C"])]
-        assert page.legend(figure)[-1] == f"chosen: C = {C}, Width L = {row['hidden']}"
-        assert f"fold for {row['bearing']};" in page.text
-    for title in "over the grid", "by feature count", "RReliefF weights":
+        point = f"C = {float(row['C']):g}, hidden = {row['hidden']}"
+        assert page.legend(figure)[-1] == f"chosen: {point}"
+        assert f"elm, trained on {row['train'].replace(' ', ', ')}" in page.text
+    for title in "over the grid", "RReliefF weights":
         assert len(page.figures(title)) == 6
     assert wording.SIMULATED in page.text and "optimistic" not in page.text
 
@@ -88,7 +88,7 @@ def test_neither_the_truth_nor_the_estimate_is_flattened(fleet, factor, axis):
     outcome = leave_one_out([PooledClock()], fleet("trend"), refit=False).outcomes[0]
     truth = outcome.table.rul_s
     outcome.prediction = replace(outcome.prediction, rul_s=factor * truth, rul_high_s=900 * truth)
-    y = time_left([outcome]).y
+    y = bearing_charts([outcome])[1].y
     low, high = y.span
     assert y.layout()["type"] == axis
     assert low < truth[0] / 10 and factor * truth.median() < high < 3 * factor * truth[0]
@@ -99,32 +99,27 @@ def test_weights_are_named_best_first(fleet, elm, page_of, device):
     page, fit = page_of(result, simulated=False), result.outcomes[0].fit
     names = page.plot(page.figures("RReliefF")[0])["layout"]["xaxis"]["categoryarray"]
     weights = dict(zip(fit.names, fit.weights.tolist(), strict=True))
-    assert names == sorted(weights, key=lambda name: -weights[name])
-    assert "fold for simulated1_1, simulated1_2, simulated1_3; trained on simulated2_1" in page.text
+    assert names == sorted(weights, key=lambda name: -weights[name])[: fit.n_features]
+    assert "elm, trained on simulated2_1" in page.text
     assert wording.SIMULATED not in page.text
-    assert all(fact in page.text for fact in ("seed7", "torch2.99", "fingerprintc0ffee"))
+    assert all(fact in page.text for fact in ("'seed': 7", "'torch': '2.99'", "c0ffee"))
 
 
 def test_whatever_was_chosen_on_the_test_bearing_says_so(fleet, elm, page_of):
     result = paper([elm, LifeFraction(SVRGrid([1.0], [0.5, 2.0]), [5], max_rows=15)], fleet()[:4])
     page = page_of(result)
     assert wording.OPTIMISTIC in page.text
-    assert [
-        (row["train"], row["test"], row["R² (optimistic)"], row["R², fair"])
-        for row in page.table("The paper's cases")
-    ] == [(c["train"], c["test"], f"{c['r2']:.4g}", f"{c['fair_r2']:.4g}") for c in result.cases]
     assert list(main_table(page)) == ["ELM (optimistic)", "SVR (optimistic)", "ELM", "SVR", "Clock"]
-    assert len(page.figures("Test RMSE")) == len(page.figures("(optimistic): Test RMSE")) == 12
+    assert len(page.figures("Test RMSE")) == len(page.figures("(optimistic): Test RMSE")) == 6
     assert "elm (optimistic)" in page.legend(page.figures("Life fraction")[0])
-    assert "γ" in page.table("The paper's cases")[0]
-    assert not page.root.findall(".//tr[@class='optimistic']/td[@class=' best']")
-    assert page.root.findall(".//td[@class=' best']")
+    assert not page.root.findall(".//tr[@class='optimistic']/td[@class='best']")
+    assert page.root.findall(".//td[@class='best']")
 
 
-def test_health_states_show_their_timelines_and_clusters(fleet, page_of):
+def test_health_states_show_their_timelines(fleet, page_of):
     page = page_of(leave_one_out([HealthStates(C=[4.0], gamma=[1.0])], fleet("health")[:3]))
-    assert len(page.figures("Health state")) == len(page.figures("as a training run")) == 3
-    assert page.legend(page.figures("as a training run")[0]) == ["normal", "degradation", "failure"]
+    first, _, _ = page.figures("Health state")
+    assert page.plot(first)["layout"]["yaxis"]["ticktext"] == ["normal", "degradation", "failure"]
     assert wording.PARTIAL in page.text
     assert len({row["Answered"] for row in main_table(page).values()}) == 1
 
@@ -148,7 +143,7 @@ def test_a_running_bearing_has_no_truth(fleet, page_of):
     first.notes[3:5] = ["channel 1 dead"] * 2
     page = page_of(result)
     failed, *_, running = map(page.legend, page.figures("Time left"))
-    assert {"forecast", "clock", "90% interval", "alarm", "true"} == set(failed)
+    assert {"forecast", "clock", "90% interval of forecast", "alarm", "true"} == set(failed)
     assert "true" not in running + page.legend(page.figures("Life fraction")[-1])
     assert last.bearing.name not in [
         r["Bearing"] for r in page.table("Each test bearing") if r["RMSE"]
@@ -180,9 +175,9 @@ def test_users_text_stays_text(fleet, elm, page_of, markup, open_page, tmp_path)
         )
         for index, table in enumerate(fleet()[:2])
     ]
-    page = page_of(paper([elm], tables), config={"data": {"name": markup}})
+    page = page_of(paper([elm], tables), config={"seed": 0, "data": {"root": markup}})
     assert page.table("Each test bearing")[0]["Bearing"] == markup + r"0\x1b\udcff"
-    assert page.root.findtext("head/title").endswith(markup.rpartition(".")[2])
+    assert page.root.findtext("head/title").endswith(Path(markup).stem)
     shown = open_page(tmp_path / "report.html")
     weights = shown.locator("figure", has_text="RReliefF").first
     assert not weights.locator("svg").count()  # Nothing is drawn before it is needed.
@@ -210,6 +205,6 @@ def test_the_true_time_left_is_drawn_as_it_is_scored(fleet):
     outcome.prediction = replace(outcome.prediction, running=running)
     outcome.stages = outcome.stages._replace(running=running)
     with patch.object(Chart, "line") as line:
-        time_left([outcome])
+        bearing_charts([outcome])
     age_s, end_s = outcome.stages.running_s(outcome.table)
     assert line.call_args.args[1] == pytest.approx((end_s - age_s).numpy())

@@ -10,9 +10,9 @@ import pandas as pd
 import pytest
 from scipy import stats
 
+from rulkit.evaluation import BASELINES
 from rulkit.report import wording
 from rulkit.report.__main__ import main
-from rulkit.report.sweep.rows import BASELINES
 
 METRICS = "model,bearing,rmse\nelm,a,{}\nelm,b,{}\nclock,b,0.75\nclock,a,0.25\n"
 
@@ -25,7 +25,10 @@ def job(tmp_path):
         config = {"seed": seed, "protocol": {"name": "leave_one_out"}} | config
         config["method"] = config.get("method", {}) | {"seed": seed}
         record = {"config": config, "versions": {"torch": "2"}, "device": "cpu"} | dict(about)
+        record["protocol"] = config["protocol"]["name"]
         record |= {"data_fingerprint": data, "simulated": False, "files": ["metrics.csv"]}
+        (folder / ".hydra").mkdir()
+        (folder / "train.log").touch()
         (folder / "run.json").write_text(json.dumps(record))
         (folder / "metrics.csv").write_text(metrics or METRICS.format(*rmse))
         return folder
@@ -50,21 +53,22 @@ def test_trained_jobs_agree_with_pandas(train, tiny_job, report, tmp_path, read_
         pd.read_csv(
             train(*tiny_job, f"seed={seed}", f"protocol={name}", folder=f"{name}/{seed}")
             / "metrics.csv"
-        ).assign(settings=f"protocol={name}", seed=seed)
+        ).assign(table=wording.PROTOCOLS[name].rstrip("."), seed=seed)
         for name in ("cross_condition", "paper")
         for seed in (0, 1)
     ]
     logs = pd.concat(frames).assign(rul_factor=lambda frame: np.log(frame.rul_factor))
-    by_seed = logs.groupby(["settings", "model", "seed"]).mean(numeric_only=True)
+    by_seed = logs.groupby(["table", "model", "seed"]).mean(numeric_only=True)
     rows, printed = report()
-    assert {(row["settings"], row["model"]) for row in rows} == {
-        ("protocol=cross_condition", "elm"),
-        ("protocol=paper", "elm"),
-        ("protocol=paper", "elm (optimistic)"),
+    assert {(row["table"].split()[2], row["model"]) for row in rows} == {
+        ("Cross-condition:", "elm"),
+        ("The", "elm"),
+        ("The", "elm (optimistic)"),
     }
     page, latex = read_page(tmp_path / "summary.html"), (tmp_path / "summary.tex").read_text()
     for row in (row for row in rows if row["measure"] != "validation_error"):  # The clock has none.
-        ours, clock = (by_seed[row["measure"]][row["settings"], m] for m in (row["model"], "clock"))
+        table = row["table"].removeprefix("Simulated data. ")
+        ours, clock = (by_seed[row["measure"]][table, m] for m in (row["model"], "clock"))
         found = [float(row[name]) for name in ("mean", "seed_std", "minus_clock_mean")]
         if row["measure"] == "rul_factor":
             found[:2] = np.log(found[0]), found[1] / found[0]
@@ -125,7 +129,7 @@ def test_scores_on_other_snapshots_never_share_a_table(job, report, tmp_path):
     rows = "model,bearing,rmse,answered\n{0},a,{1},{2}\nclock,a,0.5,{2}\n"
     for name, rmse, answered in ("gru", 0.3, 1), ("tcn", 0.2, 1), ("shy", 0.1, 0.4):
         job(name, metrics=rows.format(name, rmse, answered), kind=name)
-    assert "have different tables" in report()[1]
+    assert "A leaderboard scores all methods on the same snapshots" in report()[1]
     whole, part = (tmp_path / "summary.md").read_text().split("| Method |")[1:]
     assert "GRU" in whole and "**0.200**" in whole and whole.count("| Clock |") == 1
     assert "shy" in part and "TCN" not in part and wording.PARTIAL in part
@@ -140,18 +144,16 @@ def test_settings_that_skip_the_same_snapshots_are_chosen_among(job, report):
     assert "0.300*" in printed and "0.100*" not in printed
 
 
-def test_groups_are_named_by_what_differs(job, report):
-    elm, svr = ({"_target_": f"rulkit.models.{kind}Grid"} for kind in ("ELM", "SVR"))
+def test_rows_are_named_by_what_differs(job, report):
     for seed in 0, 1:
-        for index, (trials, model) in enumerate([(10, elm), (5, elm), (5, svr | {"gamma": 2})]):
-            model = model | {"checkpoint_dir": f"/{seed}"}
-            settings = {"trials": trials, "method": {"trials": trials}, "cache_dir": f"/c{seed}"}
-            job(f"{seed}{index}", seed, model=model, **settings)
+        for trials, k in (10, 3), (5, 3), (5, 4):
+            method = {"trials": trials, "k": k, "checkpoint_dir": f"/{seed}"}
+            job(f"{seed},{trials},{k}", seed, trials=trials, method=method, cache_dir=f"/c{seed}")
     rows, _ = report()
     assert [(row["settings"], row["seeds"]) for row in rows] == [
-        ("model=elm trials=5", "2"),
-        ("model=elm trials=10", "2"),
-        ("model=svr trials=5", "2"),
+        ("trials=5 method.k=3", "2"),
+        ("trials=5 method.k=4", "2"),
+        ("trials=10 method.k=3", "2"),
     ]
 
 
@@ -160,13 +162,9 @@ def test_other_data_and_repeated_seeds_are_never_averaged(job, report):
     os.utime(job("older", rmse=(9, 9)) / "run.json", (0, 0))
     job("gpu", seed=1, rmse=(2, 2), about={"device": "H100"})
     job("other", seed=2, rmse=(5, 5), data="bbbb")
-    rows, printed = report()
-    assert [(row["settings"], row["mean"]) for row in rows] == [
-        ("data#aaaa", "1.5"),
-        ("data#bbbb", "5.0"),
-    ]
-    assert "kept apart: data#aaaa, data#bbbb" in printed and "seed: older." in printed
-    assert "different devices or versions in: data#aaaa" in printed
+    rows, _ = report()
+    assert [row["mean"] for row in rows] == ["1.5", "5.0"]
+    assert [row["table"][-11:] for row in rows] == ["(data=aaaa)", "(data=bbbb)"]
 
 
 def test_runs_of_other_code_are_not_averaged_as_seeds(job, report):
@@ -175,7 +173,7 @@ def test_runs_of_other_code_are_not_averaged_as_seeds(job, report):
         job(f"{seed}", seed, rmse=(seed, seed), about={"code": code})
     rows, printed = report()
     assert sorted((row["mean"], row["seeds"]) for row in rows) == [("0.5", "2"), ("2.0", "1")]
-    assert all(row["settings"].startswith("code#") for row in rows) and "kept apart" in printed
+    assert all(row["settings"].startswith("code=") for row in rows) and "--ignore-code" in printed
     (row,), _ = report("--ignore-code")
     assert (row["mean"], row["seeds"]) == ("1.0", "3")
 
@@ -203,8 +201,7 @@ def test_a_protocols_remark_is_in_every_caption_and_parts_the_tables(job, report
 def test_a_seed_of_one_method_of_a_leaderboard_is_a_repeat(job, report, tmp_path):
     for seed in 1, 2:
         job(f"{seed}", rmse=(seed / 8, 0.5), methods={"gru": {"method": {"seed": seed}}})
-    rows, printed = report()
-    assert rows[0]["seeds"] == "2" and "Left out" not in printed
+    assert report()[0][0]["seeds"] == "2"
 
 
 def test_latex_has_a_label_per_table_and_spells_greek(job, report, tmp_path):
@@ -220,29 +217,31 @@ def test_missing_jobs_are_listed_with_their_cause(job, report, tmp_path, read_pa
     job("done", cache_dir=str(tmp_path / "cache"))
     for name in "nested/waiting", ".submitit/1", "cache/features":
         (tmp_path / name).mkdir(parents=True)
-    (tmp_path / "nested/loop").symlink_to(tmp_path)
+    (tmp_path / "nested/waiting/train.log").touch()
     for name in "killed", "failed":
         (job(name) / "run.json").unlink()
     (tmp_path / "failed/failure.txt").write_text("k=9")
     (job("no_keys") / "run.json").write_text("{}")
     (job("no_json") / "run.json").write_text("")
     (job("no_metrics") / "metrics.csv").unlink()
-    job("cut", metrics="model,bearing,rmse\nelm,a,1\nelm,")
+    (job("empty") / "metrics.csv").write_text("")
     (row,), printed = report()
     expected = {
         "nested/waiting": "not started",
         "killed": "started but not finished: still running, or killed",
         "failed": "last failed with: k=9",
-        "no_keys": "run.json is damaged: it lacks 'config'",
-        "no_json": "run.json is damaged: Expecting value: line 1 column 1 (char 0)",
-        "no_metrics": "metrics.csv cannot be read: No such file or directory",
-        "cut": "metrics.csv is damaged: a row is not as long as the header",
+        **dict.fromkeys(("no_keys", "no_json", "no_metrics", "empty"), "its files are damaged"),
     }
-    page = read_page(tmp_path / "summary.html")
-    assert {row["Folder"]: row["Why"] for row in page.table("Missing jobs")} == expected
-    assert all(f"Missing: {name}, {why}\n" in printed for name, why in expected.items())
+    for text in printed, read_page(tmp_path / "summary.html").text:
+        assert all(f"Missing: {name}, {why}" in text for name, why in expected.items())
     assert row["seeds"] == "1"
-    assert "7 of 8 jobs are missing" in (tmp_path / "summary.tex").read_text()
+    assert "Missing jobs: 7." in (tmp_path / "summary.tex").read_text()
+
+
+def test_a_link_to_a_job_is_followed(job, report, tmp_path):
+    job("0")
+    (tmp_path / "link").symlink_to(job(".elsewhere", seed=1))
+    assert report()[0][0]["seeds"] == "2"
 
 
 def test_the_challenge_is_summed_up_by_its_score(job, report):
@@ -260,7 +259,7 @@ def test_the_challenge_is_summed_up_by_its_score(job, report):
 def test_users_text_stays_text(job, report, markup, tmp_path, read_page):
     job("0", root=markup + "\x1b")
     job("1", root="~^--")
-    (tmp_path / "\x1b[2J").mkdir()
+    (job("\x1b[2J") / "run.json").unlink()
     _, printed = report()
     assert "\x1b" not in printed and markup in printed
     assert markup in read_page(tmp_path / "summary.html").text
@@ -272,11 +271,13 @@ def test_users_text_stays_text(job, report, markup, tmp_path, read_page):
 def test_bad_input_gets_one_message_and_no_files(job, tmp_path):
     folder = job("sweep/0")
     (tmp_path / "early/0").mkdir(parents=True)
+    (tmp_path / "early/0/train.log").touch()
     for arguments, message in [
-        ([tmp_path / "absent"], "absent: no such folder"),
+        ([tmp_path / "absent"], "absent: no finished job"),
         ([tmp_path / "early"], "early: no finished job.*\nMissing: 0, not started"),
-        ([folder, "--output", folder / "run.json"], "run.json: is a file"),
-        ([folder, "--measures", "coverage"], "--measures coverage: no job"),
+        ([folder, "--output", folder / "run.json"], "File exists.*run.json"),
+        ([folder, "--measures", "coverage"], "coverage: no job has it"),
+        ([folder, "--models", "elm", "gru"], "gru: no job has it"),
     ]:
         with pytest.raises(SystemExit, match=message):
             main(list(map(str, arguments)))

@@ -45,11 +45,12 @@ def plant(tmp_path, tiny):
     ]
 
 
-def test_the_two_commands(command, tiny_job, tiny, tmp_path, cache_dir, read_csv):
+def test_the_two_commands(command, tiny_job, tiny, tmp_path, cache_dir, read_csv, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")  # A terminal may lack a letter.
     done = command(
         "rulkit.train", "+experiment=elm_grid", *tiny_job, f"cache_dir={cache_dir}", cwd=tmp_path
     )
-    assert "clock" in done.stdout
+    assert "clock" in done.stdout and "R?" in done.stdout
     assert "simulated" in done.stdout.splitlines()[-2]
     (run,) = tmp_path.glob("outputs/*/*")
     record = json.loads((run / "run.json").read_text())
@@ -75,12 +76,6 @@ def test_the_two_commands(command, tiny_job, tiny, tmp_path, cache_dir, read_csv
     np.testing.assert_allclose(
         numbers(read_csv(output), "life_fraction"), expected.life_fraction.cpu()
     )
-
-
-def test_a_terminal_that_lacks_a_letter(command, tiny_job, tmp_path, cache_dir, monkeypatch):
-    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
-    done = command("rulkit.train", *tiny_job, f"cache_dir={cache_dir}", cwd=tmp_path)
-    assert "R?" in done.stdout
 
 
 def test_a_seed_gives_the_same_numbers(train, tiny_job):
@@ -245,7 +240,8 @@ def test_the_challenge_never_needs_the_whole_lives(train, real_data, tiny_job, t
 @pytest.mark.parametrize(
     ("overrides", "message"),
     [
-        (["+experiment=forecast", "model=svr"], "for method=life_fraction"),
+        (["+experiment=forecast", "model=svr"], "model: nothing reads"),
+        (["+experiment=forecast", "trials=3"], "trials: nothing reads"),
         (["+experiment=compare", "baselines.svr.max_rows=7"], "set method.max_rows"),
     ],
 )

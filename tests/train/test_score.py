@@ -40,7 +40,7 @@ def test_our_own_predictions_get_our_own_scores(run):
     markup = "=<img src=x> *a|b*"
     before = (run / "metrics.csv").read_bytes()
     rows = rows_of(run).sample(frac=1, random_state=0).rename(columns=str.upper)
-    scores = score(run, rows.assign(BEARING=rows.BEARING.str.upper()), sep=";", decimal=",")
+    scores = score(run, rows.assign(ALARM=rows.ALARM > 0), sep=";", decimal=",")
     assert_same(scores["mine"], scores["forecast"], but=BY_STATUS)
     scores = score(run, rows_of(run, "threshold"), "--name", markup)
     assert_same(scores[markup], scores["threshold"])
@@ -66,16 +66,18 @@ def test_stops_and_running_bearings_are_scored_as_ours_are(train, tmp_path):
     assert pd.read_csv(run / "costs.csv").life_s.to_numpy() == pytest.approx(136 * 3600, rel=0.02)
 
 
-def test_numbered_bearings_survive_a_spreadsheet(train, tmp_path, caplog):
+def test_numbered_bearings_keep_their_names(train, tmp_path, caplog):
     lives = {"001": 30, "002": 40, "010": 50}
     cells = [(name, 60 * row, 1, row / n) for name, n in lives.items() for row in range(1, n + 1)]
     table = pd.DataFrame(cells, columns=["bearing", "age_s", "failed", "rms"])
     table.to_csv(tmp_path / "fleet.csv", index=False)
     run = train(BOARD[0], "only=[pooled_clock]", "data=table", f"data.root={tmp_path}/fleet.csv")
     rows = rows_of(run, "pooled_clock")
-    for kind in int, float:
-        scores = score(run, rows.astype({"bearing": kind}))
-        assert_same(scores["mine"], scores["pooled_clock"])
+    with pytest.raises(SystemExit, match="line 2: the run tests no bearing '1'"):
+        score(run, rows)  # Pandas has dropped the zeros.
+    rows["bearing"] = rows.bearing.map("{:03}".format)
+    scores = score(run, rows)
+    assert_same(scores["mine"], scores["pooled_clock"])
     assert "falls" not in caplog.text
     score(run, rows.assign(life_fraction=1 - rows.life_fraction))
     assert "the life fraction falls as the bearings age" in caplog.text
@@ -92,7 +94,7 @@ def test_either_estimate_gives_the_other(run):
 def test_skipping_is_refused_unless_told_and_then_gains_nothing(run):
     rows, clock = rows_of(run), read_job(run).scores["clock"]
     some = rows[rows.bearing != "simulated2_1"].drop(index=[0, 1])
-    with pytest.raises(SystemExit, match=r"2 of simulated1_1's .* 600 s\), \d+ of simulated2_1"):
+    with pytest.raises(SystemExit, match=r"skips 2 of simulated1_1's .* the first at 600 s"):
         score(run, some)
     assert not (run / "outside").exists()
     found = score(run, some, "--allow-missing")["mine"]
@@ -108,15 +110,17 @@ def test_bad_files_are_named(run):
         (
             rows.assign(age_s=rows.age_s - 600),
             [],
-            "line 2: simulated1_1 has no snapshot at age_s=0",
+            "line 2: the bearing has no snapshot at this age_s",
         ),
-        (pd.concat([rows, rows[:1]]), [], "repeats a snapshot of simulated1_1"),
+        (pd.concat([rows, rows[:1]]), [], "line 2: this snapshot is repeated"),
         (rows.replace("simulated1_2", "pump"), [], "tests no bearing 'pump'"),
         (rows.assign(life_fraction=100 * rows.life_fraction), [], "far outside 0 to 1"),
         (rows.assign(rul_s=["soon", *rows.age_s[1:]]), [], "line 2: rul_s is 'soon'"),
         (rows.assign(rul_s=float("inf")), [], "expected a finite number"),
         (rows.assign(rul_low_s=1), [], "needs both"),
-        (rows.assign(alarm=2), [], "alarm is '2'; expected one of 1, true"),
+        (rows.assign(alarm=2), [], "line 2: alarm is neither 0 nor 1"),
+        (rows.assign(rul_low_s=2, rul_high_s=1), [], "rul_low_s is above rul_high_s"),
+        (rows.assign(age_s=None), [], "line 2: the bearing has no snapshot"),
         (rows.assign(life_fraction=None), ["--allow-missing"], "gives no time left"),
         (rows.assign(model=rows.bearing), [], "pick one of its models"),
         (rows, ["--name", "forecast"], "has a forecast of its own"),

@@ -1,38 +1,49 @@
 """Sweeps through the real launchers."""
 
 import json
+import logging
 import os
 import re
 import subprocess
 import sys
 import time
+from contextlib import ExitStack
+from types import SimpleNamespace
+from uuid import uuid4
 
 import pytest
 import torch
+from omegaconf import OmegaConf
 
 from rulkit.data import write_fleet
 from rulkit.devices import resolve_device
 from rulkit.errors import InputError
 from rulkit.methods import LifeFraction
+from rulkit.report.__main__ import main as report
+from rulkit.train.__main__ import main
 from rulkit.train.sweep import job_folder, share_of_cores
 
 SMALL = ["model.C=[1]", "model.hidden=[10]", "method.feature_counts=[5]"]
 
 
 @pytest.fixture
-def sweep(tmp_path, tiny):
+def sweep(tmp_path, tiny, monkeypatch):
     """The arguments of a sweep over files, with an empty cache."""
+    root = logging.getLogger()
+    monkeypatch.setattr(root, "handlers", [])  # Hydra replaces them.
+    monkeypatch.setattr(root, "level", root.level)
     write_fleet(tmp_path / "fleet", tiny)
     data = ["data=folder", f"data.root={tmp_path}/fleet", "data.interval_s=600"]
     return ["-m", *SMALL, *data, f"cache_dir={tmp_path}/cache", f"hydra.sweep.dir={tmp_path}/sweep"]
 
 
 def finished(tmp_path):
-    """When each finished job, named by its seed and k, was written."""
+    """The finished jobs by their seed and k, each with a mark that running it again removes."""
     jobs = {}
     for path in tmp_path.glob("sweep/*/run.json"):
-        config = json.loads(path.read_text())["config"]
-        jobs[config["seed"], config["method"]["k"]] = path.stat().st_mtime_ns
+        record = {"mark": uuid4().hex} | json.loads(path.read_text())
+        path.write_text(json.dumps(record))
+        jobs[record["config"]["seed"], record["config"]["method"]["k"]] = record["mark"]
     return jobs
 
 
@@ -41,23 +52,41 @@ def extractions(tmp_path):
     return sorted(re.findall(r"(\w+): extracted \d+ snapshots", logs))
 
 
-def test_a_second_sweep_does_only_what_is_left(sweep, command, tmp_path, tiny):
-    done = command("rulkit.train", *sweep, "seed=0,1", "method.k=999,5", status=1)
-    assert "k=999" in done.stderr
-    assert "Traceback" not in done.stdout + done.stderr
+def test_a_second_sweep_does_only_what_is_left(sweep, tmp_path, tiny, capsys):
+    with pytest.raises(SystemExit, match="k=999"):
+        main([*sweep, "seed=0,1", "method.k=999,5"])
+    assert "Traceback" not in "".join(capsys.readouterr())
     first = finished(tmp_path)
     assert set(first) == {(0, 5), (1, 5)}
-    assert "k=999" in command("rulkit.report", tmp_path / "sweep").stdout
+    report([f"{tmp_path}/sweep"])
+    assert "last failed with: " in (printed := capsys.readouterr().out) and "k=999" in printed
 
     next(tmp_path.glob("sweep/*k=5*seed=1*/metrics.csv")).unlink()
-    command("rulkit.train", *sweep, "method.k=5", "seed=2,1,0")
+    main([*sweep, "method.k=5", "seed=2,1,0"])
     second = finished(tmp_path)
     assert [job for job in sorted(second) if second[job] != first.get(job)] == [(1, 5), (2, 5)]
     assert extractions(tmp_path) == tiny.names()
 
     max((tmp_path / "fleet/simulated1_1").iterdir()).unlink()
-    command("rulkit.train", *sweep, "method.k=5", "seed=0")
+    main([*sweep, "method.k=5", "seed=0"])
     assert finished(tmp_path)[0, 5] != second[0, 5]
+
+
+def test_jobs_that_an_interrupted_sweep_never_reached_are_listed(sweep, tmp_path, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("rulkit.train.experiment.train", interrupt)
+    with pytest.raises(SystemExit, match="130"):
+        main([*sweep, "seed=0,1"])
+    with pytest.raises(SystemExit, match=r"seed=0-\w+, started but .*\n.*seed=1-\w+, not started"):
+        report([f"{tmp_path}/sweep"])
+
+
+def test_a_machine_without_slurm_gets_one_message(sweep, monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    with pytest.raises(SystemExit, match=r"error: .*srun"):
+        main([*sweep, "hydra/launcher=slurm_gpu"])
 
 
 def test_local_jobs_share_the_cores_and_the_cache(sweep, command, tmp_path, tiny):
@@ -68,31 +97,29 @@ def test_local_jobs_share_the_cores_and_the_cache(sweep, command, tmp_path, tiny
 
 
 def test_a_local_job_waits_for_free_cores(tmp_path, monkeypatch):
-    from concurrent.futures import ThreadPoolExecutor, wait
-
-    from omegaconf import OmegaConf
-
     monkeypatch.setenv("SUBMITIT_EXECUTOR", "local")
-    hydra = OmegaConf.create({"sweep": {"dir": str(tmp_path)}, "launcher": {"cpus_per_task": 9999}})
-
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
     monkeypatch.setenv("RULKIT_ALLOWED_GPUS", "5,7")
+    hydra = OmegaConf.create({"sweep": {"dir": str(tmp_path)}, "launcher": {"cpus_per_task": 9999}})
+    first_job, pauses = ExitStack(), []
 
-    def job():
-        with share_of_cores(hydra) as threads:
-            assert os.environ["CUDA_VISIBLE_DEVICES"] == "5"
-            return threads
+    def pause(seconds):
+        """The first job ends during the second one's third pause."""
+        pauses.append(seconds)
+        if len(pauses) == 3:
+            first_job.close()
 
-    with ThreadPoolExecutor() as pool:
-        with share_of_cores(hydra) as every_core:
-            second = pool.submit(job)
-            assert not wait([second], timeout=0.3).done
-        assert second.result() == every_core <= os.cpu_count()
+    monkeypatch.setattr("rulkit.train.sweep.time", SimpleNamespace(sleep=pause))
+    every_core = first_job.enter_context(share_of_cores(hydra))
+    with share_of_cores(hydra) as threads:
+        assert len(pauses) == 3 and threads == every_core <= os.cpu_count()
+        assert os.environ["CUDA_VISIBLE_DEVICES"] == "5"
 
 
 def test_a_job_of_another_release_is_not_taken_as_done(train, tiny_job, capsys):
-    record = train(*tiny_job) / "run.json"
-    train(*tiny_job, resume=True)
+    job = [*tiny_job[:3], "method=pooled_clock"]
+    record = train(*job) / "run.json"
+    train(*job, resume=True)
     assert capsys.readouterr().out.count("Already done") == 1
     stored = json.loads(record.read_text())
     for older in (
@@ -100,7 +127,7 @@ def test_a_job_of_another_release_is_not_taken_as_done(train, tiny_job, capsys):
         {k: stored[k] for k in stored.keys() - {"code"}},
     ):
         record.write_text(json.dumps(older))
-        train(*tiny_job, resume=True)
+        train(*job, resume=True)
         assert "Already done" not in capsys.readouterr().out
 
 
@@ -176,15 +203,40 @@ def test_an_allocated_gpu_is_not_left_idle(monkeypatch, built, driver, advice):
     assert resolve_device("cpu").type == "cpu"
 
 
+def test_the_launcher_waits_for_a_result_that_the_file_system_shows_late(tmp_path, monkeypatch):
+    from rulkit.train import launching
+
+    now = [0.0]
+
+    def sleep(seconds):
+        now[0] += seconds
+        if now[0] > 110:
+            (tmp_path / "late").touch()
+
+    def queue():
+        """The controller is silent at first. Both jobs leave its queue after 100 seconds."""
+        if now[0] < 50:
+            return None
+        return {"late", "killed"} if now[0] < 100 else set()
+
+    monkeypatch.setattr(launching, "time", SimpleNamespace(sleep=sleep))
+    monkeypatch.setattr(launching, "_queue", queue)
+    jobs = [
+        SimpleNamespace(job_id=name, paths=SimpleNamespace(result_pickle=tmp_path / name))
+        for name in ("late", "killed")
+    ]
+    launching._wait(jobs, on_slurm=True)
+    assert (tmp_path / "late").exists() and now[0] < 200
+
+
 def queued(name):
     listed = ["squeue", "--noheader", "--array", "--format=%i", f"--name={name}"]
     return subprocess.check_output(listed, text=True).split()
 
 
 def wait_for(condition):
-    deadline = time.monotonic() + 240
+    """Poll without a deadline, so that a slow machine only makes the test take longer."""
     while not condition():
-        assert time.monotonic() < deadline
         time.sleep(0.1)
 
 
@@ -197,19 +249,20 @@ def test_a_slurm_sweep_outlives_its_launcher_and_a_killed_job(sweep, command, tm
     held = [sys.executable, "-m", "rulkit.train", *sweep]
     held.append("+hydra.launcher.additional_parameters.hold=true")
     first = subprocess.Popen(held)
-    wait_for(lambda: len(list(tmp_path.glob("sweep/.submitit/submitted/*"))) == 3)
-    time.sleep(0.2)
+    ids = tmp_path / "sweep/.submitit/submitted"
+    wait_for(lambda: len(list(ids.glob("[!.]*"))) == 3 or first.poll() is not None)
+    assert first.poll() is None
     first.kill()
     first.wait()
     jobs = queued(name)
     assert len({job.partition("_")[0] for job in jobs}) == 2  # Three jobs need two arrays there.
 
     second = subprocess.Popen(held, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
-    assert "Submitting 0 jobs" in second.stdout.readline()
+    assert "Submitting 0 jobs" in next(line for line in second.stdout if "Submitting" in line)
     subprocess.run(["scancel", jobs[0]], check=True)
     subprocess.run(["scontrol", "release", ",".join(jobs[1:])], check=True)
-    assert "No job is left running" in second.communicate(timeout=240)[0]
-    assert second.returncode == 1
+    assert "No job is left running" in second.stdout.read()
+    assert second.wait() == 1
     before = finished(tmp_path)
     assert len(before) == 2
 

@@ -68,14 +68,16 @@ def test_each_test_bearing_gets_the_setting_that_validated_best(sweep, tmp_path)
 
 
 def test_validation_chooses_only_among_settings_that_train_on_one_label(sweep, tmp_path):
-    metrics, _ = sweep(*SMALL, "method.k=3,5", "method.target=life_fraction,onset")
+    metrics, _ = sweep(
+        *SMALL, "data.conditions=1", "method.k=3,5", "method.target=life_fraction,onset"
+    )
     elm = metrics[metrics.model == "elm"]
     elm = elm.assign(on_onset=elm.job.str.contains("onset"))
     chosen = elm.loc[elm.groupby(["on_onset", "bearing"]).validation_error.idxmin()]
     means = pd.read_csv(tmp_path / "summary.csv")
     means = means.query("settings == 'chosen by validation' and measure == 'rmse'")["mean"]
     assert sorted(means) == pytest.approx(sorted(chosen.groupby("on_onset").rmse.mean()))
-    assert "(target=onset)" in (tmp_path / "summary.md").read_text()
+    assert "(method.target=onset)" in (tmp_path / "summary.md").read_text()
 
 
 def test_jobs_that_disagree_on_the_stages_are_not_compared_by_stage(sweep, tmp_path):

@@ -1,67 +1,63 @@
-"""A training run's ``report.html``."""
+"""A training run's ``report.html``, and its table of single bearings."""
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 from rulkit.evaluation import OPTIMISTIC
 from rulkit.evaluation.results import Evaluation, Outcome
-from rulkit.report.overrides import flattened, spelt
+from rulkit.report import tables
 from rulkit.report.page import TextTable, write_page
 from rulkit.report.results import Results
-from rulkit.report.run import curves, fits, tables
-from rulkit.report.sweep.page import section
-from rulkit.report.tables import against_the_clock
-from rulkit.report.wording import listing
+from rulkit.report.run.curves import bearing_charts
+from rulkit.report.run.searches import searches
+from rulkit.report.wording import MEASURES, SHORT, measure
+
+PER_BEARING = ("mae", "rmse", "r2", "rul_mae_life", "coverage", "alarm_lead_s", "false_alarms")
+PER_CHALLENGE_BEARING = ("true_rul_s", "predicted_rul_s", "error_percent", "challenge_score")
 
 
-def write_run_page(
-    path: Path, result: Evaluation, record: Mapping[str, Any], results: Results
-) -> None:
-    """Write one self-contained page. ``record`` is what ``run.json`` holds."""
+def write_run_page(path: Path, result: Evaluation, results: Results) -> None:
+    """Write one self-contained page."""
+    means = result.means()
 
     def drawing_order(outcome: Outcome) -> tuple[bool, float]:
-        """The best fair model comes first, and gets its interval and its alarm drawn."""
+        """The best fair model comes first."""
         is_aside = outcome.model == "clock" or outcome.model.endswith(OPTIMISTIC)
-        return is_aside, results.mean(outcome.model, "rmse") or math.inf
+        return is_aside, means.get(outcome.model, {}).get("rmse", math.inf)
 
     by_bearing: dict[str, list[Outcome]] = {}
     for outcome in sorted(result.outcomes, key=drawing_order):
         by_bearing.setdefault(outcome.table.bearing.name, []).append(outcome)
-    labellings = fits.labellings(result)
-    # Across data sets, a test bearing is not the training bearing of the same name.
-    hindsight = {} if record["config"].get("test_data") else labellings
-    facts = [[key, spelt(value)] for key, value in flattened(record).items()]
+    bearings = [
+        (own[0], Counter(filter(None, own[0].notes)).most_common(), bearing_charts(own))
+        for own in by_bearing.values()
+    ]
     write_page(
         path,
         "run.html",
         results=results,
+        tables=tables,
         caveats=results.notes,
-        comparisons=list(against_the_clock(results, list(result.seconds))),
-        section=section(results) if results.measures else None,
-        errors=tables.per_bearing(result, results),
-        cases=tables.choices("The paper's cases", result.cases),
-        bearings=[_bearing(own, hindsight) for own in by_bearing.values()],
-        clusters=[fits.clusters(one, names) for one, names in labellings.values()],
-        parameters=tables.choices("", result.parameters()),
-        searches=list(fits.searches(result)),
-        provenance=TextTable("", ["Key", "Value"], facts, 2),
+        errors=per_bearing(result),
+        bearings=bearings,
+        searches=list(searches(result)),
     )
 
 
-def _bearing(outcomes: Sequence[Outcome], hindsight: fits.Labellings) -> dict[str, Any]:
-    first = outcomes[0]
-    charts = [curves.life_fraction(outcomes), curves.time_left(outcomes)]
-    if first.prediction.state is not None:
-        labelling, _ = hindsight.get(first.table.bearing.name, (None, ()))
-        charts.append(curves.state_timeline(first, labelling and labelling.thresholds_s))
-    for chart in charts:  # A legend of many models would hide the curves of a narrow chart.
-        chart.wide = len(outcomes) > 3
-    return {
-        "outcome": first,
-        "trained_on": listing(first.trained_on),
-        "notes": Counter(filter(None, first.notes)).most_common(),
-        "charts": charts,
-    }
+def per_bearing(result: Evaluation) -> TextTable:
+    """The main measures, with a row per bearing and model, and then each model's means."""
+    metrics = sorted(result.metrics(), key=lambda row: row["bearing"])
+    metrics += [{"bearing": "mean", "model": model, **own} for model, own in result.means().items()]
+    wanted = PER_CHALLENGE_BEARING if result.protocol == "challenge" else PER_BEARING
+    names = [name for name in wanted if any(measure(name, row.get(name)) for row in metrics)]
+    rows = [
+        [
+            row["bearing"],
+            f"{row['model']} (the clock's)" if row.get("note") else row["model"],
+            *(measure(name, row.get(name)) for name in names),
+        ]
+        for row in metrics
+    ]
+    header = ["Bearing", "Model", *(SHORT.get(name, MEASURES[name]) for name in names)]
+    return TextTable("Each test bearing", header, rows, 2)

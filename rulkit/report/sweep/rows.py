@@ -1,57 +1,39 @@
-"""From groups of jobs to tables of results: who may stand in one table, and under which name."""
+"""From jobs to tables of results: who may stand in one table, and under which name."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
-from rulkit.evaluation import BY_STAGE, OPTIMISTIC
+from rulkit.evaluation import BASELINES, BY_STAGE, OPTIMISTIC
 from rulkit.report import wording
+from rulkit.report.overrides import labels
 from rulkit.report.results import Results, Row
-from rulkit.report.sweep.choice import chosen_row
-from rulkit.report.sweep.groups import Group, labels
+from rulkit.report.sweep.choice import VALIDATION, Repeats, chosen_by_validation, winner
 from rulkit.report.sweep.jobs import Job, digest
 
-BASELINES = ("clock", "fixed_age", "run_to_failure")
-"""Every job has these rows, and they come last."""
-OUTSIDE_MARK = "‡"
-TASK_KEYS = ("data.", "test_data.", "protocol.", "cost.", "cap_s")
-SAME_TASK_KEYS = (".root", ".columns", ".operating", ".folds", "protocol.name", "protocol._target_")
+NAMING_KEYS = ("_target_", "name", "folds")
+"""Of a protocol. A job's task has them as they ran, so ``auto`` is the protocol that it picks."""
 
 
-def results_of(groups: Sequence[Group], models: Sequence[str] | None = None) -> list[Results]:
+def results_of(jobs: Sequence[Job], models: Sequence[str] | None = None) -> Iterator[Results]:
     """One table per task, so that all its rows were scored on the same snapshots."""
-    by_task: dict[str, list[Group]] = {}
-    for group in groups:
-        job = group.jobs[0]
-        tasks = sorted({job.task for job in group.jobs})  # Each seed may answer other snapshots.
-        key = digest([tasks, _task_settings(job), job.record.get("remark") or ""])
-        by_task.setdefault(key, []).append(group)
-    titles = [_title(own[0].jobs[0]) for own in by_task.values()]
-    differences = labels([_task_settings(own[0].jobs[0]) for own in by_task.values()])
-    tables = []
-    headings = list(zip(titles, differences, strict=True))
-    for own, (title, difference) in zip(by_task.values(), headings, strict=True):
-        if difference or headings.count((title, difference)) > 1:
-            title += f" ({difference or own[0].label})"
-        jobs = [job for group in own for job in group.jobs]
+    experiments: dict[str, Repeats] = {digest(job.settings): {} for job in jobs}
+    for job in sorted(jobs, key=lambda job: job.finished_at):  # Of one seed, the newer counts.
+        experiments[digest(job.settings)][job.seed] = job
+    by_task: dict[str, list[Repeats]] = {}
+    for repeats in experiments.values():
+        by_task.setdefault(_task(repeats), []).append(repeats)
+    firsts = [_any(own[0]) for own in by_task.values()]
+    titles, differences = list(map(_title, firsts)), labels([job.settings for job in firsts])
+    for own, title, difference in zip(by_task.values(), titles, differences, strict=True):
+        if titles.count(title) > 1:
+            title += f" ({difference})"
+        jobs = [job for repeats in own for job in repeats.values()]
         scored = dict.fromkeys(model for job in jobs for model in job.scores)
         order = models or sorted(scored, key=lambda m: BASELINES.index(m) if m in BASELINES else -1)
-        rows = [row for model in order if model in scored for row in _rows(model, own, scored)]
-        first = jobs[0]
-        tables.append(
-            Results(
-                title,
-                rows,
-                first.record.get("groups", {}),
-                _notes(jobs, rows),
-                _cost_note(first.record.get("cost")),
-                first.protocol,
-                bool(first.record.get("simulated")),
-                unranked=BY_STAGE if _stages_differ(jobs) else (),
-            )
-        )
-    return tables
+        rows = [row for model in order for row in _rows(model, own, scored)]
+        notes = _notes(jobs, rows)
+        yield Results(title, rows, jobs[0].record, notes, BY_STAGE if _stages_differ(jobs) else ())
 
 
 def short_name(model: str) -> str:
@@ -63,50 +45,60 @@ def short_name(model: str) -> str:
     return re.sub(r"^\S+", lambda word: wording.NAMES.get(word[0], word[0]), model)
 
 
-def _task_settings(job: Job) -> dict[str, object]:
-    """The settings that make the task, beyond those that ``job.task`` covers.
+def _any(repeats: Repeats) -> Job:
+    return next(iter(repeats.values()))
 
-    The same lives may be read from another place or for other columns, and ``protocol=auto`` is
-    the same as the protocol that it picks. Training on another label is another task, since its
-    errors, those of validation included, do not compare with errors in the life fraction.
+
+def _task(repeats: Repeats) -> str:
+    """Identify what an experiment was scored on. Each seed may answer other snapshots.
+
+    Training on another label is another task, since its errors, those of validation included, do
+    not compare with errors in the life fraction.
     """
-    target = job.settings.get("method.target")
-    other_label = {"target": target} if target in ("onset", "capped") else {}
-    return other_label | {
-        key: value
-        for key, value in job.settings.items()
-        if key.startswith(TASK_KEYS) and not key.endswith(SAME_TASK_KEYS) and value is not None
-    }
+    job, tasks = _any(repeats), sorted({job.task for job in repeats.values()})
+    protocol = job.record["config"].get("protocol", {})
+    options = {key: value for key, value in protocol.items() if key not in NAMING_KEYS}
+    label = job.settings.get("method.target", "life_fraction"), job.settings.get("cap_s")
+    return digest([tasks, options, label])
 
 
-def _rows(model: str, groups: Sequence[Group], all_models: dict[str, None]) -> Iterator[Row]:
+def _rows(model: str, experiments: Sequence[Repeats], scored: Collection[str]) -> list[Row]:
     """A row for each of a model's settings, and one that stands for them all."""
-    # Every job repeats the baselines, and a leaderboard the methods that a setting does not touch.
-    distinct: dict[object, Group] = {}
-    for group in groups:
-        if scores := [job.scores[model] for job in group.jobs if model in job.scores]:
-            repeats = model in BASELINES or "only" in group.jobs[0].config
-            distinct.setdefault(frozenset(map(repr, scores)) if repeats else id(group), group)
-    groups, several = list(distinct.values()), len(distinct) > 1
+    distinct: dict[object, Repeats] = {}
+    for every_seed in experiments:
+        if repeats := {seed: job for seed, job in every_seed.items() if model in job.scores}:
+            # Every job repeats the baselines, and a leaderboard the methods that a setting does
+            # not touch. Equal scores are then shown once.
+            is_repeated = model in BASELINES or "only" in _any(repeats).settings
+            scores = frozenset(repr(job.scores[model]) for job in repeats.values())
+            distinct.setdefault(scores if is_repeated else id(every_seed), repeats)
+    experiments = list(distinct.values())
+    jobs = [job for repeats in experiments for job in repeats.values()]
     # A user's own "GRU" may stand beside our "gru".
-    name = model if short_name(model) in all_models else short_name(model)
-    if any(model in job.outside for group in groups for job in group.jobs):
-        name += OUTSIDE_MARK
+    name = model if short_name(model) in scored else short_name(model)
+    if any(model in job.outside for job in jobs):
+        name += "‡"
+    optimistic = model.endswith(OPTIMISTIC)
+    settings = labels([_any(repeats).settings for repeats in experiments])
     rows = [
         Row(
-            f"{name} ({group.label})" if several else name,
+            f"{name} ({label})" if label else name,
             model,
-            [job.scores[model] for job in group.jobs if model in job.scores],
-            group.label,
-            group.jobs[0].fingerprint,
-            optimistic=model.endswith(OPTIMISTIC),
-            one_of_several=several,
+            [job.scores[model] for job in repeats.values()],
+            label,
+            optimistic,
         )
-        for group in groups
+        for repeats, label in zip(experiments, settings, strict=True)
     ]
-    yield from rows
-    if several and not rows[0].optimistic and (chosen := chosen_row(name, rows, groups)):
-        yield chosen
+    if len(rows) < 2 or optimistic or not all(VALIDATION in job.scores[model] for job in jobs):
+        return rows
+    if _by_sweeper(jobs):
+        return [*rows, winner(name, rows, jobs[0].record["tests_train"])]
+    return [*rows, chosen_by_validation(name, model, experiments)]
+
+
+def _by_sweeper(jobs: Sequence[Job]) -> bool:
+    return any(job.record.get("sweeper") for job in jobs)
 
 
 def _stages_differ(jobs: Sequence[Job]) -> bool:
@@ -115,44 +107,33 @@ def _stages_differ(jobs: Sequence[Job]) -> bool:
 
 
 def _title(job: Job) -> str:
-    def data_name(section: str) -> str:
-        name = str(job.config.get(f"{section}.name") or job.config.get(f"{section}._target_", ""))
-        file = Path(str(job.config.get(f"{section}.root") or "")).stem
-        return wording.NAMES.get(name) or file or name.rpartition(".")[2]
-
-    data = ", tested on ".join(filter(None, map(data_name, ("data", "test_data"))))
-    return f"{data}. {wording.protocol(job.protocol, job.record.get('folds'))}".strip(". ")
-
-
-def _cost_note(cost: dict[str, Any] | None) -> str:
-    if not cost:
-        return ""
-    seconds, share = cost["notice_s"], cost["notice"]
-    notice = f"{100 * share:g}% of the median life" if seconds is None else f"{seconds:g} s"
-    return (
-        f"A failure costs {cost['failure']:g} planned replacements, and a replacement needs "
-        f"{notice} as notice."
-    )
+    """Name the data and the protocol."""
+    names = [
+        wording.NAMES.get(own.get("name")) or Path(str(own.get("root", ""))).stem or "Own data"
+        for key in ("data", "test_data")
+        if (own := job.record["config"].get(key))
+    ]
+    protocol = wording.PROTOCOLS.get(job.record["protocol"], "Protocol {protocol}")
+    return f"{', tested on '.join(names)}. {protocol.format_map(job.record)}".strip(". ")
 
 
 def _notes(jobs: Sequence[Job], rows: Sequence[Row]) -> list[str]:
-    first = jobs[0]
-    chosen = [row for row in rows if row.chosen_by_validation]
-    by_sweeper = any(job.record.get("sweeper") for job in jobs)
+    record = jobs[0].record
+    chosen = [row for row in rows if row.chosen_by_validation and row.seeds]
     applies = {
-        first.record.get("remark"): first.record.get("remark"),
-        wording.SIMULATED: first.record.get("simulated"),
-        wording.OPTIMISTIC: first.protocol == "paper",
-        wording.OFFICIAL: first.protocol == "challenge",
-        wording.PARTIAL: any(job.is_partial for job in jobs),
+        record["remark"]: record["remark"],
+        wording.SIMULATED: record["simulated"],
+        wording.OPTIMISTIC: record["protocol"] == "paper",
+        wording.OFFICIAL: record["protocol"] == "challenge",
+        wording.PARTIAL: any(job.partial for job in jobs),
         wording.FILLED: any(row.get("note") for job in jobs for row in job.metrics),
         wording.OUTSIDE: any(job.outside for job in jobs),
         wording.OTHER_STAGES: _stages_differ(jobs),
+        wording.OTHER_CODE: len({job.settings["code"] for job in jobs}) > 1,
         wording.SEVERAL_SETTINGS: any(row.one_of_several for row in rows),
-        wording.CHOSEN: chosen and not by_sweeper,
-        wording.WINNER: chosen and by_sweeper,
+        wording.WINNER if _by_sweeper(jobs) else wording.CHOSEN: chosen,
         wording.OPTIMISTIC_WINNER: any(row.optimistic for row in chosen),
     }
     absent = {model: why for job in jobs for model, why in job.absent.items()}
-    notes = [str(text) for text, holds in applies.items() if holds]
+    notes = [text for text, holds in applies.items() if holds]
     return notes + [f"Not run: {short_name(model)} ({why})." for model, why in absent.items()]

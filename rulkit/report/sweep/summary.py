@@ -1,51 +1,52 @@
 """The tables of one job or of many, as files and in the terminal."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rulkit.errors import InputError
 from rulkit.evaluation.comparison import compare
-from rulkit.files import replacing
 from rulkit.report import markup, tables
-from rulkit.report.printing import print_means
+from rulkit.report.page import BEST, write_page
 from rulkit.report.results import Results
 from rulkit.report.spreadsheet import write_rows
-from rulkit.report.sweep.groups import grouped
 from rulkit.report.sweep.jobs import Job
 from rulkit.report.sweep.rows import results_of
-from rulkit.report.wording import SCORES, listing
+from rulkit.report.terminal import print_table
+from rulkit.report.wording import printable
 
 if TYPE_CHECKING:
     from rulkit.evaluation.results import Evaluation
+
+MOST_COLUMNS = 4
+"""So many measures fit into a terminal of 80 characters, with their spreads."""
 
 
 class Summary:
     """The tables of some finished jobs.
 
-    ``missing`` says why other jobs have no results, ``measures`` picks the columns and ``models``
-    the rows.
+    ``missing`` has a line for each other job, ``measures`` picks the columns and ``models`` the
+    rows.
     """
 
     def __init__(
         self,
         jobs: Sequence[Job],
-        missing: Mapping[str, str] | None = None,
+        missing: Sequence[str] = (),
         measures: Sequence[str] | None = None,
         models: Sequence[str] | None = None,
     ) -> None:
-        self.groups, self.missing = grouped(jobs), missing or {}
-        known = dict.fromkeys(model for job in jobs for model in job.scores)
-        if unknown := [model for model in models or () if model not in known]:
-            raise InputError(f"--models {unknown[0]}: no job has it; there are {', '.join(known)}")
-        self.results = results_of(self.groups, models)
-        for name in measures or ():
-            if not any(results.has(name) for results in self.results):
-                raise InputError(f"--measures {name}: no job has this measure")
+        self.results, self.missing = list(results_of(jobs, models)), missing
+        known = {row.model for results in self.results for row in results.rows}
+        known.update(*(results.rankings for results in self.results))
+        for name in *(models or ()), *(measures or ()):
+            if name not in known:
+                raise InputError(f"{name}: no job has it in its metrics.csv")
         for results in self.results:
-            results.measures = list(filter(results.has, measures or tables.usual(results)))
-            results.notes += self._caveats(jobs)
+            wanted = measures or tables.usual(results)
+            results.measures = [name for name in wanted if name in results.rankings]
+            if missing:
+                results.notes.append(f"Missing jobs: {len(missing)}.")
         self.shown = [results for results in self.results if results.measures]
 
     @classmethod
@@ -53,9 +54,7 @@ class Summary:
         """Sum up an evaluation, or its repeats with other seeds, without a job's folder."""
         jobs = []
         for seed, result in enumerate(seeds):
-            simulated = any(outcome.table.bearing.simulated for outcome in result.outcomes)
-            record = {"config": {"seed": seed}, "data_fingerprint": "", "simulated": simulated}
-            record |= {"versions": {}, "device": "", **result.about()}
+            record = {"config": {"seed": seed}, "data_fingerprint": "", **result.about()}
             jobs.append(Job(record, result.metrics(), result.costs))
         return cls(jobs, measures=measures)
 
@@ -66,60 +65,55 @@ class Summary:
     def write(self, folder: Path | str) -> None:
         """Write ``summary`` and ``comparisons``, each as ``.csv``, ``.md`` and ``.tex``."""
         folder = Path(folder)
-        means = [tables.means(results, results.measures) for results in self.shown]
-        differences = [tables.differences(results, results.measures[0]) for results in self.shown]
-        for name, own in ("summary", means), ("comparisons", [d for d in differences if d.rows]):
-            labels = [name, *(f"{name}-{number}" for number in range(2, len(own) + 1))]
-            _write(folder / f"{name}.tex", [markup.PREAMBLE, *map(markup.latex, own, labels)])
-            _write(folder / f"{name}.md", list(map(markup.markdown, own)))
-        rows = [row for name in SCORES for results in self.results for row in _means(results, name)]
-        write_rows(folder / "summary.csv", rows)
+        write_rows(folder / "summary.csv", [row for own in self.results for row in _means(own)])
         pairs = [
-            {"table": results.title, "measure": name, **asdict(pair), "clear": int(pair.clear)}
+            {"table": results.title, "measure": name, **vars(pair), "clear": int(pair.clear)}
             for results in self.shown
             for name in results.measures
-            for pair in results.ranking(name).pairs
+            for pair in results.rankings[name].pairs
         ]
         write_rows(folder / "comparisons.csv", pairs)
+        means = [tables.means(results, results.measures) for results in self.shown]
+        differences = [table for table in map(tables.differences, self.shown) if table.rows]
+        for name, own in ("summary", means), ("comparisons", differences):
+            labels = [name, *(f"{name}-{number}" for number in range(2, len(own) + 1))]
+            latex = [markup.PREAMBLE, *map(markup.latex, own, labels)]
+            (folder / f"{name}.tex").write_text("\n".join(latex), "utf-8")
+            (folder / f"{name}.md").write_text("\n".join(map(markup.markdown, own)), "utf-8")
+
+    def write_page(self, folder: Path) -> None:
+        """Write ``summary.html``."""
+        path = folder / "summary.html"
+        write_page(path, "sweep.html", summary=self, tables=tables, caveats=self.missing)
 
     def print(self) -> None:
-        """Print the tables of means."""
+        """Print the tables of means, and the missing jobs."""
         for results in self.shown:
-            print_means(results)
-
-    def _caveats(self, jobs: Sequence[Job]) -> Iterator[str]:
-        groups = self.groups
-        if self.missing:
-            yield f"{len(self.missing)} of {len(self.missing) + len(jobs)} jobs are missing."
-        if split := [group.label for group in groups if group.shares_settings]:
-            yield f"Equal settings met other data or code, and are kept apart: {listing(split)}."
-        counted = {job for group in groups for job in group.jobs}
-        if repeats := [job.name for job in jobs if job not in counted]:
-            yield f"Left out, as a later job has their settings and seed: {listing(repeats)}."
-        if mixed := [g.label for g in groups if len({job.environment for job in g.jobs}) > 1]:
-            yield f"The seeds ran on different devices or versions in: {listing(mixed)}."
+            print(printable(results.title))
+            for first in range(0, len(results.measures), MOST_COLUMNS):
+                table = tables.means(results, results.measures[first : first + MOST_COLUMNS])
+                print_table("", table.header, table.rows, table.left)
+            legend = tables.legend(results, results.measures, BEST)
+            print(*map(printable, [legend, *results.notes]), sep="\n")
+        for line in self.missing:
+            print(printable(line))
 
 
-def _write(path: Path, parts: Sequence[str]) -> None:
-    with replacing(path) as scratch:
-        scratch.write_text("\n".join(parts), "utf-8")
-
-
-def _means(results: Results, measure: str) -> Iterator[dict[str, Any]]:
-    """The rows of ``summary.csv`` for one table and one measure."""
-    ranking = results.ranking(measure)
-    pairs = compare(ranking.scores, results.groups, against=results.name_of("clock"))
-    to_clock = {pair.first: pair for pair in pairs}
-    for row in results.rows:
-        if mean := ranking.means.get(row.name):
-            pair = to_clock.get(row.name)
-            yield {
-                "settings": row.settings,
-                "model": row.model,
-                "measure": measure,
-                **vars(mean),
-                **{f"minus_clock_{k}": pair and getattr(pair, k) for k in ("mean", "low", "high")},
-                "protocol": results.protocol,
-                "simulated": int(results.simulated),
-                "data_fingerprint": row.data_fingerprint,
-            }
+def _means(results: Results) -> Iterator[dict[str, Any]]:
+    """The rows of ``summary.csv`` for one table."""
+    for measure, ranking in results.rankings.items():
+        pairs = compare(ranking.scores, ranking.groups, results.clock) if results.clock else []
+        to_clock = {pair.first: vars(pair) for pair in pairs}
+        for row in results.rows:
+            if mean := ranking.means.get(row.name):
+                pair = to_clock.get(row.name, {})
+                yield {
+                    "settings": row.settings,
+                    "model": row.model,
+                    "measure": measure,
+                    **vars(mean),
+                    **{f"minus_clock_{key}": pair.get(key) for key in ("mean", "low", "high")},
+                    "protocol": results.record["protocol"],
+                    "simulated": int(results.record["simulated"]),
+                    "table": results.title,
+                }
