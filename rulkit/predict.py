@@ -7,7 +7,7 @@ import logging
 import math
 import re
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from datetime import datetime, time, timedelta
 from functools import cache
@@ -30,17 +30,14 @@ READER_OPTIONS = (
     *("bearings", "sample_rate", "interval_s", "columns", "operating", "unit", "scale"),
     *("pattern", "decimal", "day_first", "time_format", "description"),
 )
-LIMITS = ("stopped_below", "watch_above", "alarm_above")
 SPAN = re.compile(r"([\d.]+) *(s|min|h|d|w|y)(ours?|ays?|eeks?|ears?)?", re.IGNORECASE)
 SECONDS = {"s": 1, "min": 60, "h": 3600, "d": 86400, "w": 7 * 86400, "y": 365.25 * 86400}
 
 
 def _positive(text: str) -> float:
-    try:
+    with suppress(ValueError):
         if 0 < (value := float(text)) < math.inf:
             return value
-    except ValueError:
-        pass
     raise argparse.ArgumentTypeError(f"{text}: expected a positive number")
 
 
@@ -162,8 +159,8 @@ def parser() -> argparse.ArgumentParser:
         metavar="TIME",
         help="in running time: 20000h, 3y",
     )
-    for limit in LIMITS:
-        add(f"--{limit.replace('_', '-')}", metavar="LEVEL", help="your own limit, such as 4.5mm/s")
+    for limit in "--stopped-below", "--watch-above", "--alarm-above":
+        add(limit, metavar="LEVEL", help="your own limit, such as 4.5mm/s")
 
     add = parser.add_argument_group("reader", "As in training, unless given.").add_argument
     add("--description", metavar="FILE.toml", help="by default, the one that lies with the data")
@@ -182,36 +179,18 @@ def parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _known(options: argparse.Namespace) -> dict[str, Any]:
-    """Return the fields that the options set on every bearing."""
-    from rulkit.data.checks import check_geometry
-    from rulkit.data.lives.facts import to_limit
-
-    check_geometry(options.geometry)
-    known = {
-        "condition": options.condition,
-        "shaft_hz": options.shaft_rpm and options.shaft_rpm / 60,
-        "geometry": options.geometry and (*options.geometry, 0.0)[:4],
-        "fault_orders": options.fault_orders and tuple(options.fault_orders),
-        "machine_group": options.machine_group,
-        "mounting": options.mounting,
-        "expected_life_s": options.expected_life_s,
-    }
-    known |= {name: to_limit(text, name) for name in LIMITS if (text := getattr(options, name))}
-    return {name: value for name, value in known.items() if value is not None}
-
-
 def _source(options: argparse.Namespace, model: "Model") -> tuple["Source", dict[str, Any]]:
     """Return the source, and the facts to set on its bearings if it takes no description."""
     from rulkit.data import Folder, Table
     from rulkit.data.description import FACTS, Description, stated_for
+    from rulkit.serving.facts import bearing_fields
 
     given = {key: value for key in READER_OPTIONS if (value := getattr(options, key)) is not None}
     source = model.source(options.root, options.data, cache_folder(options.cache_dir), **given)
-    known = _known(options)
+    facts: dict[str, Any] = {name: getattr(options, name, None) for name in FACTS}
+    known = bearing_fields(facts)
     if not isinstance(source, Table | Folder):
         return source, known
-    facts: dict[str, Any] = {name: getattr(options, name, None) for name in FACTS}
     return replace(source, description=Description(**facts).over(stated_for(source))), {}
 
 
@@ -220,8 +199,8 @@ def _name_defaults(options: argparse.Namespace) -> None:
     tables = [path for path in (options.output, *options.summary) if path and path.name]
     if tables and not options.page:
         options.page = tables[0].with_suffix(".html")
-    if options.summary and tables and not (options.store or options.no_store):
-        options.store = options.summary[0].with_name(f"{options.summary[0].stem}.db")
+    if options.summary and not (options.store or options.no_store):
+        options.store = options.summary[0].parent / f"{options.summary[0].stem}.db"
 
 
 def _model(options: argparse.Namespace) -> "Model":

@@ -43,6 +43,7 @@ SAVED_CLASSES = {
     "rulkit.models.evidence": ("SoftScaler",),
     "rulkit.models.neural": ("GRU", "TCN", "Transformer", "Waveform"),
     "rulkit.models.posterior": ("LifePosterior",),
+    "rulkit.serving.fleet.positions": ("Life", "Position"),
     "rulkit.serving.input_form": ("InputForm",),
     "rulkit.serving.model": ("Model",),
 }

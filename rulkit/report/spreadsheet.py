@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -26,22 +27,20 @@ def guarded(text: str) -> str:
 def _cell(value: Any) -> str | None:
     if value is None or value != value:
         return None
-    if not isinstance(value, str):
-        return str(value)
+    return _quoted(value) if isinstance(value, str) else str(value)
+
+
+@lru_cache(maxsize=1024)  # A column repeats its texts.
+def _quoted(value: str) -> str:
     # Polars would leave a semicolon unquoted, at which some spreadsheets start a new cell.
     text = guarded(value)
     return '"' + text.replace('"', '""') + '"' if set(text) & set(',;"\r\n') else text
 
 
 def _series(column: Sequence[Any]) -> pl.Series:
-    kinds = set(map(type, column)) - {type(None)}
-    if kinds == {float}:
+    """Numbers go to Polars as they are, which writes them far faster than Python."""
+    if set(map(type, column)) <= {float, type(None)}:
         return pl.Series(column, dtype=pl.Float64).fill_nan(None)
-    if kinds <= {int}:
-        return pl.Series(column, dtype=pl.Int128)
-    if kinds == {str}:  # A column repeats its texts.
-        cells = {text: _cell(text) for text in set(column)}
-        return pl.Series(list(map(cells.get, column)), dtype=pl.String)
     return pl.Series(list(map(_cell, column)), dtype=pl.String)
 
 

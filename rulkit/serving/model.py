@@ -57,7 +57,7 @@ class Model(Predictor):
         return replace(model, device=place, trusted=trusted)
 
     def save(self, path: str | Path) -> None:
-        storage.write(Path(path), "model", replace(self, identity=self.identify()))
+        storage.write(Path(path), "model", replace(self, identity=self.identifier))
 
     def source(
         self,

@@ -2,22 +2,17 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
-import torch
-
-from rulkit.core import STATUSES, Bearing, Limit, State
+from rulkit.core import Bearing, State
 from rulkit.core.names import feature_name
 from rulkit.core.roles import ROLES
-from rulkit.data.lives.facts import to_limit
 from rulkit.errors import InputError
-from rulkit.evaluation.gaps import no_answer
-from rulkit.evaluation.results import Outcome
 from rulkit.serving import storage
+from rulkit.serving.facts import bearing_fields
 from rulkit.serving.input_form import InputForm, RowStamp
 from rulkit.serving.migrations.states import upgraded_state
 from rulkit.serving.predictor import Predictor
@@ -25,8 +20,6 @@ from rulkit.serving.predictor import Predictor
 LONGEST_GAP_S = 25 * 365.25 * 86400
 """No bearing waits this long for a snapshot, and every Unix time since 1995 is larger."""
 FIRST_AGE_S = 1.0
-LIMITS = ("stopped_below", "watch_above", "alarm_above")
-FACTS = ("machine", "geometry", "fault_orders", "machine_group", "mounting", *LIMITS)
 Moment = datetime | str | float
 """A date and time, its ISO 8601 text, or Unix seconds."""
 
@@ -70,20 +63,14 @@ class Monitor:
         ``fault_orders``, ``machine``, ``machine_group``, ``mounting``, ``expected_life_s``, and
         ``stopped_below``, ``watch_above`` and ``alarm_above``, each as text such as ``"4.5 mm/s"``.
         """
-        shaft_hz = shaft_rpm and shaft_rpm / 60
-        bearing = Bearing(name, str(condition), False, model.sample_rate, shaft_hz)
-        bearing = replace(bearing, **_checked_facts(known, shaft_rpm))
+        facts = bearing_fields({"sample_rate": model.sample_rate, **known, "shaft_rpm": shaft_rpm})
+        bearing = model.completed(Bearing(name, str(condition), failed=False, **facts))
         start_s, zoned = (None, False) if start is None else _seconds(start)
         if unknown := set((roles or {}).values()) - set(ROLES):
             raise InputError(f"roles: {unknown.pop()} is none of {', '.join(ROLES)}")
-        input_form = InputForm(
-            unit=unit,
-            operating=[operating] if isinstance(operating, str) else operating,
-            roles={feature_name(key): role for key, role in (roles or {}).items()},
-        )
-        return cls(
-            model, model.completed(bearing), start_s=start_s, zoned=zoned, input_form=input_form
-        )
+        stated = {feature_name(key): role for key, role in (roles or {}).items()}
+        input_form = InputForm(unit, operating, roles=stated)
+        return cls(model, bearing, start_s=start_s, zoned=zoned, input_form=input_form)
 
     def update(
         self,
@@ -95,20 +82,14 @@ class Monitor:
     ) -> dict[str, Any]:
         """Return the next row of ``predictions.csv``, with its ``status`` and ``reason``.
 
-        A snapshot is an array ``(channels, samples)``, a mapping from channel names to samples, or
-        a mapping from column names to numbers. What is None or NaN is passed over. Quality codes
-        are not read, so give None for a bad value. Give the snapshot's age, its time, or both. One
-        that is refused leaves the monitor as it was.
+        A snapshot is an array ``(channels, samples)``, or a mapping from column names to numbers.
+        What is None or NaN is passed over. Give the snapshot's age, its time, or both. One that is
+        refused leaves the monitor as it was.
         """
         age_s, time_s, zoned = self._moment(age_s, time)
         stamp = RowStamp(self.bearing, age_s, time_s, zoned)
         row, input_form = self.input_form.read(stamp, snapshot, operating or {}, self.model)
-        if row.names:
-            outcome, self.state = self.model.step(self.state, row)
-        else:  # Nothing has arrived yet, so not even the columns are known.
-            status = torch.full_like(row.age_s, STATUSES.index("no data"), dtype=torch.int64)
-            method, blank = self.model.method, replace(no_answer(row), status=status)
-            outcome = Outcome(method.label, method, row, blank, [""])
+        outcome, self.state = self.model.step(self.state, row)
         if time_s is not None:
             self.start_s, self.zoned = time_s - age_s, zoned
         self.age_s, self.input_form = age_s, input_form
@@ -140,42 +121,20 @@ class Monitor:
             raise InputError(f"time={time}: expected one after the start and the last snapshot")
         return time_s - self.start_s, time_s, zoned
 
-    @cached_property
-    def _identity(self) -> str:
-        return self.model.identify()
-
     def save(self, path: str | Path) -> None:
         """Write the state, for :meth:`Model.restore_monitor`. A crash leaves the old file whole."""
-        content = {f.name: getattr(self, f.name) for f in fields(self)}
-        storage.write(Path(path), "monitor", content | {"model": self._identity})
+        storage.write(Path(path), "monitor", vars(self) | {"model": self.model.identifier})
 
     @classmethod
     def restored(cls, model: Predictor, path: Path) -> Self:
         content = storage.read(path, "monitor", model.device, model.trusted)
         old_format = content.pop("old_format", None)
         monitor = cls(**content | {"model": model})
-        if content["model"] != monitor._identity:
+        if content["model"] != model.identifier:
             raise InputError(f"{path}: this state belongs to another model")
         if old_format:
             monitor.state = upgraded_state(monitor, old_format)
         return monitor
-
-
-def _checked_facts(known: Mapping[str, Any], shaft_rpm: float | None) -> dict[str, Any]:
-    """Return a monitor's settings as the fields of a ``Bearing``."""
-    numbers = {key: known.get(key) for key in ("sample_rate", "expected_life_s")}
-    if unknown := sorted(set(known) - {*numbers, *FACTS}):
-        raise InputError(f"{unknown[0]}: a monitor has no such setting")
-    for key, value in (numbers | {"shaft_rpm": shaft_rpm}).items():
-        if value is not None and not 0 < value < math.inf:
-            raise InputError(f"{key}={value}: expected a positive number")
-    facts = {key: value for key, value in known.items() if value is not None}
-    for key in facts.keys() & {"geometry", "fault_orders"}:
-        facts[key] = tuple(map(float, facts[key]))
-    for key in facts.keys() & set(LIMITS):
-        if not isinstance(facts[key], Limit):
-            facts[key] = to_limit(str(facts[key]), key)
-    return facts
 
 
 def _seconds(moment: Moment) -> tuple[float, bool]:

@@ -4,8 +4,7 @@ import copyreg
 import inspect
 import sys
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import MISSING, dataclass, field, fields, is_dataclass
 from enum import Enum
 from functools import cached_property, partial
@@ -28,6 +27,79 @@ class CannotSave(InputError):
     """A value has no form without pickles."""
 
 
+def _array_parts(value: Any) -> tuple[str, Any] | None:
+    """Return the tag in ``_BUILDERS`` and the parts of a value that no tensor can hold as it is."""
+    match value:
+        case bytes() | bytearray():  # As in an XGBoost model.
+            return type(value).__name__, np.frombuffer(value, np.uint8)
+        case np.ndarray() if value.dtype == object:  # As the trees of a boosted model.
+            return "objects", [value.ravel().tolist(), value.shape]
+        case np.ndarray() if value.dtype.kind not in "biuf" and not value.dtype.hasobject:
+            # Text or records, as in a tree.
+            return "raw", [bytearray(value.tobytes()), dtype_to_descr(value.dtype), value.shape]
+        case np.random.RandomState():
+            return "random_state", value.get_state(legacy=False)
+        case np.random.Generator() if isinstance(value.bit_generator, np.random.PCG64):
+            return "generator", value.bit_generator.state
+        case torch.dtype():
+            return "dtype", str(value).removeprefix("torch.")
+    return None
+
+
+def _container_parts(value: Any) -> tuple[str, Any] | None:
+    """The same for a container that JSON lacks."""
+    match value:
+        case dict() if type(value).__name__ == "AttributeDict":  # Lightning's hparams.
+            return "attributes", dict(value)
+        case defaultdict():
+            return "defaults", [value.default_factory, dict(value)]
+        case Mapping() if not all(isinstance(key, str) for key in value):
+            return "pairs", list(value.items())
+        case tuple() if not hasattr(value, "_fields") or is_ours(type(value)):
+            return "tuple", list(value)
+        case set() | frozenset():
+            return "set", sorted(value, key=repr)
+        case slice():
+            return "slice", [value.start, value.stop, value.step]
+    return None
+
+
+def _attribute_dict(items: dict[str, Any]) -> Any:
+    from lightning.fabric.utilities import AttributeDict  # It is slow to import.
+
+    return AttributeDict(items)
+
+
+def _random_state(state: dict[str, Any]) -> np.random.RandomState:
+    generator = np.random.RandomState()
+    generator.set_state(state)
+    return generator
+
+
+def _generator(state: Any) -> np.random.Generator:
+    generator = np.random.default_rng()
+    generator.bit_generator.state = state
+    return generator
+
+
+_BUILDERS: dict[str, Callable[[Any], Any]] = {
+    "bytes": bytes,
+    "bytearray": bytearray,
+    "objects": lambda parts: np.fromiter(parts[0], object).reshape(parts[1]),
+    "raw": lambda parts: np.frombuffer(parts[0], descr_to_dtype(parts[1])).reshape(parts[2]),
+    "random_state": _random_state,
+    "generator": _generator,
+    "dtype": {name: v for name, v in vars(torch).items() if isinstance(v, torch.dtype)}.get,
+    "attributes": _attribute_dict,
+    "defaults": lambda parts: defaultdict(*parts),
+    "pairs": dict,
+    "tuple": tuple,
+    "set": set,
+    "slice": lambda ends: slice(*ends),
+}
+"""Each rebuilds a value from the parts that were saved under its tag."""
+
+
 @dataclass
 class Packer:
     """Packs values, and collects their tensors and the classes that they name."""
@@ -41,76 +113,42 @@ class Packer:
         if isinstance(value, np.generic):
             value = value.item()
         if isinstance(value, Enum) and not is_ours(type(value)):
-            return self._reduced(value, path)
+            return self._theirs(value, path)
         if value is None or isinstance(value, str | int | float):
             return value
         if isinstance(value, nn.Parameter | nn.Module):  # Tied weights must stay tied.
             if id(value) in self._paths:
                 return {"same": self._paths[id(value)][0]}
             self._paths[id(value)] = path, value
-        for pack_kind in self._torch_value, self._numpy_value, self._container:
-            if (node := pack_kind(value, path)) is not None:
-                return node
-        return self._object(value, path)
+        if plain := _array_parts(value) or _container_parts(value):
+            tag, parts = plain
+            return {tag: self.pack(parts, path)}
+        return self._node(value, path)
 
-    def _torch_value(self, value: Any, path: str) -> Any:
+    def _node(self, value: Any, path: str) -> Any:
         match value:
             case nn.Parameter():
                 return {"parameter": self._tensor(value, path), "trained": value.requires_grad}
             case Tensor():
                 return {"tensor": self._tensor(value, path)}
-            case torch.dtype():
-                return {"dtype": str(value).removeprefix("torch.")}
+            case np.ndarray() if not value.dtype.hasobject:
+                return {"array": self._tensor(torch.from_numpy(value.copy()), path)}
             case torch.device():
                 return {"device": None}
-        return None
-
-    def _numpy_value(self, value: Any, path: str) -> Any:
-        match value:
-            case bytes() | bytearray():  # As in an XGBoost model.
-                octets = self.pack(np.frombuffer(value, np.uint8), path)
-                return {"bytes": octets, "mutable": isinstance(value, bytearray)}
-            case np.ndarray() if value.dtype.kind in "biuf":
-                return {"array": self._tensor(torch.from_numpy(value.copy()), path)}
-            case np.ndarray() if value.dtype == object:  # As the trees of a boosted model.
-                return {"objects": self.pack([value.ravel().tolist(), value.shape], path)}
-            case np.ndarray() if not value.dtype.hasobject:  # Text or records, as in a tree.
-                raw = np.frombuffer(value.tobytes(), np.uint8)
-                return {"raw": self.pack([raw, dtype_to_descr(value.dtype), value.shape], path)}
-            case np.random.RandomState():
-                return {"random_state": self.pack(value.get_state(legacy=False), path)}
-            case np.random.Generator() if isinstance(value.bit_generator, np.random.PCG64):
-                return {"generator": self.pack(value.bit_generator.state, path)}
-        return None
-
-    def _container(self, value: Any, path: str) -> Any:
-        match value:
-            case dict() if type(value).__name__ == "AttributeDict":  # Lightning's hparams.
-                return {"attributes": self.pack(dict(value), path)}
-            case defaultdict():
-                return {"defaults": self.pack([value.default_factory, dict(value)], path)}
-            case Mapping() if all(isinstance(key, str) for key in value):
-                return {"dict": self._each(value, path)}
             case Mapping():
-                return {"pairs": self.pack(list(value.items()), path)}
+                return {"dict": self._each(value, path)}
             case list() | range():
                 return [self.pack(item, f"{path}.{i}") for i, item in enumerate(value)]
-            case tuple() if hasattr(value, "_fields") and not is_ours(type(value)):
-                return {"record": self._name(type(value)), "items": self.pack(list(value), path)}
             case tuple():
-                return {"tuple": self.pack(list(value), path)}
-            case set() | frozenset():
-                return {"set": self.pack(sorted(value, key=repr), path)}
-            case slice():
-                return {"slice": self.pack([value.start, value.stop, value.step], path)}
-        return None
+                return {"record": self._name(type(value)), "items": self.pack(list(value), path)}
+        return self._object(value, path)
 
     def _object(self, value: Any, path: str) -> Any:
         if isinstance(value, PurePath):
             return str(value)
         # Hydra makes a subclass of partial. It is saved as a plain one, so loading needs no Hydra.
         if isinstance(value, partial):
-            return self._reduced(partial(value.func, *value.args, **value.keywords), path)
+            value = partial(value.func, *value.args, **value.keywords)
         if isinstance(value, type) or inspect.isroutine(value):
             return {"named": self._name(value, path)}
         return self._ours(value, path) if is_ours(type(value)) else self._theirs(value, path)
@@ -147,47 +185,40 @@ class Packer:
         return {"class": self._name(type(value)), **node, **mode}
 
     def _theirs(self, value: Any, path: str) -> Any:
-        """Other objects keep their attributes, since nothing is known of their constructors."""
-        kind = type(value)
-        plain = kind.__reduce__ is object.__reduce__ and kind.__module__ != "builtins"
-        with _refusing(value, path):
-            state = value.__getstate__() or {} if plain and hasattr(value, "__dict__") else None
-        if not isinstance(state, dict):
-            return self._reduced(value, path)
-        # PyTorch's empty tables of hooks differ between releases.
-        blank = vars(nn.Module()) if isinstance(value, nn.Module) else {}
-        state = {
-            key: item
-            for key, item in state.items()
-            if key not in blank or item != blank[key]
-            if not isinstance(getattr(kind, key, None), cached_property)
-        }
-        for f in fields(value) if is_dataclass(value) else ():
-            if f.metadata == NOT_SAVED:
-                state[f.name] = f.default if f.default_factory is MISSING else f.default_factory()
-        return {"object": self._name(kind), "state": self._each(state, path)}
-
-    def _reduced(self, value: Any, path: str) -> Any:
-        """Keep the call by which ``copy`` would rebuild it. Making that call needs trust."""
-        with _refusing(value, path):
+        """Keep what ``copy`` would rebuild another library's object from."""
+        refusal = CannotSave(f"{path[1:]}: a {type(value).__name__} cannot be saved")
+        try:
             is_member = isinstance(value, Enum)
             recipe: Any = (type(value), (value.value,)) if is_member else value.__reduce_ex__(2)
             make, arguments, state, items, pairs, *_ = recipe + (None,) * 3
             new = make is vars(copyreg)["__newobj__"]
             make, *arguments = arguments if new else (make, *arguments)
+            is_plain = new and not (arguments or items or pairs) and isinstance(state or {}, dict)
             # Loading would refuse to call these, so refuse to save them.
-            if is_builtin(saved_name(make)) or make.__module__ == "builtins":
-                raise TypeError
+            if make.__module__ == "builtins" or (is_builtin(saved_name(make)) and not is_plain):
+                raise refusal
+        except (TypeError, AttributeError, RuntimeError):
+            raise refusal from None
+        if is_plain:
+            return {"object": self._name(make), "state": self._each(_lasting(value, state), path)}
         parts = [arguments, state, list(items or ()), list(pairs or ())]
         return {"made": self._name(make, path), "new": new, "parts": self.pack(parts, path)}
 
 
-@contextmanager
-def _refusing(value: Any, path: str) -> Iterator[None]:
-    try:
-        yield
-    except (TypeError, AttributeError, RuntimeError):
-        raise CannotSave(f"{path[1:]}: a {type(value).__name__} cannot be saved") from None
+def _lasting(value: Any, state: dict[str, Any] | None) -> dict[str, Any]:
+    """Return an object's attributes without those that belong to this process."""
+    # PyTorch's empty tables of hooks differ between releases.
+    blank = vars(nn.Module()) if isinstance(value, nn.Module) else {}
+    kept = {
+        key: item
+        for key, item in (state or {}).items()
+        if key not in blank or item != blank[key]
+        if not isinstance(getattr(type(value), key, None), cached_property)
+    }
+    for f in fields(value) if is_dataclass(value) else ():
+        if f.metadata == NOT_SAVED:
+            kept[f.name] = f.default if f.default_factory is MISSING else f.default_factory()
+    return kept
 
 
 def _is_top_level(function: Any) -> bool:
@@ -199,23 +230,16 @@ def _is_top_level(function: Any) -> bool:
 
 def names_in(node: Any) -> Iterator[str]:
     """Yield the name of every class and function that a tree asks for."""
-    match node:
-        case list():
-            for item in node:
-                yield from names_in(item)
-        case {"dict": items}:
-            yield from names_in(list(items.values()))
-        case {"class": name, "settings": settings, "fitted": fitted}:
-            yield name
-            yield from names_in([*settings.values(), *fitted.values()])
-        case {"object": name, "state": state}:
-            yield name
-            yield from names_in(list(state.values()))
-        case {"named": name} | {"record": name} | {"made": name}:
-            yield name
-            yield from names_in([node.get("items"), node.get("parts")])
-        case dict():  # Any other container.
-            yield from names_in(list(node.values()))
+    if isinstance(node, list):
+        for item in node:
+            yield from names_in(item)
+    elif isinstance(node, dict):
+        for tag, content in node.items():
+            if tag in ("class", "object", "named", "record", "made"):
+                yield content
+            # The keys of these four are the value's own, and no tags.
+            has_keys = tag in ("dict", "settings", "fitted", "state")
+            yield from names_in(list(content.values()) if has_keys else content)
 
 
 @dataclass
@@ -229,84 +253,40 @@ class Unpacker:
 
     def unpack(self, node: Any, path: str = "") -> Any:
         """Return the value that ``Packer.pack`` made this JSON of."""
-        if isinstance(node, list):
-            return [self.unpack(item, f"{path}.{i}") for i, item in enumerate(node)]
-        if isinstance(node, dict):
-            for unpack_kind in self._torch_value, self._numpy_value, self._container, self._object:
-                if (value := unpack_kind(node, path)) is not None:
-                    return value
-        return node
-
-    def _torch_value(self, node: Mapping[str, Any], path: str) -> Any:
         match node:
+            case list():
+                return [self.unpack(item, f"{path}.{i}") for i, item in enumerate(node)]
+            case {"dict": items}:
+                return self._each(items, path)
             case {"tensor": name}:
                 return self.tensors[name].to(self.device)
             case {"parameter": name, "trained": trained}:
                 self._built[path] = nn.Parameter(self.tensors[name].to(self.device), trained)
                 return self._built[path]
-            case {"same": earlier}:
-                return self._built[earlier]
-            case {"dtype": name} if isinstance(vars(torch).get(name), torch.dtype):
-                return vars(torch)[name]
-            case {"device": _}:
-                return self.device
-        return None
-
-    def _numpy_value(self, node: Mapping[str, Any], path: str) -> Any:
-        match node:
-            case {"bytes": octets, "mutable": mutable}:
-                return (bytearray if mutable else bytes)(self.unpack(octets, path))
             case {"array": name}:
                 return self.tensors[name].numpy()
-            case {"objects": parts}:
-                items, shape = self.unpack(parts, path)
-                return np.fromiter(items, object, len(items)).reshape(shape)
-            case {"raw": parts}:
-                raw, description, shape = self.unpack(parts, path)
-                return np.frombuffer(raw, descr_to_dtype(description)).reshape(shape)
-            case {"random_state": state}:
-                legacy = np.random.RandomState()
-                legacy.set_state(self.unpack(state, path))
-                return legacy
-            case {"generator": state}:
-                generator = np.random.default_rng()
-                generator.bit_generator.state = self.unpack(state, path)
-                return generator
-        return None
-
-    def _container(self, node: Mapping[str, Any], path: str) -> Any:
-        match node:
-            case {"dict": items}:
-                return self._each(items, path)
-            case {"attributes": items}:
-                from lightning.fabric.utilities import AttributeDict  # It is slow to import.
-
-                return AttributeDict(self.unpack(items, path))
-            case {"pairs": items}:
-                return dict(self.unpack(items, path))
-            case {"defaults": parts}:
-                return defaultdict(*self.unpack(parts, path))
-            case {"tuple": items}:
-                return tuple(self.unpack(items, path))
-            case {"set": items}:
-                return set(self.unpack(items, path))
-            case {"slice": ends}:
-                return slice(*self.unpack(ends, path))
-            case {"record": name, "items": items}:
-                return self.kinds[name]._make(self.unpack(items, path))
-        return None
+            case {"device": _}:
+                return self.device
+            case dict():
+                return self._object(node, path)
+        return node
 
     def _object(self, node: Mapping[str, Any], path: str) -> Any:
         match node:
+            case {"same": earlier}:
+                return self._built[earlier]
             case {"named": name}:
                 return self.kinds[name]
+            case {"record": name, "items": items}:
+                return self.kinds[name]._make(self.unpack(items, path))
             case {"class": _}:
                 return self._ours(node, path)
             case {"object": name, "state": state}:
                 return self._theirs(self.kinds[name], state, path)
             case {"made": _}:
                 return self._reduced(node, path)
-        return None
+        ((tag, parts),) = node.items()
+        return _BUILDERS[tag](self.unpack(parts, path))
 
     def _each(self, items: Mapping[str, Any], path: str) -> dict[str, Any]:
         return {key: self.unpack(item, f"{path}.{key}") for key, item in items.items()}

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -55,7 +56,9 @@ class Predictor:
     device: torch.device = field(default=torch.device("cpu"), metadata=NOT_SAVED)
     trusted: Trusted = field(default=(), metadata=NOT_SAVED, repr=False)
 
-    def identify(self) -> str:
+    @cached_property
+    def identifier(self) -> str:
+        """How monitor states know it, whether it has been saved or not."""
         return self.identity or storage.digest(self)
 
     @property
@@ -97,10 +100,10 @@ class Predictor:
                 f"{bearing.name} has {channels} channels, but the model has {self.channels}"
             )
         # A rate that comes from a column of times is not exact.
-        if self.sample_rate and abs((bearing.sample_rate or 0) / self.sample_rate - 1) > 0.01:
-            rates = bearing.sample_rate, self.sample_rate
-            its, ours = (f"{rate:g} Hz" if rate else "none stated" for rate in rates)
-            raise InputError(f"{bearing.name} has a sample rate of {its}, but the model has {ours}")
+        rate = bearing.sample_rate or 0
+        if self.sample_rate and abs(rate / self.sample_rate - 1) > 0.01:
+            its = f"a sample rate of {rate:g} Hz" if rate else "no sample rate"
+            raise InputError(f"{bearing.name} has {its}, but the model has {self.sample_rate:g} Hz")
 
     def predict(self, run: Run | FeatureTable, cache_dir: str | Path | None = None) -> Outcome:
         """Predict every snapshot of a run, each from itself and the earlier ones."""

@@ -75,14 +75,12 @@ def opened(
     if name not in SOURCES and "." not in name:
         raise InputError(f"{name} is no reader; choose from {', '.join(SOURCES)}")
     kind: Any = SOURCES.get(name) or Registry(trusted).require([name], "the reader")[name]
-    takes = inspect.signature(kind).parameters
-    if unknown := sorted({*given, "root"} - set(takes)):
-        raise InputError(f"{unknown[0]} is no setting of the reader {name}; choose with --data")
     settings = {**known, **given, "root": str(root)}
     try:
         inspect.signature(kind).bind(**settings)
     except TypeError as error:
         raise InputError(
-            f"the reader {name}: {error}; a setting is saved if an attribute of its name holds it"
+            f"the reader {name}: {error}. Choose the reader with --data. A setting of training is"
+            " saved if an attribute of its name holds it"
         ) from None
     return kind(**settings)

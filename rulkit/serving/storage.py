@@ -18,6 +18,8 @@ from rulkit.files import replacing
 from rulkit.serving.migrations import FORMAT_VERSION, upgrade
 from rulkit.serving.packing import CannotSave, Packer, Unpacker, names_in
 
+_CPU = torch.device("cpu")
+
 
 def _bytes(tensor: Tensor) -> bytes:
     return tensor.reshape(-1).view(torch.uint8).numpy().tobytes() if tensor.numel() else b""
@@ -66,7 +68,7 @@ def dumps(value: Any) -> bytes:
     return text.encode() + b"\0" + safetensors.numpy.save(arrays)
 
 
-def loads(data: bytes, device: torch.device, trusted: Trusted = ()) -> Any:
+def loads(data: bytes, device: torch.device = _CPU, trusted: Trusted = ()) -> Any:
     """Rebuild what :func:`dumps` returned. Users' classes are built only if ``trusted``."""
     text, _, numbers = data.partition(b"\0")
     tree, arrays = json.loads(text), safetensors.numpy.load(numbers)
@@ -99,22 +101,18 @@ def read(path: Path, kind: str, device: torch.device, trusted: Trusted = ()) -> 
 
 
 def _checked(path: Path, kind: str) -> tuple[dict[str, str], dict[str, Tensor]]:
-    if not path.is_file():
-        raise InputError(f"{path}: no such {kind} file")
     try:
         with safe_open(path, "pt") as file, torch.device("cpu"):
             about = file.metadata() or {}
             tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+    except FileNotFoundError:
+        raise InputError(f"{path}: no such {kind} file") from None
     except (SafetensorError, OSError) as error:
         raise InputError(f"{path}: damaged, or not a rulkit {kind} file ({error})") from None
     if about.get("rulkit") != kind:
         raise InputError(f"{path}: not a rulkit {kind} file")
-    version = about.get("format_version")
-    if version not in [str(number) for number in range(1, FORMAT_VERSION + 1)]:
-        raise InputError(
-            f"{path}: has format version {version}, and this rulkit reads up to "
-            f"{FORMAT_VERSION}; upgrade"
-        )
+    if (version := about.get("format_version")) not in [*map(str, range(1, FORMAT_VERSION + 1))]:
+        raise InputError(f"{path}: has the unknown format version {version}; upgrade rulkit")
     if about.get("checksum") != _checksum(about.get("content", ""), tensors):
         raise InputError(f"{path}: damaged: its content does not match its checksum")
     return about, tensors

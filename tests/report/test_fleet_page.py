@@ -73,8 +73,8 @@ def test_the_page_says_what_to_do(plant, read_page):
     assert name == "pump 1 simulated pump set 1 likely source" and neighbour.startswith("motor 1")
     assert row["Action and reason"] == f"{first.action.capitalize()}. {first.reason}"
     assert row["Status"] == f"alarm since {first.since.day} {first.since:%b} 2024"
-    assert (row["Fault"], row["Last seen"]) == ("outer race", "5 Jun 2024 today, 12:00")
-    assert row["Replace by"].startswith(f"{first.replace_by.day} Jun 2024")
+    assert (row["Fault"], row["Last seen"]) == ("outer race", "5 Jun 2024 12:00")
+    assert row["May fail from"].startswith(f"{first.replace_by.day} Jun 2024")
     assert row["Fails before stop"] == f"{first.chance_before_stop:.0%}"
     assert "Acknowledged on 5 Jun 2024: A new bearing" in rows["conveyor"]["Action and reason"]
     assert "22 May 2024: repaired. Greased" in page.text and wording.SIMULATED in page.text
@@ -84,7 +84,7 @@ def test_the_page_says_what_to_do(plant, read_page):
 
 
 def test_the_newest_snapshot_is_shown_as_recorded(plant, read_page):
-    page, run = read_page(plant[1]), plant[0].bearings[0].run
+    page, run = read_page(plant[1]), plant[0].bearings[0].delivery.run
     samples, rate = run.read([len(run.age_s) - 1])[0, 0], run.bearing.sample_rate
     seconds, values = curves(page, figure_of(page, "pump 1", "Waveform"))[""]
     np.testing.assert_array_equal(values, samples[(seconds * rate).round().astype(int)])

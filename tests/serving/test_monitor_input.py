@@ -46,7 +46,9 @@ def test_times_give_ages_and_survive_a_restart(builtin, tmp_path):
 
 def test_gaps_and_text_are_passed_over_and_an_alarm_holds(builtin):
     monitor = builtin.monitor()
-    assert monitor.update(None, 1)["status"] == "no data"
+    with pytest.raises(InputError, match="a key that names a measurement"):
+        monitor.update({}, 1)
+    assert monitor.update({"rms": None}, 1)["status"] == "learning"
     for row, level in enumerate(levels(), 1):
         peak = "Bad Input" if row % 7 == 0 else 4 * level
         last = monitor.update({"rms": level} | ({"peak": peak} if row > 3 else {}), 600 * row)
@@ -62,21 +64,6 @@ def test_a_column_is_converted_when_its_unit_changes(builtin):
         cell = {"RMS (m/s2)": level * 9.80665} if row > 30 else {"rms [g]": level}
         expected = steady.update({"rms [g]": level}, 600 * row)["damage"]
         assert switched.update(cell, 600 * row)["damage"] == pytest.approx(expected)
-
-
-def test_named_channels_go_by_name_and_unit(builtin):
-    plain, named = builtin.monitor(unit="g"), builtin.monitor()
-    for row, level in enumerate(levels(), 1):
-        front, rear = x = samples(level, row)
-        columns = {"front [g]": front, "rear [g]": rear}
-        if row > 30:
-            columns = {"time": np.arange(512), "Rear [m/s2]": rear * 9.80665, "front [g]": front}
-        expected = plain.update(x, 600 * row, operating={"rpm": 1500})["damage"]
-        found = named.update(columns | {"rpm": np.full(512, 1500)}, 600 * row)
-        assert found["damage"] == (expected and pytest.approx(expected, rel=1e-4))
-    assert found["alarm"] == 1
-    with pytest.raises(InputError, match="gearbox, rear, but the first snapshot has front, rear"):
-        named.update({"gearbox": front, "rear": rear}, 1e6)
 
 
 def test_a_lost_channel_leaves_the_other_to_answer(builtin):
@@ -136,24 +123,12 @@ def test_a_description_with_the_new_data_outranks_the_settings_of_training(tmp_p
     assert (first_age(), first_age(interval_s=5)) == (600, 5)
 
 
-def test_named_samples_may_come_with_times_as_text(builtin):
-    monitor, x = builtin.monitor(), samples(1, 0)
-    monitor.update({"time": ["2026-03-01 10:00"] * 512, "front": x[0]}, 1)
-    assert [channel.name for channel in monitor.input_form.channels] == ["front"]
-
-
-def test_a_channel_stays_one_when_another_gains_a_unit(builtin):
-    monitor, (a, b) = builtin.monitor(unit="g"), samples(1, 0)
-    monitor.update({"a": a, "b": b}, 1)
-    assert monitor.update({"a [g]": a, "b": 0 * b}, 2)["note"] == "b dead"
-
-
 def test_a_refused_snapshot_leaves_the_monitor_as_it_was(builtin):
     monitor, x = builtin.monitor(unit="g"), samples(1, 0)
     for row in range(1, 20):
-        monitor.update({"front": samples(1, row)[0]}, 600 * row)
+        monitor.update(samples(1, row)[0], 600 * row)
     before = digest(vars(monitor) | {"model": None})
-    for wrong in {"front": x}, {"front": ["loud"] * 9}, {"front [mm/s]": x[0]}, {"rms": 1}, x:
+    for wrong in ["loud"] * 9, {"front": x[0]}, {"rms": 1}, x:
         with pytest.raises(InputError):
             monitor.update(wrong, 1e5, time=START, operating={"rpm": 900})
         assert digest(vars(monitor) | {"model": None}) == before

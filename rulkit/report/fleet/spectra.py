@@ -1,61 +1,87 @@
 """The charts of a bearing's newest snapshot, by which an analyst can check a call."""
 
-import numpy as np
+from functools import partial
 
+import numpy as np
+import torch
+from torch import Tensor
+
+from rulkit.core import Run
+from rulkit.errors import InputError
+from rulkit.features import FAULTS, amplitude_spectrum, envelope_spectrum
+from rulkit.features.diagnosis import IMPACTS_PER_CYCLE
+from rulkit.features.envelope import MIN_SAMPLES, STEPS
+from rulkit.features.shaft import true_speed
+from rulkit.features.spectral import fault_orders
 from rulkit.report.charts import GREY, RED, Axis, Chart, colour
 from rulkit.report.fleet import words
 from rulkit.serving.fleet import BearingSummary
-from rulkit.serving.fleet.schedule import to_datetime
-from rulkit.serving.fleet.spectrum import Envelope, newest_snapshot
 
 BLUE = colour(0)
-MARKED_HARMONICS = 3
+MAX_SAMPLES = 1 << 20
+"""Of a longer recording, only the end is shown."""
 
 
 def snapshot_charts(summary: BearingSummary, detail: int) -> list[Chart]:
-    """The envelope spectrum where the bearing's facts allow one, the spectrum and the waveform."""
-    if not (snapshot := newest_snapshot(summary)):
+    """Draw the last snapshot in which the machine ran, if the export holds it.
+
+    There is an envelope spectrum where the bearing's facts allow one. The channel is that with the
+    strongest line in it, or else the loudest.
+    """
+    if not (summary.delivery and isinstance(summary.delivery.run, Run)):
         return []
-    table, count = summary.lives[-1].table, len(snapshot.samples)
-    subject = table.channel_labels[snapshot.channel]
-    if table.time_s is not None:
-        subject += f", {words.minute(to_datetime(float(table.time_s[snapshot.row]), table.zoned))}"
-    unit = (table.channels and table.channels[snapshot.channel].unit) or "As recorded"
-    rate = table.bearing.sample_rate or 1
-    frequency, time = ("Hz", "s") if table.bearing.sample_rate else ("Cycles per sample", "Sample")
+    life = summary.lives[-1]
+    table, row = life.table, life.last_running_row
+    key = life.columns["key"][row]
+    places = np.flatnonzero(summary.delivery.keys == key).tolist()
+    snapshot = summary.delivery.run.each(places)[0] if places else None
+    # A recording of an unusual length comes as an error that still holds its snapshot.
+    snapshot = getattr(snapshot, "snapshot", snapshot)
+    if snapshot is None or isinstance(snapshot, InputError):
+        return []
+    x, rate = torch.from_numpy(snapshot.samples[:, -MAX_SAMPLES:]), table.bearing.sample_rate
+    channel, count, envelope = int(x.std(1).argmax()), x.shape[1], []
+    blank = partial(Chart, detail=detail, keeps_last=False)
+    orders = fault_orders(table.bearing.geometry, table.bearing.fault_orders)
+    if rate and orders and (rpm := life.rpm(row)) and count >= MIN_SAMPLES:
+        envelope = [blank("Envelope spectrum", Axis(), Axis())]
+        channel = _draw_envelope(envelope[0], x, rate, rpm / 60, np.array(orders), summary.fault)
+    unit = (table.channels and table.channels[channel].unit) or "As recorded"
+    frequency, time = ("Hz", "s") if rate else ("Cycles per sample", "Sample")
+    # Under this window, a sine shows its own amplitude.
+    signal, window = x[channel], 2 * torch.hann_window(count, device=x.device)
+    amplitude = amplitude_spectrum((signal - signal.mean()) * window)
+    spectrum = blank("Spectrum", Axis(frequency), Axis(f"{unit} (peak)", from_zero=True))
+    spectrum.line(np.fft.rfftfreq(count, 1 / (rate or 1)), amplitude, BLUE)
+    waveform = blank("Waveform", Axis(time), Axis(unit))
+    waveform.line(np.arange(count) / (rate or 1), signal, BLUE)
+    charts, moment = [*envelope, spectrum, waveform], life.position.time_of(key)
+    for chart in charts:
+        chart.title += f" of {table.channel_labels[channel]}"
+        chart.title += f", {words.minute(moment)}" if moment else ""
+    return charts
 
-    def chart(kind: str, x: Axis, y: Axis) -> Chart:
-        return Chart(f"{kind} of {subject}", x, y, detail=detail, keeps_last=False)
 
-    spectrum = chart("Spectrum", Axis(frequency), Axis(f"{unit} (peak)", from_zero=True))
-    spectrum.line(np.fft.rfftfreq(count, 1 / rate), snapshot.amplitude, BLUE)
-    waveform = chart("Waveform", Axis(time), Axis(unit))
-    waveform.line(np.arange(count) / rate, snapshot.samples, BLUE)
-    if count > 3 * detail:
-        waveform.caption = f"Of {count:,} samples, the extremes of {detail:,} stretches are drawn."
-    if not snapshot.envelope:
-        return [spectrum, waveform]
-    envelope = chart("Envelope spectrum", *_envelope_axes(snapshot.envelope))
-    _draw_envelope(envelope, snapshot.envelope, summary.fault)
-    return [envelope, spectrum, waveform]
-
-
-def _envelope_axes(envelope: Envelope) -> tuple[Axis, Axis]:
-    top_hz = min(envelope.hz[-1], (MARKED_HARMONICS + 0.3) * max(envelope.impacts_hz.values()))
+def _draw_envelope(
+    chart: Chart, x: Tensor, rate: float, stated_hz: float, orders: np.ndarray, fault: str | None
+) -> int:
+    """Mark each part's frequency and the named part's harmonics, and return the channel drawn."""
+    hz, amplitudes = envelope_spectrum(x, rate, list(stated_hz * orders))
+    channel = int(amplitudes.amax(1).argmax())
+    power = amplitudes[channel, None].square()
+    noise = power[:, ::STEPS].median(1, keepdim=True).values
+    ratio, is_found = true_speed(x[channel, None], power, noise, stated_hz / hz[None, 1:2])
+    shaft_hz = stated_hz * float(ratio)
+    impacts_hz = shaft_hz * orders * IMPACTS_PER_CYCLE
+    chart.x = Axis("Hz", span=(0, min(float(hz[-1]), 3.3 * impacts_hz.max())))
     # Noise alone must not fill the chart, where it would look like lines.
-    height = max(10, 1.3 * envelope.amplitude.max())
-    return Axis("Hz", span=(0, top_hz)), Axis("Times the noise floor", span=(0, height))
-
-
-def _draw_envelope(chart: Chart, envelope: Envelope, fault: str | None) -> None:
-    """Each part's frequency is marked, and the named part's harmonics too."""
-    chart.line(envelope.hz, envelope.amplitude, BLUE)
-    origin = "found in the snapshot" if envelope.speed_found else "as stated"
-    chart.caption = f"The marks are for a speed of {60 * envelope.shaft_hz:,.0f} rpm, {origin}."
-    chart.rule(envelope.shaft_hz, GREY, "shaft", 1)
-    by_frequency = sorted(envelope.impacts_hz.items(), key=lambda pair: pair[1])
-    for place, (part, hz) in enumerate(by_frequency):
-        chart.rule(hz, RED if part == fault else GREY, part, row=max(place - 1, 0))
-    for order in range(2, MARKED_HARMONICS + 1):
-        if fault:
-            chart.rule(order * envelope.impacts_hz[fault], RED, f"{order} × {fault}")
+    chart.y = Axis("Times the noise floor", span=(0, max(10, 1.3 * float(amplitudes.max()))))
+    chart.line(hz, amplitudes[channel], BLUE)
+    origin = "found in the snapshot" if is_found else "as stated"
+    chart.caption = f"The marks are for a speed of {60 * shaft_hz:,.0f} rpm, {origin}."
+    chart.rule(shaft_hz, GREY, "shaft", 1)
+    for place, (impact_hz, part) in enumerate(sorted(zip(impacts_hz, FAULTS, strict=True))):
+        chart.rule(impact_hz, RED if part == fault else GREY, part, row=max(place - 1, 0))
+        for order in (2, 3) if part == fault else ():
+            chart.rule(order * impact_hz, RED, f"{order} × {part}")
+    return channel

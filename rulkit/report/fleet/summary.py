@@ -12,13 +12,12 @@ from rulkit.io.sheet import read_sheet
 from rulkit.report.spreadsheet import guarded, write_rows
 from rulkit.report.wording import listing
 from rulkit.serving.fleet import Fleet
-from rulkit.serving.fleet.news import Report
+from rulkit.serving.fleet.news import COMPARED, Report
 from rulkit.serving.fleet.store import Store
 
 VERSION = 1
 MOST_NAMED = 20
 """The most files that one cell names as passed over."""
-_COMPARED = ("status", "action", "fault", "zone")
 
 
 def write_summary(path: Path, fleet: Fleet, suffix: str) -> None:
@@ -43,12 +42,9 @@ def write_summary(path: Path, fleet: Fleet, suffix: str) -> None:
 def read_summary(path: Path) -> Report:
     """Return what a summary reported, also after a spreadsheet has saved it."""
     as_of, rows = _content(path)
-    compared = {
-        row["bearing"]: {key: row[key] or None for key in _COMPARED if key in row}
-        for row in rows
-        if row["status"] in STATUSES
+    return as_of, {
+        row["bearing"]: {key: row[key] or None for key in COMPARED if key in row} for row in rows
     }
-    return Report(as_of, compared)
 
 
 def is_summary(path: Path) -> bool:
@@ -66,11 +62,10 @@ def last_summary(paths: Sequence[Path], store: Store) -> Report | None:
     have been left by a run that failed.
     """
     path = next((path for path in paths if path.is_file() and path.stat().st_size), None)
-    if path is None or (store.path and store.document("runs")):
+    if path is None or (store.path and store.document("runs", None)):
         return None
-    report = read_summary(path)
-    has_actions = any("action" in row for row in report.rows.values())
-    return None if store.path and has_actions else report
+    _, rows = report = read_summary(path)
+    return None if store.path and any("action" in row for row in rows.values()) else report
 
 
 def _content(path: Path) -> tuple[str, list[dict[str, Any]]]:
@@ -81,13 +76,13 @@ def _content(path: Path) -> tuple[str, list[dict[str, Any]]]:
             as_of, rows = content["as_of"], content["bearings"]
         else:
             as_of, rows = _iso(datetime.fromtimestamp(path.stat().st_mtime)), _sheet_rows(path)
-        return as_of, [row for row in rows if row["bearing"] and row["status"]]
+        return as_of, [row for row in rows if row["bearing"] and row["status"] in STATUSES]
     except (ValueError, KeyError, TypeError):
         raise InputError(f"{path}: is no summary, which has a bearing and a status") from None
 
 
 def _sheet_rows(path: Path) -> list[dict[str, str]]:
-    keys = ("bearing", "reason", "last_seen", *_COMPARED)
+    keys = ("bearing", "reason", "last_seen", *COMPARED)
     sheet = read_sheet(path, keys)
     columns = {key: sheet.texts(place) for key in keys if (place := sheet.find(key)) is not None}
     columns["bearing"] = [

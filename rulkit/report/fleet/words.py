@@ -1,6 +1,6 @@
 """How a bearing's summary is put into words, in the terminal and on the page alike."""
 
-from collections import Counter
+from collections import defaultdict
 from datetime import date, datetime
 from urllib.parse import quote
 
@@ -13,6 +13,17 @@ MAX_COLUMNS = 24
 """Further columns of a kind are only counted."""
 
 
+def grouped(fleet: Fleet) -> list[BearingSummary]:
+    """Keep the most urgent first, but put each machine's bearings together.
+
+    Those that need no action come after all that do, so that they push no alarm down the list.
+    """
+    groups: dict[object, list[BearingSummary]] = {}
+    for place, summary in enumerate(fleet.bearings):
+        groups.setdefault((summary.machine or place, summary.action == "none"), []).append(summary)
+    return [summary for group in groups.values() for summary in group]
+
+
 def day(moment: date) -> str:
     """A date that reads the same in every country.
 
@@ -20,17 +31,6 @@ def day(moment: date) -> str:
     '1 Mar 2024'
     """
     return f"{moment.day} {moment:%b %Y}"
-
-
-def days_from(today: date, other: date) -> str:
-    """Say how far off a day is.
-
-    >>> [days_from(date(2024, 3, 4), date(2024, 3, n)) for n in (1, 4, 5)]
-    ['3 days ago', 'today', 'tomorrow']
-    """
-    days = (other - today).days
-    near = {-1: "yesterday", 0: "today", 1: "tomorrow"}
-    return near.get(days, f"in {days:,} days" if days > 0 else f"{-days:,} days ago")
 
 
 def minute(moment: datetime) -> str:
@@ -44,17 +44,13 @@ def anchor(summary: BearingSummary) -> str:
 
 
 def time_left(summary: BearingSummary) -> str:
-    """The estimate, or nothing where none is to be expected."""
-    if summary.rul_s is not None:
-        return duration(summary.rul_s)
-    return "not yet known" if summary.status in ("ok", "learning") and not summary.failed else ""
-
-
-def interval(summary: BearingSummary) -> str:
-    """The 90% interval of the time left."""
-    if summary.rul_low_s is None or summary.rul_high_s is None:
+    """The estimate with its 90% interval, as far as they are known."""
+    if summary.rul_s is None:
         return ""
-    return f"{duration(summary.rul_low_s)} to {duration(summary.rul_high_s)}"
+    if summary.rul_low_s is None or summary.rul_high_s is None:
+        return duration(summary.rul_s)
+    interval = f"{duration(summary.rul_low_s)} to {duration(summary.rul_high_s)}"
+    return f"{duration(summary.rul_s)} ({interval})"
 
 
 def chance(summary: BearingSummary) -> str:
@@ -64,26 +60,16 @@ def chance(summary: BearingSummary) -> str:
     return "< 1%" if share < 0.01 else "> 99%" if share > 0.99 else f"{share:.0%}"
 
 
-def facts(summary: BearingSummary) -> list[str]:
-    """What else is known of the bearing that is now fitted."""
-    if not (life := summary.current):
-        return []
-    bearing = life.table.bearing
-    known = [f"Age {duration(float(life.table.age_s[-1]))}", f"readings: {life.row_count:,}"]
-    if summary.running_share and summary.running_share < 1:
-        known.append(f"runs {summary.running_share:.0%} of the time")
-    if summary.velocity_mm_s:
-        zone = f"zone {summary.zone}" if summary.zone else "no ISO zone"
-        known.append(f"{summary.velocity_mm_s:.2f} mm/s ({zone})")
-    if life.table.signal and not (bearing.geometry or bearing.fault_orders):
-        known.append("a fault can be named only with the geometry or the fault orders")
-    return known
+def acknowledgement(summary: BearingSummary) -> str:
+    """When the alarm was acknowledged, and with what note."""
+    if not summary.acknowledged:
+        return ""
+    return f"Acknowledged on {day(summary.acknowledged)}: {summary.note or 'no note'}"
 
 
 def counts(fleet: Fleet) -> dict[str, int]:
     """How many bearings have each status, the most urgent first."""
-    found = Counter(summary.status for summary in fleet.bearings)
-    return {status: found[status] for status in URGENCY}
+    return {status: sum(s.status == status for s in fleet.bearings) for status in URGENCY}
 
 
 def changes(fleet: Fleet) -> str:
@@ -98,26 +84,27 @@ def changes(fleet: Fleet) -> str:
 
 def columns(fleet: Fleet) -> list[str]:
     """Say which columns were judged, which describe the operation, and which were left out."""
-    roles = fleet.judged_columns
-    # A method that has a baseline per column judges other features only in place of symptoms.
-    newest = next((summary.current for summary in fleet.bearings if summary.current), None)
-    has_baselines = newest is not None and newest.prediction.baseline is not None
-    skips_features = has_baselines and any(role in SYMPTOMS for role in roles.values())
-    kinds: dict[str, list[str]] = {}
-    for name, role in roles.items():
-        if role in OPERATING:
-            kinds.setdefault("Read as the operating point", []).append(f"{name} ({role})")
-        elif role in SYMPTOMS or not skips_features:
-            kinds.setdefault(f"Judged as {role}", []).append(name)
-        else:
-            kinds.setdefault("Not judged, because they are no known symptom", []).append(name)
-    kinds["Left out"] = [f"{name} ({why})" for name, why in fleet.ignored_columns.items()]
-    return sorted(
-        f"{kind}: {listing(named, MAX_COLUMNS)}." for kind, named in kinds.items() if named
-    )
+    kinds = defaultdict(set)
+    for summary in fleet.bearings:
+        if not summary.current:
+            continue
+        table = summary.current.table
+        # A method that has a baseline per column judges other features only in place of symptoms.
+        has_baselines = summary.current.prediction.baseline is not None
+        skips_features = has_baselines and any(role in SYMPTOMS for role in table.roles.values())
+        for name in (*table.names, *table.operating):
+            role = table.roles[name]
+            kind = f"Read as {role}" if role in OPERATING else f"Judged as {role}"
+            if role == "feature" and skips_features:
+                kind = "Not judged, because they are no known symptom"
+            kinds[kind].add(table.headings.get(name, name))
+        for heading, why in summary.delivery.run.ignored.items() if summary.delivery else ():
+            kinds["Left out"].add(f"{heading} ({why})")
+    return [f"{kind}: {listing(sorted(kinds[kind]), MAX_COLUMNS)}." for kind in sorted(kinds)]
 
 
 def caveats(fleet: Fleet) -> list[str]:
     """What a reader must know before trusting the numbers."""
-    applies = {SIMULATED_MODEL: fleet.model.simulated, SIMULATED: fleet.simulated}
+    is_simulated = any(summary.facts and summary.facts.simulated for summary in fleet.bearings)
+    applies = {SIMULATED_MODEL: fleet.model.simulated, SIMULATED: is_simulated}
     return [text for text, holds in applies.items() if holds]

@@ -1,14 +1,11 @@
 """Stepping a model through a position's stored readings, from where the last run stopped."""
 
-import hashlib
-import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise
 
-import numpy as np
+from safetensors.numpy import load
 
 from rulkit.core import State
 from rulkit.core.digests import code_digest, release
@@ -16,15 +13,17 @@ from rulkit.errors import InputError
 from rulkit.evaluation.results import Outcome
 from rulkit.methods import inspection
 from rulkit.serving import storage
-from rulkit.serving.fleet import readings
-from rulkit.serving.fleet.events import Event
+from rulkit.serving.fleet.events import REMOVALS, Event
 from rulkit.serving.fleet.history import History
 from rulkit.serving.fleet.positions import Life, Position
+from rulkit.serving.fleet.readings import Columns
 from rulkit.serving.fleet.schedule import DAY_S
 from rulkit.serving.fleet.statuses import with_statuses
-from rulkit.serving.fleet.store import Store
+from rulkit.serving.fleet.store import Store, packed
 from rulkit.serving.model import Model
-from rulkit.serving.packing import CannotSave
+
+Work = list[tuple[float, str]]
+"""When a bearing was repaired or its sensor remounted, and which of the two it was."""
 
 
 @dataclass
@@ -39,103 +38,84 @@ class Judge:
     """Is given the prediction for every row, so that every life is judged from its start."""
 
     def histories(
-        self, position: Position, events: Sequence[Event], now_s: float, until_s: float
+        self, position: Position, events: list[Event], now: float, until: float
     ) -> list[History]:
-        """Judge each life up to ``until_s``. The last is that of the bearing that is now fitted."""
-        lives = _lives(position, events, now_s, until_s)
-        if lives and any(self.store.blocks(position.number, until_s)):
-            # The store has rows after until_s. A failure or a loss among them was not yet known.
-            lives[-1] = Life(lives[-1].start, replace(lives[-1].bearing, failed=False))
-            earlier = [loss for loss in position.skipped if (loss.age_s or 0) <= until_s]
-            position = replace(position, skipped=earlier)
-        ends = [*(life.start for life in lives[1:]), until_s]
-        work = [event for event in events if event.event in ("repaired", "remounted")]
+        """Judge each life up to the key ``until``. The last is that of the bearing now fitted."""
+        lives = _lives(position, events, now, until)
+        if lives and any(self.store.blocks(position.id, until)):
+            # The store has later rows, so a failure was not yet known.
+            lives[-1].bearing = replace(lives[-1].bearing, failed=False)
+        ends = [*(life.start for life in lives[1:]), until]
+        work = [(e.key, e.event) for e in events if e.event in ("repaired", "remounted")]
         return [
             self._judged(History(position, life), end, work)
             for life, end in zip(lives, ends, strict=False)
         ]
 
-    def _judged(self, history: History, end: float, work: list[Event]) -> History:
-        state = self._resume(history, end, work)
-        number, resumed_at = history.position.number, history.last_key
-        for block in self.store.blocks(number, resumed_at, end):
-            cuts = np.searchsorted(block["key"], [event.time_s for event in work], "right").tolist()
-            for first, stop in pairwise(sorted({0, *cuts, len(block["key"])})):
-                state = self._step(history, state, readings.taken(block, slice(first, stop)), work)
-        last = history.last_key
-        if self.store.path and last > resumed_at:
+    def _judged(self, history: History, end: float, work: Work) -> History:
+        position, life = history.position, history.life
+        work = [(key, event) for key, event in work if life.start < key < end]
+        # All that the answers depend on, besides the readings.
+        inputs = ascii((self._model_digest, position.form, life, work))
+        state = self._resume(history, self.store.checkpoint(position.id, life.start, end, inputs))
+        resumed_at = history.last_key
+        for stop in [*(key for key, _ in work), end]:
+            for rows in self.store.blocks(position.id, history.last_key, stop):
+                state = self._step(history, state, rows, work)
+        if self.store.path and history.last_key > resumed_at:
             # A state that cannot be saved gets no checkpoint, so every run replays its history.
-            with suppress(CannotSave):
-                saved = self._inputs(history, last, work), history.to_bytes(), storage.dumps(state)
-                self.store.save_checkpoint(number, history.life.start, last, *saved)
+            with suppress(InputError):
+                arrays = history.columns | {"changes": history.changes, "hours": history.hours}
+                saved = inputs, packed(arrays), storage.dumps([history.reason, state])
+                self.store.save_checkpoint(position.id, life.start, history.last_key, *saved)
         return history
 
-    def _resume(self, history: History, end: float, work: list[Event]) -> State:
-        """Restore the history and return the state, if all that they came from is as it was."""
-        checkpoint = self.store.checkpoint(history.position.number, history.life.start)
-        if checkpoint is None or self.on_rows:
+    def _resume(self, history: History, checkpoint: tuple[bytes, bytes] | None) -> State:
+        """Restore the history from a checkpoint, and return the model's state."""
+        if not checkpoint or self.on_rows:
             return {}
-        last, inputs, saved_history, state = checkpoint
-        # If the checkpoint holds a class that cannot be saved or trusted, the history is replayed.
-        with suppress(InputError):
-            if last <= end and inputs == self._inputs(history, last, work):
-                restored: State = storage.loads(state, self.model.device, self.model.trusted)
-                history.restore(saved_history)
-                return restored
-        return {}
+        arrays, saved = checkpoint
+        try:
+            history.reason, state = storage.loads(saved, self.model.device, self.model.trusted)
+        except InputError:  # The state holds a class that is not trusted.
+            return {}
+        columns = history.columns = load(arrays)
+        history.changes, history.hours = columns.pop("changes"), columns.pop("hours")
+        return state
 
-    def _step(
-        self, history: History, state: State, rows: readings.Columns, work: list[Event]
-    ) -> State:
-        position, keys = history.position, rows["key"]
-        for event in work:
-            if state and history.last_key <= event.time_s < keys[0]:
-                state = inspection.after_event(state, event.event)
-                state = self.model.method.after_event(state, event.event)
-        since_start_s = keys - history.life.start
-        if position.stated_ages and not history.columns:
-            # An hour counter goes on counting when a bearing is replaced.
-            history.age_offset_s = max(0, round(rows["age_s"][0] - since_start_s[0] - 1))
-        rows["age_s"] = (
-            rows["age_s"] - history.age_offset_s if position.stated_ages else since_start_s
-        )
-        table = readings.table_of(rows, position.form, history.life.bearing, position.zoned)
+    def _step(self, history: History, state: State, rows: Columns, work: Work) -> State:
+        keys, life = rows["key"], history.life
+        for key, event in work:
+            if state and history.last_key <= key < keys[0]:
+                state = self.model.method.after_event(inspection.after_event(state, event), event)
+        if not life.has_counter:
+            rows["age_s"] = keys - life.start
+        table = history.position.table_of(rows, life.bearing)
         outcome, state = self.model.step(state, table.to(self.model.device))
-        outcome = with_statuses(outcome, history.columns)
+        outcome = with_statuses(outcome)
         history.extend(keys, outcome, self.chart_rows)
         if self.on_rows:
             self.on_rows(outcome)
         return state
-
-    def _inputs(self, history: History, last: float, work: list[Event]) -> str:
-        """Digest all that the answers up to the key ``last`` depend on, besides the readings."""
-        position = history.position
-        bearing = replace(history.life.bearing, name="", position="", failed=False, removed_s=None)
-        applied = [(event.time_s, event.event) for event in work if event.time_s < last]
-        inputs = self._model_digest, position.form, position.stated_ages, bearing, applied
-        return hashlib.sha256(json.dumps(inputs, default=vars, sort_keys=True).encode()).hexdigest()
 
     @cached_property
     def _model_digest(self) -> str:
         return release() + storage.digest(self.model) + code_digest(type(self.model.method))
 
 
-def _lives(position: Position, events: Sequence[Event], now_s: float, until_s: float) -> list[Life]:
+def _lives(position: Position, events: list[Event], now: float, until: float) -> list[Life]:
     """Add a life for each replacement that the export has no life for, and name them apart."""
-    lives = [life for life in position.lives if life.start < until_s]
-    removals = [event.time_s for event in events if event.event in ("replaced", "retired")]
+    lives = [replace(life) for life in position.lives if life.start < until]
+    removals = {event.key for event in events if event.event in REMOVALS}
     # An end that is only a date lies at that day's last moment, but counts all day.
-    if lives and (removed_s := lives[-1].bearing.removed_s):
-        removals += [removed_s] if removed_s - removed_s % DAY_S <= now_s else []
-    for start in set(removals) - {life.start for life in lives}:
+    if lives and (removed := lives[-1].bearing.removed_s) and removed - removed % DAY_S <= now:
+        removals.add(removed)
+    for start in removals - {life.start for life in lives}:
         if earlier := [life for life in lives if life.start < start]:
-            old = earlier[-1].bearing
-            lives.insert(len(earlier), Life(start, replace(old, failed=False, fitted_s=start)))
-    named = []
-    for number, life in enumerate(lives, 1):
+            lives.insert(len(earlier), Life(start, replace(earlier[-1].bearing, failed=False)))
+    for number, life in enumerate(lives if lives[1:] else [], 1):
         name = life.bearing.name
         if any(later.bearing.name == name for later in lives[number:]):
             name = f"{name} life {number}"
-        place = position.name if len(lives) > 1 else life.bearing.position
-        named.append(Life(life.start, replace(life.bearing, name=name, position=place)))
-    return named
+        life.bearing = replace(life.bearing, name=name, position=position.name)
+    return lives

@@ -1,106 +1,37 @@
-"""A position's readings as plain arrays, the form in which they are merged and stored."""
+"""A position's readings as plain arrays, and how a new export is merged into the stored ones."""
 
-import zlib
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import torch
 
-from rulkit.core import Bearing, Channel, FeatureTable, Run
+from rulkit.core import FeatureTable
 
 Columns = dict[str, np.ndarray]
-"""Arrays whose first axis is the rows. ``key`` orders the rows and identifies each, and
-``fingerprint`` changes with what the export said of it. The others are a table's tensors."""
-Form = dict[str, Any]
-"""What a table says of its columns, as JSON values."""
+"""Arrays whose first axis is the rows. ``key`` orders the rows and identifies each: it is the time
+or, without one, the age. What was measured has a slash in its name, as in ``values/rms``."""
 
-_LARGE_ODD_NUMBER = np.uint64(0x9E3779B97F4A7C15)
-
-
-def row_keys(run: Run | FeatureTable, start_s: float) -> np.ndarray:
-    """Return each row's time or, if there are no times, its age counted on from ``start_s``."""
-    if run.time_s is None:
-        return start_s + as_array(run.age_s)
-    times = as_array(run.time_s)
-    # A wall clock repeats an hour in autumn. Those rows follow the latest one a millisecond apart.
-    latest = np.maximum.accumulate(times)
-    return latest + 1e-3 * (np.arange(len(times)) - np.searchsorted(latest, latest))
-
-
-def fingerprints(run: Run | FeatureTable, settings: str) -> np.ndarray:
-    """Hash each snapshot's stamp or each row's numbers, with the settings that they are read by."""
-    seed = zlib.crc32(ascii(settings).encode())
-    if isinstance(run, Run):
-        hashes = [zlib.crc32(stamp.encode("utf-8", "replace"), seed) for stamp in run.stamps]
-        return np.array(hashes, np.uint64)
-    mixed = np.full(len(run), seed, np.uint64)
-    for column in (*run.values.T, *run.operating.values()):
-        mixed = (mixed ^ as_array(column).view(np.uint64)) * _LARGE_ODD_NUMBER
-        mixed ^= mixed >> np.uint64(32)
-    return mixed
-
-
-def as_array(values: torch.Tensor | np.ndarray) -> np.ndarray:
-    return values.cpu().numpy() if isinstance(values, torch.Tensor) else values
+FEWEST_RESAMPLED = 4
+"""Fewer rows at new times cannot be told from rows that came late."""
 
 
 def columns_of(table: FeatureTable) -> Columns:
-    """Return a table's tensors as arrays. :func:`table_of` is the reverse."""
+    """Return a table's tensors as arrays."""
     tensors: dict[str, Any] = {"age_s": table.age_s, "time_s": table.time_s}
-    tensors |= {
-        f"values/{name}": v for name, v in zip(table.names, as_array(table.values).T, strict=True)
-    }
-    tensors |= {f"signal/{name}": gauge for name, gauge in (table.signal or {}).items()}
-    tensors |= {f"operating/{name}": column for name, column in table.operating.items()}
-    return {name: as_array(tensor) for name, tensor in tensors.items() if tensor is not None}
+    values = dict(zip(table.names, table.values.T, strict=True))
+    for kind, group in ("values", values), ("signal", table.signal), ("operating", table.operating):
+        tensors |= {f"{kind}/{name}": tensor for name, tensor in (group or {}).items()}
+    return {name: t.numpy(force=True) for name, t in tensors.items() if t is not None}
 
 
-def form_of(table: FeatureTable) -> Form:
-    return {
-        "names": list(table.names),
-        "operating": list(table.operating),
-        "units": dict(table.units),
-        "roles": dict(table.roles),
-        "channels": [
-            [c.name, c.unit] for c in table.channels or [Channel()] * len(table.channel_labels)
-        ],
-        "any_length": table.any_length,
-        "ignored": list(table.ignored),
-    }
-
-
-def table_of(columns: Columns, form: Form, bearing: Bearing, zoned: bool) -> FeatureTable:
-    """Return the columns that the form names as a table, with NaN for any that these rows lack."""
-    missing = np.full(len(columns["key"]), np.nan)
-    values = np.stack([columns.get(f"values/{name}", missing) for name in form["names"]], 1)
-    operating = {name: columns.get(f"operating/{name}", missing) for name in form["operating"]}
-    return FeatureTable(
-        bearing,
-        torch.from_numpy(columns["age_s"]),
-        tuple(form["names"]),
-        torch.from_numpy(values),
-        signal=_tensors(section(columns, "signal/")) or None,
-        channels=tuple(Channel(*channel) for channel in form["channels"]),
-        units=form["units"],
-        operating=_tensors(operating),
-        time_s=torch.from_numpy(columns["time_s"]) if "time_s" in columns else None,
-        zoned=zoned,
-        any_length=form["any_length"],
-        roles=form["roles"],
-    )
-
-
-def _tensors(arrays: Columns) -> dict[str, torch.Tensor]:
-    return {name: torch.from_numpy(array) for name, array in arrays.items()}
-
-
-def section(arrays: dict[str, Any], prefix: str) -> dict[str, Any]:
+def section(columns: dict[str, Any], prefix: str) -> dict[str, Any]:
     """Return the entries whose names start with the prefix, without it."""
-    return {name[len(prefix) :]: item for name, item in arrays.items() if name.startswith(prefix)}
+    return {name.removeprefix(prefix): v for name, v in columns.items() if name.startswith(prefix)}
 
 
 def taken(columns: Columns, rows: slice | np.ndarray) -> Columns:
+    """Return these rows of every array."""
     return {name: array[rows] for name, array in columns.items()}
 
 
@@ -109,26 +40,59 @@ def joined(parts: Sequence[Columns]) -> Columns:
     examples = {name: array for part in parts for name, array in part.items()}
     return {
         name: np.concatenate(
-            [
-                part[name] if name in part else np.full((len(part["key"]), *like.shape[1:]), np.nan)
-                for part in parts
-            ]
+            [part[name] if name in part else _blank(part["key"], like) for part in parts]
         )
         for name, like in examples.items()
     }
 
 
-def merged(stored: Columns, new: Columns) -> Columns:
-    """Return the rows of both in order. Where both have a cell, the new one counts.
+def _blank(keys: np.ndarray, like: np.ndarray) -> np.ndarray:
+    return np.full((len(keys), *like.shape[1:]), np.nan)
 
-    >>> old = {"key": np.array([1.0, 3]), "rms": np.array([5.0, 6])}
-    >>> merged(old, {"key": np.array([1.0, 2, 3]), "rms": np.array([np.nan, 7, 8])})["rms"]
-    array([5., 7., 8.])
+
+def merged(stored: Columns, exported: Columns) -> tuple[Columns, float]:
+    """Return the rows of both in order, and the key of the first that is new or corrected.
+
+    Where both have a cell, the exported one counts. What the export lacks is kept, unless it has
+    resampled that stretch of the column.
+
+    >>> old = {"key": np.array([1.0, 3]), "values/rms": np.array([5.0, 6])}
+    >>> merged(old, {"key": np.array([1.0, 2, 3]), "values/rms": np.array([np.nan, 7, 8])})
+    ({'key': array([1., 2., 3.]), 'values/rms': array([5., 7., 8.])}, 2.0)
     """
-    both = joined([new, stored])
-    result = taken(both, np.unique(both["key"], return_index=True)[1])
-    places = np.searchsorted(result["key"], stored["key"])
-    for name, earlier in stored.items():
-        cells = result[name][places]
-        result[name][places] = np.where(np.isnan(cells), earlier, cells)
-    return result
+    keys = np.union1d(stored["key"], exported["key"])
+    old_rows, new_rows = keys.searchsorted(stored["key"]), keys.searchsorted(exported["key"])
+    is_changed, has_lost, has_value = np.zeros((3, len(keys)), bool)
+    result = {}
+    for name, like in (stored | exported).items():
+        old, new = _blank(keys, like), _blank(keys, like)
+        old[old_rows], new[new_rows] = stored.get(name, np.nan), exported.get(name, np.nan)
+        # Snapshots are never interpolated.
+        if "/" in name and "fingerprint" not in exported:
+            is_stale = _resampled(keys, np.isfinite(old), np.isfinite(new))
+            old[is_stale] = np.nan
+            has_lost |= is_stale
+            has_value |= np.isfinite(old) | np.isfinite(new)
+        if "/" in name:
+            is_changed[np.nonzero((new != old) & ~np.isnan(new))[0]] = True
+        result[name] = np.where(np.isnan(new), old, new)
+    is_changed[np.delete(np.arange(len(keys)), old_rows)] = True
+    first_change = float(keys[is_changed].min(initial=math.inf))
+    return taken(result, has_value | ~has_lost), first_change
+
+
+def _resampled(keys: np.ndarray, is_stored: np.ndarray, is_exported: np.ndarray) -> np.ndarray:
+    """Mark the stored cells of one column that the export replaces by cells at other times.
+
+    A historian that interpolates gives each export its own times. Within the span that it covers,
+    such an export lacks most of the stored cells, and has at least half as many between them. One
+    that is half written, or that only delivers a few late rows, does not do both.
+    """
+    times = keys[is_exported]
+    if len(times) < FEWEST_RESAMPLED:
+        return np.zeros_like(is_stored)
+    margin = 0.6 * np.median(np.diff(times))  # The nearest stored cell lies within half a step.
+    in_span = is_stored & (keys > times[0] - margin) & (keys < times[-1] + margin)
+    lacking = in_span & ~is_exported
+    between = is_exported & ~is_stored & (keys < keys[in_span].max(initial=0))
+    return lacking & (max(in_span.sum() / 2, FEWEST_RESAMPLED) < lacking.sum() < 2 * between.sum())

@@ -1,7 +1,6 @@
 """Between running time and the calendar."""
 
 import math
-from datetime import UTC, datetime, timedelta
 from statistics import NormalDist
 
 import numpy as np
@@ -11,24 +10,10 @@ RECENT_S = 28 * DAY_S
 """Whole weeks, so that weekends have their true share."""
 LEAST_PATIENCE_S = 2 * DAY_S
 """A daily export may be a day old, and its logger in another time zone."""
-_EPOCH = datetime(1970, 1, 1)
 _NORMAL = NormalDist()
 
 
-def to_datetime(time_s: float, zoned: bool) -> datetime:
-    """Turn a table's time into UTC or, if it has no zone, the logger's wall clock."""
-    return _EPOCH.replace(tzinfo=UTC if zoned else None) + timedelta(seconds=round(time_s))
-
-
-def to_seconds(time: datetime, zoned: bool) -> float:
-    """The reverse. A time without a zone, and a logger without one, are taken to be local."""
-    if zoned:
-        return time.timestamp()
-    wall = time.astimezone().replace(tzinfo=None) if time.tzinfo else time
-    return (wall - _EPOCH).total_seconds()
-
-
-def hourly_log(earlier: np.ndarray, age_s: np.ndarray, running: np.ndarray) -> np.ndarray:
+def hourly_log(earlier: np.ndarray, age_s: np.ndarray, running: np.ndarray | int) -> np.ndarray:
     """Extend a log ``(rows, 2)`` of the age and the running time up to it.
 
     It keeps its first row and the last row of each hour, for at least eight weeks.

@@ -7,8 +7,9 @@ from collections.abc import Hashable, Sequence
 
 import numpy as np
 
-from rulkit.core import SPEED, units
+from rulkit.core import units
 from rulkit.core.roles import VIBRATION
+from rulkit.serving.fleet.history import History
 from rulkit.serving.fleet.summary import BearingSummary
 
 LOUDER = 2.2
@@ -28,14 +29,15 @@ def check_sisters(bearings: Sequence[BearingSummary]) -> None:
     """
     groups: dict[Hashable, list[tuple[BearingSummary, float, float]]] = defaultdict(list)
     for summary in bearings:
-        if found := _running_level(summary):
-            groups[found[0]].append((summary, *found[1:]))
+        if summary.current and (found := _running_level(summary.current)):
+            shared, level, rpm = found
+            groups[shared].append((summary, level, rpm))
     for group in groups.values():
         levels, speeds = np.array([numbers for _, *numbers in group]).T
-        for own, (summary, *_) in enumerate(group):
-            is_sister = np.abs(np.log(speeds / speeds[own])) <= math.log(LIKE_SPEED)
+        for own, (summary, level, rpm) in enumerate(group):
+            is_sister = np.abs(np.log(speeds / rpm)) <= math.log(LIKE_SPEED)
             is_sister[own] = False
-            gaps = levels[own] - levels[is_sister]
+            gaps = level - levels[is_sister]
             if not len(gaps) or (excess := np.median(gaps)) < math.log(LOUDER):
                 continue
             spread = 1.48 * np.median(np.abs(gaps - excess))
@@ -44,17 +46,16 @@ def check_sisters(bearings: Sequence[BearingSummary]) -> None:
                 summary.raise_to("watch", f"{why}: it may have been damaged from the start")
 
 
-def _running_level(summary: BearingSummary) -> tuple[Hashable, float, float] | None:
+def _running_level(life: History) -> tuple[Hashable, float, float] | None:
     """Return what its sisters share, the logarithm of its baseline, and its speed.
 
     None unless a speed, a run flag or ``stopped_below`` shows that the baseline is that of a
     running machine. A standby machine's level tells nothing of one on duty.
     """
-    if not summary.current or summary.status == "no data":
-        return None
-    table, prediction = summary.current.table, summary.current.prediction
-    facts, roles = table.bearing, {table.roles[name] for name in table.operating}
-    if prediction.baseline is None or not (facts.stopped_below or roles & {"speed", "running"}):
+    table, baseline, facts = life.table, life.prediction.baseline, life.life.bearing
+    if baseline is None or not (
+        facts.stopped_below or {"speed", "running"} & {*table.roles.values()}
+    ):
         return None
     columns = {
         (name, unit): place
@@ -62,23 +63,11 @@ def _running_level(summary: BearingSummary) -> tuple[Hashable, float, float] | N
         if table.roles[name] == VIBRATION
         and units.kind(unit := table.units.get(name, "")) != "level"
     }
-    places = list(columns.values())
     # A bearing that was loud only while it ran in is no longer so.
-    levels = np.minimum(prediction.baseline.numpy().T, table.values.numpy())[:, places]
-    usable = (levels > 0).all(1) & (
-        True if prediction.running is None else prediction.running.numpy()
-    )
-    if not places or not usable.any():
+    row = life.last_running_row
+    level = float(baseline[:, row].minimum(table.values[row])[[*columns.values()]].log().mean())
+    if not math.isfinite(level):
         return None
-    row = np.flatnonzero(usable)[-1]
-    rpm = abs(float(table.operating[SPEED][row])) if SPEED in table.operating else 0
-    family = re.sub(r"[\W\d_]+", "", facts.position or facts.name).casefold()
-    shared = (
-        family,
-        facts.condition,
-        facts.geometry,
-        facts.machine_group,
-        facts.sample_rate,
-        *columns,
-    )
-    return shared, float(np.log(levels[row]).mean()), rpm if rpm > 0 else 60 * (facts.shaft_hz or 1)
+    family = re.sub(r"[\W\d_]+", "", life.position.name).casefold()
+    shared = family, facts.condition, facts.geometry, facts.machine_group, facts.sample_rate
+    return (*shared, *columns), level, life.rpm(row) or 1

@@ -1,15 +1,13 @@
 """The SQLite file in which the daily job remembers. docs/monitoring.md describes its format."""
 
 import glob
-import json
 import logging
 import math
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from datetime import datetime
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -18,17 +16,18 @@ from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
 from rulkit.errors import InputError
-from rulkit.serving.fleet.readings import Columns, merged, taken
+from rulkit.serving import storage
+from rulkit.serving.fleet.readings import Columns, joined, merged, taken
 
 log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
 APPLICATION_ID = int.from_bytes(b"rulk")
 TABLES = {
-    "documents": "name TEXT PRIMARY KEY, json TEXT",
-    "readings": "position INTEGER, first REAL, last REAL, keys BLOB, fingerprints BLOB, data BLOB,"
-    " PRIMARY KEY (position, last)",
-    "checkpoints": "position INTEGER, start REAL, last REAL, inputs TEXT, history BLOB, state BLOB,"
+    "documents": "name TEXT PRIMARY KEY, content BLOB",
+    "readings": "position TEXT, last REAL, count INTEGER, fingerprints BLOB, data BLOB,"
+    " PRIMARY KEY (position, last, count)",
+    "checkpoints": "position TEXT, start REAL, last REAL, inputs TEXT, history BLOB, state BLOB,"
     " PRIMARY KEY (position, start)",
 }
 SMALL_BLOCK_ROWS = 128
@@ -39,11 +38,6 @@ WAIT_S = 3600
 """How long a job waits for another one that is using the store."""
 _SETTINGS = "PRAGMA page_size = 16384; PRAGMA cache_size = -131072; PRAGMA secure_delete = OFF"
 """Large pages suit blocks of rows, and a cache of 128 MB lets a run wait for the disk only once."""
-_BLOCKS_TO_JOIN = """
-    SELECT rowid, last FROM readings WHERE position = ?1 AND (last >= ?2 OR (
-        length(keys) < ?3 AND last = (SELECT max(last) FROM readings WHERE position = ?1)
-    )) ORDER BY last"""
-"""The blocks that end at or after a key, and the last block if it is small."""
 
 
 @dataclass
@@ -54,128 +48,96 @@ class Store:
     path: Path | None
     """None if nothing is kept after the run."""
 
-    def document(self, name: str) -> Any:
-        """Return the JSON value of this name, or None."""
-        row = self.database.execute("SELECT json FROM documents WHERE name = ?", [name]).fetchone()
-        return row and json.loads(row[0])
+    def document(self, name: str, default: Any) -> Any:
+        """Return the value that was saved under this name."""
+        row = self._run("SELECT content FROM documents WHERE name = ?", name).fetchone()
+        return storage.loads(row[0]) if row else default
 
     def save_document(self, name: str, value: Any) -> None:
-        text = json.dumps(value, default=vars)
-        self.database.execute("REPLACE INTO documents VALUES (?, ?)", [name, text])
+        """Keep a value under a name."""
+        self._run("REPLACE INTO documents VALUES (?, ?)", name, storage.dumps(value))
 
-    def index(self, position: int, low: float, high: float) -> tuple[np.ndarray, np.ndarray]:
-        """Return the keys and the fingerprints of the blocks that reach between two keys."""
-        blocks = self._overlapping("keys, fingerprints", position, low, high).fetchall()
-        keys, fingerprints = (b"".join(block[part] for block in blocks) for part in (0, 1))
-        return np.frombuffer(keys, "<f8"), np.frombuffer(fingerprints, "<u8")
+    def row_count(self, position: str) -> int:
+        """Count a position's rows."""
+        query = "SELECT sum(count) FROM readings WHERE position = ?"
+        return self._run(query, position).fetchone()[0]
 
-    def blocks(self, position: int, after: float, until: float = math.inf) -> Iterator[Columns]:
+    def fingerprints(self, position: str, first_key: float) -> np.ndarray:
+        """Return those of the snapshots from a key on, and perhaps of a few before."""
+        query = "SELECT fingerprints FROM readings WHERE position = ? AND last >= ?"
+        return np.frombuffer(b"".join(row[0] for row in self._run(query, position, first_key)))
+
+    def blocks(self, position: str, after: float, until: float = math.inf) -> Iterator[Columns]:
         """Yield the rows whose keys lie above ``after`` and up to ``until``, a block at a time."""
-        for (data,) in self._overlapping("data", position, math.nextafter(after, math.inf), until):
+        query = "SELECT data FROM readings WHERE position = ? AND last > ? ORDER BY last"
+        for (data,) in self._run(query, position, after):
             block = load(data)
-            first, stop = np.searchsorted(block["key"], [after, until], "right")
-            if first < stop:
-                yield taken(block, slice(first, stop))
+            first, stop = block["key"].searchsorted([after, until], "right")
+            if first >= stop:
+                break
+            yield taken(block, slice(first, stop))
 
-    def add(self, position: int, rows: Columns) -> None:
+    def add(self, position: str, rows: Columns) -> None:
         """Merge rows into the stored ones. A late or corrected row voids later checkpoints."""
-        keys, execute = rows["key"], self.database.execute
-        execute("DELETE FROM checkpoints WHERE position = ? AND last >= ?", [position, keys[0]])
-        blocks = execute(_BLOCKS_TO_JOIN, [position, keys[0], 8 * SMALL_BLOCK_ROWS]).fetchall()
-        if not blocks:
-            self._insert(position, rows)
-            return
-        cuts = np.searchsorted(keys, [last for _, last in blocks[:-1]], "right")
-        for (row_id, _), (start, stop) in zip(blocks, pairwise([0, *cuts, len(keys)]), strict=True):
-            if start < stop:
-                old = load(
-                    execute("SELECT data FROM readings WHERE rowid = ?", [row_id]).fetchone()[0]
-                )
-                execute("DELETE FROM readings WHERE rowid = ?", [row_id])
-                self._insert(position, merged(old, taken(rows, slice(start, stop))))
+        touched = "FROM readings WHERE position = ? AND (last >= ? OR count < ?)"
+        bounds = position, rows["key"][0], SMALL_BLOCK_ROWS
+        if stored := joined([load(row[0]) for row in self._run(f"SELECT data {touched}", *bounds)]):
+            rows, changed = merged(stored, rows)
+            self._run(f"DELETE {touched}", *bounds)
+            self._run("DELETE FROM checkpoints WHERE position = ? AND last >= ?", position, changed)
+        size = max(SMALL_BLOCK_ROWS, LARGEST_BLOCK_CELLS // len(rows))
+        for start in range(0, len(rows["key"]), size):
+            block = taken(rows, slice(start, start + size))
+            keys, fingerprints = block["key"], bytes(block.get("fingerprint", b""))
+            query = "INSERT INTO readings VALUES (?, ?, ?, ?, ?)"
+            self._run(query, position, keys[-1], len(keys), fingerprints, packed(block))
 
-    def forget(self, position: int) -> None:
+    def forget(self, position: str) -> None:
+        """Delete a position's rows, and all that was judged from them."""
         for table in ("readings", "checkpoints"):
-            self.database.execute(f"DELETE FROM {table} WHERE position = ?", [position])
+            self._run(f"DELETE FROM {table} WHERE position = ?", position)
 
-    def checkpoint(self, position: int, start: float) -> tuple[float, str, bytes, bytes] | None:
-        """Return how far a life was judged, a digest of the inputs, its history and its state."""
-        query = "SELECT last, inputs, history, state FROM checkpoints WHERE position=? AND start=?"
-        return self.database.execute(query, [position, start]).fetchone()
+    def checkpoint(self, position: str, start: float, end: float, inputs: str) -> Any:
+        """Return a life's history and state, if they came from these inputs and no later row."""
+        query = (
+            "SELECT history, state FROM checkpoints"
+            " WHERE position = ? AND start = ? AND last <= ? AND inputs = ?"
+        )
+        return self._run(query, position, start, end, inputs).fetchone()
 
-    def save_checkpoint(self, position: int, start: float, *checkpoint: Any) -> None:
-        query = "REPLACE INTO checkpoints VALUES (?, ?, ?, ?, ?, ?)"
-        self.database.execute(query, [position, start, *checkpoint])
-
-    @contextmanager
-    def all_or_nothing(self) -> Iterator[None]:
-        """Undo the block's changes if its input is refused."""
-        self.database.execute("SAVEPOINT bearing")
-        try:
-            yield
-        except InputError:
-            self.database.execute("ROLLBACK TO bearing")
-            raise
-        self.database.execute("RELEASE bearing")
+    def save_checkpoint(self, *row: Any) -> None:
+        """Write a row of the table ``checkpoints``."""
+        self._run("REPLACE INTO checkpoints VALUES (?, ?, ?, ?, ?, ?)", *row)
 
     def switch_to(self, names: set[str]) -> bool:
         """Become the store of the plant that has these bearings, and say if that is another.
 
-        That is this one, or one that was set aside and has more of them, or else an empty one.
-        So the ordinary export gets its history back after a stray or half-written one.
+        This one is then kept under another name. The one that was last set aside comes back if
+        it has more of them, so the ordinary export gets its history back after a half-written one.
         """
-        known = self._names()
-        if not known or names <= known:
+        path, stored = self.path, self.document("names", set())
+        if not (stored and names - stored):
             return False
-        best, most = None, len(known & names)
-        for path in self._set_aside():
-            with suppress(sqlite3.DatabaseError), closing(sqlite3.connect(path)) as database:
-                if (shared := len(Store(database, path)._names() & names)) > most:
-                    best, most = path, shared
-        if most and not best:
+        aside = path.parent.glob(f"{glob.escape(path.stem)} until *{path.suffix}") if path else ()
+        with open_store(earlier := max(aside, default=None), read_only=True) as other:
+            is_back = len(other.document("names", set()) & names) > len(stored & names)
+        if stored & names and not is_back:
             return False
-        if self.path:
-            kept = self.path.with_stem(
-                f"{self.path.stem} until {datetime.now():%Y-%m-%d %H%M%S.%f}"
-            )
-            with closing(sqlite3.connect(self.path)) as reader:
+        if path:
+            kept = path.with_stem(f"{path.stem} until {datetime.now():%Y-%m-%d %H%M%S.%f}")
+            with closing(sqlite3.connect(path)) as reader:
                 reader.execute("VACUUM INTO ?", [str(kept)])
-            log.warning("%s is for other bearings, so it is kept as %s", self.path, kept.name)
+            log.warning("%s is for other bearings, so it is kept as %s", path, kept.name)
+        if is_back:
+            self._run("ATTACH ? AS earlier", str(earlier))
         for table in TABLES:
-            self.database.execute(f"DELETE FROM {table}")
-        if best:
-            self.database.execute("ATTACH ? AS earlier", [str(best)])
-            for table in TABLES:
-                self.database.execute(f"INSERT INTO {table} SELECT * FROM earlier.{table}")
-            log.warning("%s has these bearings, so its history is taken up again", best.name)
+            self._run(f"DELETE FROM {table}")
+            if is_back:
+                self._run(f"INSERT INTO {table} SELECT * FROM earlier.{table}")
         return True
 
-    def _set_aside(self) -> list[Path]:
-        """The stores that this one has taken the place of, the newest first."""
-        if not self.path:
-            return []
-        pattern = f"{glob.escape(self.path.stem)} until *{self.path.suffix}"
-        return sorted(self.path.parent.glob(pattern), reverse=True)
-
-    def _names(self) -> set[str]:
-        positions = self.document("positions") or []
-        lives = (facts for position in positions for _, facts in position["lives"])
-        return {item["name"] for item in (*positions, *lives)}
-
-    def _insert(self, position: int, rows: Columns) -> None:
-        size = max(SMALL_BLOCK_ROWS, LARGEST_BLOCK_CELLS // len(rows))
-        for start in range(0, len(rows["key"]), size):
-            block = taken(rows, slice(start, start + size))
-            keys, fingerprints = block["key"], block["fingerprint"]
-            self.database.execute(
-                "INSERT INTO readings VALUES (?, ?, ?, ?, ?, ?)",
-                [position, *keys[[0, -1]], keys.tobytes(), fingerprints.tobytes(), packed(block)],
-            )
-
-    def _overlapping(self, columns: str, position: int, low: float, high: float) -> sqlite3.Cursor:
-        where = "position = ? AND last >= ? AND first <= ? ORDER BY last"
-        query = f"SELECT {columns} FROM readings WHERE {where}"
-        return self.database.execute(query, [position, low, high])
+    def _run(self, query: str, *parameters: Any) -> sqlite3.Cursor:
+        return self.database.execute(query, parameters)
 
 
 def packed(arrays: Columns) -> bytes:
@@ -187,23 +149,21 @@ def packed(arrays: Columns) -> bytes:
 def open_store(path: str | Path | None, read_only: bool = False) -> Iterator[Store]:
     """Open or create a store. What the block does to it is kept only if the block finishes.
 
-    Without a path the store is a temporary one, and with ``read_only`` a temporary copy.
+    Without a path the store is a temporary one. With ``read_only``, nothing is kept.
     """
-    path = Path(path).expanduser() if path else None
-    kept = None if read_only else path
-    if kept:
-        kept.parent.mkdir(parents=True, exist_ok=True)
+    file = Path(path).expanduser() if path else None
+    if file and not read_only:
+        file.parent.mkdir(parents=True, exist_ok=True)
+    elif file and not file.exists():
+        file = None
     try:
-        with closing(sqlite3.connect(kept or "", WAIT_S, isolation_level=None)) as database:
-            if read_only and path and path.exists():
-                with closing(sqlite3.connect(path, WAIT_S)) as original:
-                    original.backup(database)
-            database.executescript(_SETTINGS)
-            database.execute("BEGIN IMMEDIATE")
-            _check_format(database, path)
-            yield Store(database, kept)
-            if kept:
-                database.execute("COMMIT")
+        with closing(sqlite3.connect(file or "", WAIT_S, isolation_level=None)) as database:
+            database.executescript(f"{_SETTINGS}; BEGIN IMMEDIATE")
+            _check_format(database, file)
+            store = Store(database, None if read_only else file)
+            yield store
+            if store.path:
+                database.commit()
     except (sqlite3.DatabaseError, SafetensorError) as error:
         name = path or "the temporary folder"
         raise InputError(f"{name}: the store cannot be used, and is unchanged: {error}") from None
@@ -223,7 +183,4 @@ def _check_format(database: sqlite3.Connection, path: Path | None) -> None:
     elif application != APPLICATION_ID:
         raise InputError(f"{path}: is a database, but no rulkit store; name another file")
     elif version > FORMAT_VERSION:
-        raise InputError(
-            f"{path}: has format version {version}, and this rulkit reads up to {FORMAT_VERSION};"
-            " upgrade"
-        )
+        raise InputError(f"{path}: has the later format version {version}; upgrade rulkit")

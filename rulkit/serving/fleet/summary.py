@@ -6,26 +6,25 @@ from dataclasses import dataclass, field, fields
 from datetime import date, datetime, timedelta
 from typing import Any, Self
 
-from rulkit.core import Bearing, Run
-from rulkit.core.prediction import ACTIONS
+from rulkit.core import ACTIONS, Bearing, Skipped
 from rulkit.serving.fleet import schedule
 from rulkit.serving.fleet.events import Event
+from rulkit.serving.fleet.export import Delivery
 from rulkit.serving.fleet.history import History
 from rulkit.serving.fleet.statuses import USUAL_ACTION, missing_checks, sentences
 
 URGENCY = ("alarm", "watch", "no data", "learning", "ok")
 MUCH_LOST = 0.2
 """The share of a bearing's snapshots whose loss deserves a look."""
-_NO_COLUMN = {"column": False}
-_PREDICTED = {name: name for name in ("rul_s", "rul_low_s", "rul_high_s", "damage")}
-_PREDICTED["velocity_mm_s"] = "velocity"
+REPEATS = 4
+"""So many equal rows come from a stuck logger."""
 
 
 @dataclass
 class BearingSummary:
     """The condition of the bearing that is now in one position. None means not known.
 
-    docs/monitoring.md describes the fields that are columns of the summary.
+    docs/monitoring.md describes the fields up to ``note``, which are the columns of the summary.
     """
 
     bearing: str
@@ -54,54 +53,40 @@ class BearingSummary:
     likely_source: str | None = None
     acknowledged: datetime | None = None
     note: str | None = None
-    facts: Bearing | None = field(default=None, repr=False, metadata=_NO_COLUMN)
+    facts: Bearing | None = field(default=None, repr=False)
     """What is known of the bearing besides its measurements."""
-    last_work_s: float = field(default=-math.inf, repr=False, metadata=_NO_COLUMN)
-    """When it was last repaired or replaced, on the clock of its rows."""
-    events: list[Event] = field(default_factory=list, repr=False, metadata=_NO_COLUMN)
-    lives: list[History] = field(default_factory=list, repr=False, metadata=_NO_COLUMN)
+    events: list[Event] = field(default_factory=list, repr=False)
+    lives: list[History] = field(default_factory=list, repr=False)
     """The lives in this position that have readings, oldest first."""
-    current: History | None = field(default=None, repr=False, metadata=_NO_COLUMN)
+    current: History | None = field(default=None, repr=False)
     """The last of them, unless that bearing has been replaced."""
-    run: Run | None = field(default=None, repr=False, metadata=_NO_COLUMN)
-    """Its snapshots, if the export has any."""
+    delivery: Delivery | None = field(default=None, repr=False)
+    """What the export holds of it."""
 
     @classmethod
     def of(cls, histories: list[History], events: list[Event]) -> Self:
         """Summarise the last of a position's lives by its newest row."""
         history = histories[-1]
-        facts = history.life.bearing
-        summary = cls(facts.name, "learning", history.reason, facts=facts, events=events)
+        facts, lives = history.life.bearing, [life for life in histories if life.columns]
+        reason = "The bearing was replaced, and there is no reading of the new one yet."
+        summary = cls(facts.name, "learning", reason, facts=facts, events=events, lives=lives)
         summary.position, summary.machine = facts.position or None, facts.machine or None
-        summary.lives = [life for life in histories if life.row_count]
-        work = [event.time_s for event in events if event.event == "repaired"]
-        if len(histories) > 1 and history.position.clock != "none":
-            work.append(history.life.start)
-        summary.last_work_s = max(work, default=-math.inf)
-        if history.row_count:
+        summary.since = history.position.time_of(history.life.start)
+        if history.columns:
             summary._read_newest_row(history)
-            summary._count_losses(history)
-        else:
-            summary.since = history.time_of(history.life.start)
-            summary.reason = "The bearing was replaced, and there is no reading of the new one yet."
         if facts.failed:
-            summary.reason = sentences(summary.reason, "It is recorded as failed")
+            summary.remark("It is recorded as failed")
         return summary
 
     def record(self) -> dict[str, Any]:
         """Return its row of the summary, as JSON values."""
-        row = {f.name: getattr(self, f.name) for f in fields(self) if f.metadata != _NO_COLUMN}
+        row = {f.name: getattr(self, f.name) for f in fields(self) if f.repr}
         return {name: v.isoformat() if isinstance(v, date) else v for name, v in row.items()}
 
     @property
     def failed(self) -> bool:
+        """Whether it is recorded as failed."""
         return self.facts is not None and self.facts.failed
-
-    @property
-    def is_retired(self) -> bool:
-        """Whether it was taken out of service, and no reading has come since."""
-        removals = [event.event for event in self.events if event.event in ("replaced", "retired")]
-        return not self.current and removals[-1:] == ["retired"]
 
     @property
     def urgency(self) -> tuple[int, bool, int, float]:
@@ -110,17 +95,22 @@ class BearingSummary:
         left_s /= self.running_share or 1
         return URGENCY.index(self.status), self.failed, -ACTIONS.index(self.action), left_s
 
+    def remark(self, text: str) -> None:
+        """Add a sentence to the reason."""
+        self.reason = sentences(self.reason, text)
+
     def raise_to(self, status: str, why: str) -> None:
         """Make the status at least this urgent. The reason starts with what decided it."""
         if URGENCY.index(status) < URGENCY.index(self.status):
             self.status, self.action, self.since = status, USUAL_ACTION[status], self.last_seen
             self.reason = sentences(why, self.reason)
         else:
-            self.reason = sentences(self.reason, why)
+            self.remark(why)
 
-    def withhold_order(self, action: str) -> None:
+    def withhold_order(self, action: str, why: str = "") -> None:
         """Ask for this in place of a replacement, and so give no time left either."""
         self.action, self.rul_s, self.rul_low_s, self.rul_high_s = action, None, None, None
+        self.remark(why)
 
     def lose_sight(self, why: str) -> None:
         """Note that its present condition is unknown: ``no data``, unless it is in alarm."""
@@ -130,9 +120,18 @@ class BearingSummary:
         if self.status not in ("alarm", "no data"):
             self.status, self.since = "no data", self.last_seen or self.since
 
+    def count_losses(self, losses: list[Skipped], history: History) -> None:
+        """Tell of what the export lost. The losses have keys in place of ages."""
+        self.skipped = sum(loss.snapshots for loss in losses)
+        self.passed_over = [loss.message for loss in losses]
+        if self.skipped >= MUCH_LOST * (total := self.skipped + history.row_count):
+            self.raise_to("watch", f"{self.skipped:,} of {total:,} snapshots were passed over")
+        if newer := [text for text, lost, key in losses if lost and key > history.last_key]:  # type: ignore[operator]
+            self.raise_to("no data", f"The newest data was passed over: {newer[-1]}")
+
     def check_silence(self, as_of: datetime) -> bool:
         """Note, and return, whether nothing has come for longer than is usual."""
-        if not (self.lives and (since := self.last_seen or self.since)):
+        if not (since := self.last_seen or self.since):
             return False
         silent_s = as_of.timestamp() - since.timestamp()
         if silent_s <= schedule.patience_s(self.lives[-1].hours[:, 0]):
@@ -144,16 +143,14 @@ class BearingSummary:
         """Show an acknowledgement that still holds, or work that no reading has followed yet."""
         if not (self.events and self.current) or self.action == "none":
             return
-        event, history = self.events[-1], self.current
-        if event.event != "acknowledged":
-            if event.time_s >= history.last_key:
-                self.withhold_order("check data")
-                why = f"{event.event.capitalize()} on {event.time:%Y-%m-%d}, with no reading since"
-                self.reason = sentences(why, self.reason)
-            return
-        began_later = self.since is not None and self.since.timestamp() > event.time.timestamp()
-        if not began_later and not history.has_worsened_since(event.time_s):
-            self.acknowledged, self.note = event.time, event.note or None
+        event = self.events[-1]
+        if event.event == "acknowledged":
+            began_later = self.since and self.since.timestamp() > event.time.timestamp()
+            if not (began_later or self.current.has_worsened_since(event.key)):
+                self.acknowledged, self.note = event.time, event.note or None
+        elif event.key >= self.current.last_key:
+            why = f"{event.event.capitalize()} on {event.time:%Y-%m-%d}, with no reading since"
+            self.withhold_order("check data", why)
 
     def plan(self, as_of: datetime, next_stop: datetime | None) -> None:
         """Put the time left on the calendar. Data without dates is taken to end at ``as_of``."""
@@ -171,27 +168,17 @@ class BearingSummary:
             self.chance_before_stop = schedule.failure_chance(running_s, *quantiles)
 
     def _read_newest_row(self, history: History) -> None:
-        self.current, prediction = history, history.prediction
-        self.status, self.action = history.newest("status"), history.newest("action")
-        self.fault, self.zone = history.newest("fault"), history.newest("zone")
-        self.last_seen, self.since = (
-            history.time_of(history.last_key),
-            history.time_of(history.since_key()),
-        )
-        for column, name in _PREDICTED.items():
-            values = getattr(prediction, name)
+        self.current, self.since = history, history.since()
+        self.last_seen = history.position.time_of(history.last_key)
+        table, prediction = history.table, history.prediction
+        self.reason = sentences(history.reason, missing_checks(table, prediction))
+        vars(self).update(history.newest())
+        for column in ("rul_s", "rul_low_s", "rul_high_s", "damage", "velocity_mm_s"):
+            values = getattr(prediction, column.removesuffix("_mm_s"))
             if values is not None and math.isfinite(value := float(values[-1])):
                 setattr(self, column, value)
         if prediction.running is not None:
             self.running_share = schedule.running_share(history.hours)
-        self.reason = sentences(self.reason, missing_checks(history.table, prediction))
-
-    def _count_losses(self, history: History) -> None:
-        losses = history.position.skipped
-        self.skipped = sum(loss.snapshots for loss in losses)
-        self.passed_over = [loss.message for loss in losses]
-        if self.skipped >= MUCH_LOST * (total := self.skipped + history.row_count):
-            self.raise_to("watch", f"{self.skipped:,} of {total:,} snapshots were passed over")
-        newer = [loss for loss in losses if loss.snapshots and (loss.age_s or 0) > history.last_key]
-        if newer:
-            self.raise_to("no data", f"The newest data was passed over: {newer[-1].message}")
+        # A method that knows when the machine runs is left to tell a stuck logger from a stop.
+        elif len(table) >= REPEATS and (table.values[-REPEATS:] == table.values[-1]).all():
+            self.lose_sight("The logger repeats one snapshot")

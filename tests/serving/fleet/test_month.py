@@ -163,6 +163,7 @@ def test_a_column_stays_in_the_history_until_the_user_leaves_it_out(plant):
     plant.levels = {"pump": HEALTHY + rising(3) + [3] * 20}
     assert job(45, "rms (mm/s),peak (g)", "{},0.5") == "alarm"
     assert job(46, "comment,peak (g)", "windy,0.5") == "alarm"
+    assert job(46, "rms (mm/s),peak (g)", "Bad Input,0.5") == "alarm"
     assert job(47, "rms (mm/s),peak (g)", "{},0.5", "--columns", "peak") != "alarm"
     assert job(48, "rms (mm/s),peak (g)", "{},0.5") == "alarm"
 
@@ -282,6 +283,19 @@ def test_a_column_keeps_its_meaning(plant):
         plant.export.write_text(plant.export.read_text().replace("rms (mm/s)", "X1"))
         plant.again(*options)
     assert plant["pump"]["velocity_mm_s"] == pytest.approx(5, rel=0.1)
+
+
+def test_another_unit_is_not_mixed_with_the_stored_one(plant):
+    def job(days, unit, window):
+        plant.write(days, window)
+        plant.export.write_text(plant.export.read_text().replace("rms (mm/s)", "vib_rms"))
+        return plant.again("--unit", unit)
+
+    plant.levels = {"pump": HEALTHY * 2}
+    assert [job(30, "mm/s", 30), job(40, "in/s", 30)] == [0, UNREADABLE]
+    assert "is in/s, but mm/s in the store" in plant["pump"]["reason"]
+    assert job(40, "in/s", 40) == 0
+    assert plant["pump"]["velocity_mm_s"] == pytest.approx(25.4, rel=0.1)
 
 
 def test_the_rows_cover_the_stored_history(plant, read_csv):

@@ -11,11 +11,17 @@ from rulkit.data import write_fleet, write_plant
 from rulkit.data.simulated import GEOMETRY, race_ringing
 
 COLUMNS = "bearing status reason last_seen rul_s rul_low_s rul_high_s replace_by fault"
-NOW = datetime.now().replace(microsecond=0)  # Read once, so that all exports share their times.
+NOW = datetime(2024, 6, 5, 12)
+
+
+@pytest.fixture
+def run(run):
+    """The exports here are old, and are judged at their end unless a test says otherwise."""
+    return lambda *arguments: run("--as-of", "newest", *arguments)
 
 
 def write_trends(path, growth):
-    """Thirty days up to now. Each bearing's level grows by its factor over the last ten."""
+    """Thirty days up to ``NOW``. Each bearing's level grows by its factor over the last ten."""
     random = np.random.default_rng(0)
     lines = ["bearing,time,rms (mm/s)"]
     for name, factor in growth.items():
@@ -95,7 +101,7 @@ def test_a_summary_replaces_nothing_but_a_summary(run, tmp_path, name, text):
 
 
 def test_the_demo_plant(run, tmp_path, read_csv):
-    assert run(write_plant(tmp_path / "plant"), "--summary", tmp_path / "fleet.csv") == 0
+    assert run(write_plant(tmp_path / "plant", NOW), "--summary", tmp_path / "fleet.csv") == 0
     rows = {r["bearing"].removeprefix("simulated "): r for r in read_csv(tmp_path / "fleet.csv")}
     assert [rows[name]["status"] for name in ("conveyor", "mixer", "pump 3")] == [
         "alarm",
@@ -103,7 +109,7 @@ def test_the_demo_plant(run, tmp_path, read_csv):
         "ok",
     ]
     assert rows["conveyor"]["note"] and float(rows["pump 3"]["running_share"]) < 0.2
-    assert 10 < (datetime.now() - datetime.fromisoformat(rows["mixer"]["since"])).days < 15
+    assert 10 < (NOW - datetime.fromisoformat(rows["mixer"]["since"])).days < 15
     assert (rows["pump 1"]["action"], rows["motor 1"]["action"]) == ("replace now", "inspect")
 
 
@@ -141,7 +147,7 @@ def test_broken_files_cost_only_themselves(run, folder, tmp_path, read_csv):
         ("--shaft-rpm 0", "positive number"),
         ("--expected-life 20000", "such as 20000h"),
         ("--next-stop 03/04/2024", "such as 2024-03-01"),
-        ("--next-stop 2020-01-01", "is before"),
+        ("--as-of 2020-01-02 --next-stop 2020-01-01", "is before"),
     ],
 )
 def test_a_wrong_option_is_named(run, folder, capsys, options, message):
@@ -210,7 +216,7 @@ def test_a_table_takes_the_unit_for_its_velocities_alone(summary_row, run, tmp_p
     assert "needs a column of RMS velocity" in summary_row(*job)["reason"]
     found = summary_row(*job, "--unit", "in/s")
     assert found["zone"] == "C" and float(found["velocity_mm_s"]) == pytest.approx(3.81)
-    assert "sample_rate is no setting" in run(table, *RATE)
+    assert "argument 'sample_rate'" in run(table, *RATE)
 
 
 def test_the_terminal_says_that_an_ok_rests_on_short_snapshots(run, tmp_path, capsys):

@@ -145,12 +145,12 @@ def test_the_charts_keep_real_rows_from_all_of_a_long_history(tmp_path):
             tmp_path / "fleet.db", table(hours[stop - 1000 : stop], values[stop - 1000 : stop])
         )
     history = pump.current
-    assert len(history.table) <= 2000 and {0, 3000, 3001, rows - 1} <= set(history.rows)
-    assert set(range(1234, 1242)) & set(history.rows) and np.diff(history.rows).max() < 60
-    np.testing.assert_array_equal(history.table.values, values[history.rows])
+    assert len(history.table) <= 2000 and {0, 3000, 3001, rows - 1} <= set(history.columns["row"])
+    assert set(range(1234, 1242)) & set(history.columns["row"]) and np.diff(history.columns["row"]).max() < 60
+    np.testing.assert_array_equal(history.table.values, values[history.columns["row"]])
     whole = MODEL.predict(table(hours, values)).prediction
     torch.testing.assert_close(
-        history.prediction.damage, whole.damage[history.rows], equal_nan=True
+        history.prediction.damage, whole.damage[history.columns["row"]], equal_nan=True
     )
 
 
@@ -163,11 +163,50 @@ def test_a_column_that_comes_and_goes_stays_in_the_history(tmp_path):
     assert answer(pump) == answer(*judged(None, table(range(90), values)))
 
 
-def test_two_interleaved_routes_that_are_exported_apart_both_keep_their_rows(tmp_path):
-    hours, values = 12 * np.arange(120.0), levels(120)
-    for route in 0, 1:
-        (pump,) = judged(tmp_path / "fleet.db", table(hours[route::2], values[route::2]))
-    assert pump.current.table.values.tolist() == values.tolist()
+@pytest.mark.parametrize("shift_s", [1, -1, 1700, -1800])
+def test_an_export_at_shifted_times_takes_the_place_of_the_stored_rows(tmp_path, shift_s):
+    store, flat = tmp_path / "fleet.db", levels(360)[:120]
+    assert judged(store, table(range(120), flat))[0].status == "ok"
+    corrected = table(np.arange(120) + shift_s / HOUR_S, levels(120))
+    (pump,) = judged(store, corrected)
+    assert (pump.status, pump.change[:6]) == ("alarm", "was ok")
+    assert pump.current.table.values[-120:].tolist() == corrected.values.tolist()
+    assert pump.current.row_count <= 121
+
+
+@given(st.integers(0, 2**32 - 1))
+def test_a_historian_that_interpolates_to_new_times_piles_up_no_rows(tmp_path_factory, seed):
+    random, store = np.random.default_rng(seed), tmp_path_factory.mktemp("days") / "fleet.db"
+    for day in range(8):
+        hours = 24 * day + random.random() + np.arange(72)
+        newest = table(hours, levels(72, day))
+        (pump,) = judged(store, newest)
+    steps = pump.current.table.time_s.diff() / HOUR_S
+    assert steps.min() >= 0.6 and steps.max() <= 1.6 and steps.sum() > 7 * 24 + 69
+    assert pump.current.table.values[-72:].tolist() == newest.values.tolist()
+
+
+@pytest.mark.parametrize("shift_h", [0, 0.01])
+@pytest.mark.parametrize("lost", ["end", "start", "scattered", "column", "end of a column"])
+def test_a_half_written_export_loses_nothing(tmp_path, lost, shift_h):
+    store, hours, values = tmp_path / "fleet.db", np.arange(120.0), levels(120)
+    judged(store, table(hours, values))
+    rows = {"end": slice(50), "start": slice(70, None), "scattered": slice(0, None, 3)}
+    rows, part = rows.get(lost, slice(None)), values.copy()
+    part[{"column": 0, "end of a column": 60}.get(lost, 120) :, 1] = np.nan
+    (pump,) = judged(store, table(hours[rows] + shift_h, part[rows]))
+    assert pump.status == "alarm"
+    for kept, whole in zip(pump.current.table.values.T.numpy(), values.T, strict=True):
+        assert np.isin(whole, kept).all()
+
+
+def test_a_few_late_rows_delete_nothing_between_them(tmp_path):
+    store, late = tmp_path / "fleet.db", np.arange(5, 120, 10)
+    hours, values = np.arange(120), levels(120)
+    judged(store, table(np.delete(hours, late), np.delete(values, late, 0)))
+    assert answer(*judged(store, table(late, values[late]))) == answer(
+        *judged(None, table(hours, values))
+    )
 
 
 def test_an_export_of_other_columns_at_other_times_deletes_no_row(tmp_path):
@@ -197,7 +236,7 @@ def test_an_hour_counter_gives_the_ages_until_the_bearing_is_replaced(tmp_path):
     time = datetime(1970, 1, 1) + timedelta(seconds=START_S + 159 * HOUR_S)
     (tmp_path / "events.csv").write_text(f"time,bearing,event\n{time},pump,replaced\n")
     (pump,) = judged(tmp_path / "fleet.db", counted[90:], root=tmp_path)
-    assert (pump.current.table.age_s / HOUR_S).tolist() == pytest.approx(range(1, 21), abs=0.01)
+    assert (pump.current.table.age_s / HOUR_S).tolist() == pytest.approx(range(1, 41, 2))
 
 
 def test_without_times_other_rows_from_the_start_are_another_bearing(tmp_path):
@@ -243,6 +282,32 @@ def test_only_new_and_changed_snapshots_are_read(tmp_path, steps):
     write(5, gain=100)
     pump = job()
     assert pump.status == "ok" and int(pump.current.table.signal["std"].argmax()) == 4
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "message"),
+    [
+        ({}, {"scale": 9.81}, "the scale is 9.81, but 1 in the store"),
+        ({"scale": 2, "unit": "g"}, {"scale": 4}, "the scale is 4, but 2 in the store"),
+        ({"unit": "g"}, {"unit": "m/s2"}, "but g in the store"),
+    ],
+)
+def test_another_scale_is_not_mixed_with_the_stored_one(tmp_path, before, after, message):
+    def job(days, settings):
+        shutil.rmtree(folder := tmp_path / "pump", ignore_errors=True)
+        folder.mkdir()
+        for day in days:
+            samples = np.random.default_rng(day).normal(0, 1, 512)
+            np.save(folder / f"2024-03-{day:02}_10-00.npy", samples)
+        source = MODEL.source(folder, sample_rate=6400, **settings)
+        return survey(MODEL, source, as_of="newest", store=tmp_path / "fleet.db").bearings[0]
+
+    stored = job(range(1, 21), before).current.table.values
+    refused = job(range(11, 31), after)
+    assert refused.action == "check data" and message in refused.reason
+    assert torch.equal(refused.current.table.values, stored)
+    whole = job(range(1, 31), after)
+    assert (whole.status, whole.current.row_count) == ("ok", 30)
 
 
 def test_half_of_a_fresh_copy_of_numbered_snapshots_deletes_no_row(tmp_path):

@@ -1,6 +1,7 @@
 """The summary of a fleet, from trends made up to show one thing each."""
 
 import math
+import sys
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
@@ -99,7 +100,6 @@ def test_data_that_stopped_is_never_ok_and_keeps_its_alarm():
     ]
     assert all("No data for 90 days" in s.reason and "--as-of" in s.reason for s in found.values())
     assert "Last known: ok" in found["calm"].reason and found["calm"].replace_by is None
-    assert summaries(calm, as_of=None)["calm"].status == "no data"
     assert summaries(calm, as_of="newest")["calm"].status == "ok"
 
 
@@ -162,7 +162,7 @@ def test_a_position_has_one_row_for_its_current_life():
 )
 def test_lost_data_is_counted_and_may_set_the_status(level, lost, age_days, status, words):
     loss = Skipped("7.csv: is cut short", lost, age_days * DAY)
-    (found,) = summaries(replace(trend("a", [level] * 40), skipped=(loss,))).values()
+    (found,) = summaries(replace(trend("a", [level] * 40, 1.5), skipped=(loss,))).values()
     assert (found.status, found.skipped, found.passed_over) == (status, lost, [loss.message])
     assert words in found.reason
 
@@ -256,6 +256,14 @@ def test_only_a_wholly_silent_fleet_may_be_an_old_export():
     assert "--as-of" not in summaries(old, fresh)["old"].reason
 
 
-def test_an_alarm_without_an_action_is_urgent_once_less_than_a_day_is_left():
-    model = Model(Staged(), FeatureSet("trend"))
-    assert summaries(trend("a", [9] * 3), model=model)["a"].action == "replace now"
+@pytest.mark.parametrize(("days", "is_kept"), [(-1, False), (0.2, True), (1, False), (None, True)])
+def test_only_a_run_for_today_changes_the_store(monkeypatch, tmp_path, days, is_kept):
+    class Clock(datetime):
+        @classmethod
+        def now(cls, tz=None):
+            return cls.combine(NOW, NOW.time())
+
+    monkeypatch.setattr(sys.modules[survey.__module__], "datetime", Clock)
+    as_of, store = days and Clock.now() + timedelta(days=days), tmp_path / "fleet.db"
+    found = summaries(trend("calm", [1] * 40, days_ago=90), as_of=as_of, store=store)
+    assert (found["calm"].status, store.exists()) == ("no data", is_kept)
