@@ -146,7 +146,10 @@ def test_the_charts_keep_real_rows_from_all_of_a_long_history(tmp_path):
         )
     history = pump.current
     assert len(history.table) <= 2000 and {0, 3000, 3001, rows - 1} <= set(history.columns["row"])
-    assert set(range(1234, 1242)) & set(history.columns["row"]) and np.diff(history.columns["row"]).max() < 60
+    assert (
+        set(range(1234, 1242)) & set(history.columns["row"])
+        and np.diff(history.columns["row"]).max() < 60
+    )
     np.testing.assert_array_equal(history.table.values, values[history.columns["row"]])
     whole = MODEL.predict(table(hours, values)).prediction
     torch.testing.assert_close(
