@@ -19,7 +19,7 @@ from rulkit.data.description import Column, Description
 from rulkit.data.matching import Known, Match, as_trained, is_among, match_headings
 from rulkit.errors import InputError
 from rulkit.extraction.gauges import gauges
-from rulkit.io.cells import NO_READING, SWITCH
+from rulkit.io.cells import NO_READING, SWITCH, is_good
 from rulkit.serving.predictor import Predictor
 
 
@@ -89,14 +89,19 @@ class InputForm:
 
         features, context = {}, dict.fromkeys(self.operating_columns, math.nan)
         takes_others, headings = not (trained and model.reader.get("columns")), {**self.headings}
-        for (heading, match), cell in zip(matches, given.values(), strict=True):
+        bad_flags = []
+        for (heading, good, match), cell in zip(matches, given.values(), strict=True):
             name, unit, role, scale, offset = match
             value = _number(cell, role) * scale + offset
             if name in trained or (takes_others and role not in (*OPERATING, "ignore", "quality")):
                 features[name] = value
             if role in OPERATING:
                 context[name] = value
+            if role == "quality" and not is_good(str(cell), good):
+                bad_flags.append(name)
             roles[name], units[name], headings[name] = role, unit or units.get(name, ""), heading
+        for flag in bad_flags:  # It speaks of the columns that it is named after, or else of all.
+            features |= dict.fromkeys([*filter(flag.startswith, features)] or features, math.nan)
         if context and not features.keys() >= set(trained):
             # A model may have been trained with the speed as a feature, under another name.
             row = _table(stamp, features, context, model.device, units=units, roles=roles)
@@ -146,12 +151,18 @@ def _matches(
     operating: tuple[str, ...],
     description: str,
     vibration_unit: str,
-) -> list[tuple[str, Match]]:
-    """Return each key without its unit, and its column, after what the user has stated of it."""
+) -> list[tuple[str, Any, Match]]:
+    """Return each key without its unit, its good codes if it is a quality flag, and its column.
+
+    What the user has stated of a key goes before what its name suggests.
+    """
     stated = {key(h): column for h, column in Description.from_toml(description).columns.items()}
     columns, headings = {name: Known(name, unit, role) for name, unit, role in known}, []
+    words, good_codes = [], []
     for heading in keys:
         column = stated.get(key(heading), Column())
+        words.append(split_unit(heading)[0])
+        good_codes.append(column.good)
         name = column.name or feature_name(heading)
         if column.inverted is not None:
             name = "stopped" if column.inverted else "running"
@@ -163,7 +174,7 @@ def _matches(
             heading = f"{name} [{unit}]" if kind(unit) else name
         headings.append(heading)
     matches = match_headings(tuple(headings), tuple(columns.values()), operating)
-    return [(split_unit(text)[0], match) for text, match in zip(keys, matches, strict=True)]
+    return list(zip(words, good_codes, matches, strict=True))
 
 
 def _table(

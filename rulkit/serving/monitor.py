@@ -83,8 +83,9 @@ class Monitor:
         """Return the next row of ``predictions.csv``, with its ``status`` and ``reason``.
 
         A snapshot is an array ``(channels, samples)``, or a mapping from column names to numbers.
-        What is None or NaN is passed over. Give the snapshot's age, its time, or both. One that is
-        refused leaves the monitor as it was.
+        What is None or NaN is passed over, and so is what a quality flag such as ``Bad`` speaks of.
+        A flag in numbers counts only if the model's description lists its ``good`` codes. Give the
+        snapshot's age, its time, or both. One that is refused leaves the monitor as it was.
         """
         age_s, time_s, zoned = self._moment(age_s, time)
         stamp = RowStamp(self.bearing, age_s, time_s, zoned)

@@ -117,7 +117,7 @@ def test_every_plotted_point_is_a_row_of_the_file_and_a_gap_stays_one(rows, read
     hours, values = np.arange(rows)[::-1], level(rows, 5)
     hours[: rows // 2] += 200
     page = read_page(page_of(table_file(tmp_path, {"DE [g]": values}, hours))[1])
-    x, y = curves(page, page.figures("Trend of de")[0])["measured"]
+    x, y = curves(page, page.figures("Trend of DE")[0])["measured"]
     in_file = dict(zip(NOW_S - 3600 * hours, values.astype("f4"), strict=True))
     known = np.isfinite(y)
     assert known.sum() >= 300 and y[known].tolist() == [in_file[time] for time in x[known]]
@@ -145,7 +145,7 @@ def test_the_chart_is_of_the_column_that_decides_with_its_own_limits(read_page, 
     fleet, path = page_of(table_file(tmp_path, columns))
     page, life = read_page(path), fleet.bearings[0].current
     (figure,) = page.figures("Trend")
-    assert "envelope" in figure.findtext("figcaption") and "envelope" in fleet.bearings[0].reason
+    assert "Envelope" in figure.findtext("figcaption") and "Envelope" in fleet.bearings[0].reason
     assert page.plot(figure)["layout"]["yaxis"]["title"]["text"] == "g"
     drawn, place = curves(page, figure), life.table.names.index("envelope")
     for name in ("baseline", "watch_limit", "alarm_limit"):
@@ -157,9 +157,9 @@ def test_the_chart_is_of_the_column_that_decides_with_its_own_limits(read_page, 
     assert 0 <= alarm_s - x[(measured > limit).argmax()] <= 6 * 3600
     lines = [page.words(line) for line in page.root.find(".//*[@id='columns']")]
     judged, left_out, not_judged, operating = lines
-    assert judged.startswith("Judged as vibration:") and "loud" in judged and "envelope" in judged
-    assert "Battery" in left_out and "blade" not in judged
-    assert not_judged.endswith("no known symptom: blade.") and "speed" in operating
+    assert judged.startswith("Judged as vibration:") and "Loud" in judged and "Envelope" in judged
+    assert "Battery" in left_out and "Blade" not in judged
+    assert not_judged.endswith("no known symptom: Blade.") and "Speed" in operating
 
 
 @pytest.mark.parametrize(("last", "known"), [(1.45, {}), (5, {"failed": True})])

@@ -132,3 +132,21 @@ def test_a_refused_snapshot_leaves_the_monitor_as_it_was(builtin):
         with pytest.raises(InputError):
             monitor.update(wrong, 1e5, time=START, operating={"rpm": 900})
         assert digest(vars(monitor) | {"model": None}) == before
+
+
+@pytest.mark.parametrize(
+    ("flag", "alarm"), [("Quality", 0), ("RMS quality", 0), ("Peak quality", 1)]
+)
+def test_a_bad_flag_hides_the_values_that_it_speaks_of(builtin, flag, alarm):
+    monitor = builtin.monitor()
+    for row, level in enumerate(levels(), 1):
+        cells = {"RMS [g]": level, "Peak [g]": 1 + row % 3 / 100}
+        last = monitor.update(cells | {flag: "Good" if level < 2 else "Bad Comm"}, 3600 * row)
+    assert last["alarm"] == alarm
+
+
+def test_a_reason_names_a_key_as_it_was_typed_even_once_it_is_absent(builtin):
+    monitor = builtin.monitor()
+    for row, level in enumerate(levels(), 1):
+        monitor.update({"Outside RMS [mm/s]": level, "Peak [g]": 1 + row % 3 / 100}, 3600 * row)
+    assert "Outside RMS is" in monitor.update({"Peak [g]": 1}, 3600 * 61)["reason"]

@@ -298,6 +298,16 @@ def test_another_unit_is_not_mixed_with_the_stored_one(plant):
     assert plant["pump"]["velocity_mm_s"] == pytest.approx(25.4, rel=0.1)
 
 
+def test_the_users_own_heading_is_kept_for_a_bearing_that_the_export_lacks(plant, capsys):
+    plant.levels = {"pump": HEALTHY + rising(5), "fan": HEALTHY * 2}
+    for days, without in (40, []), (41, ["pump"]):
+        plant.write(days, without=without)
+        plant.export.write_text(plant.export.read_text().replace("rms", "Outside RMS"))
+        plant.again("--alarm-at", 2 + days % 2)
+    assert plant["pump"]["reason"].startswith("Outside RMS is")
+    assert "Judged as vibration: Outside RMS." in capsys.readouterr().out
+
+
 def test_the_rows_cover_the_stored_history(plant, read_csv):
     plant.levels = {"pump": HEALTHY + rising(5)}
     plant.job(35)
