@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from rulkit.core.units import G
-from rulkit.data.simulated import GEOMETRY, race_ringing
+from rulkit.data.simulated import GEOMETRY, growth, race_ringing
 from rulkit.errors import InputError
 
 SAMPLE_RATE = 6400
@@ -129,8 +129,7 @@ def _snapshot(life: _Life, day: float, rpm: float, random: np.random.Generator) 
     if not rpm:
         return 0.02 * NOISE_G * noise
     days_left = day - max(life.last_day, life.repair_day)
-    progress = max(0.0, 1 - days_left / life.fault_days) if days_left >= 0 else 0
-    size = life.severity * math.expm1(2.5 * progress) / math.expm1(2.5)
+    size = life.severity * growth(1 - days_left / life.fault_days) if days_left >= 0 else 0
     shaft_hz = rpm / 60
     turns = shaft_hz * np.arange(SAMPLES) / SAMPLE_RATE + random.random()
     shaft_mm_s = 0.5 + (size if life.fault == "unbalance" else 0)

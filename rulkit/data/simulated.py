@@ -1,6 +1,5 @@
 """Simulated run-to-failure bearings, for demonstrations and tests. Never evidence of accuracy."""
 
-import csv
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -11,25 +10,10 @@ import numpy as np
 from rulkit.core import Bearing, Run
 from rulkit.data.checks import check_name, check_positive, check_whole
 from rulkit.errors import InputError
+from rulkit.io.disk import stamp
 
 GEOMETRY = (9.0, 7.94, 39.04, 0.0)
 """A 6205 deep-groove ball bearing."""
-
-
-@dataclass(frozen=True)
-class _Fate:
-    """What is drawn once per bearing."""
-
-    key: tuple[int, ...]
-    life: int
-    onset: float
-    """The life fraction at which a spall opens."""
-    severity: float
-    noise: float
-    shaft_hz: float
-    inner_race: bool
-    resonance: float
-    """In cycles per sample."""
 
 
 @dataclass(frozen=True)
@@ -72,53 +56,48 @@ class Simulated:
         names = self.names()
         check_name(name, names, "the simulator")
         condition, number = divmod(names.index(name), self.bearings_per_condition)
-        fate = self._fate(condition, number)
+        key = self.seed, condition, number
+        random = np.random.default_rng([*key, 0])
+        life = int(random.integers(self.min_snapshots, self.max_snapshots, endpoint=True))
+        is_abrupt = (condition + number) % 3 == 2
+        # The life fraction at which a spall opens.
+        onset = random.uniform(0.9, 0.94) if is_abrupt else random.uniform(0.35, 0.65)
+        severity = random.uniform(7, 11)
+        noise_g = random.uniform(0.27, 0.33) * (1 + 0.1 * condition)
+        resonance = random.uniform(0.12, 0.18)
+        shaft_hz, is_inner = 30 / (1 + 0.2 * condition), number % 2 == 1
+
+        def snapshot(index: int) -> np.ndarray:
+            random = np.random.default_rng([*key, index + 1])
+            fraction = (index + 1) / life
+            damage = growth((fraction - onset) / (1 - onset))
+            run_in = 0.3 * math.exp(-index / (0.05 * self.min_snapshots))
+            level = noise_g * (1 + run_in + 0.25 * fraction + 1.5 * damage)
+            level *= random.lognormal(0, 0.03)
+            noise = level * random.standard_normal((self.channels, self.samples))
+            turns = shaft_hz * np.arange(self.samples) / self.sample_rate + random.random()
+            shaft = 0.08 * np.sin(2 * np.pi * turns) + 0.03 * np.sin(4 * np.pi * turns)
+            ringing = race_ringing(turns, self.sample_rate, shaft_hz, is_inner, resonance, random)
+            ringing *= severity * damage
+            return noise + np.outer(0.7 ** np.arange(self.channels), shaft + ringing)
 
         def read(indices: Sequence[int]) -> np.ndarray:
-            snapshots = np.empty((len(indices), self.channels, self.samples), np.float32)
-            for row, index in enumerate(indices):
-                snapshots[row] = self._snapshot(fate, range(fate.life)[index])
-            return snapshots
+            return np.array([snapshot(range(life)[index]) for index in indices], np.float32)
 
-        bearing = Bearing(name, str(condition + 1), True, self.sample_rate, fate.shaft_hz, GEOMETRY)
-        age_s = np.arange(1.0, fate.life + 1) * self.interval_s
         # Cached features must not outlive an edit of the simulator.
-        stamp = str(Path(__file__).stat().st_mtime_ns)
+        version = stamp(Path(__file__))
         return Run(
-            bearing, age_s, f"{self} {name}", [f"{i} {stamp}" for i in range(fate.life)], read
+            Bearing(name, str(condition + 1), True, self.sample_rate, shaft_hz, GEOMETRY),
+            age_s=np.arange(1.0, life + 1) * self.interval_s,
+            origin=f"{self} {name}",
+            stamps=[f"{index} {version}" for index in range(life)],
+            read=read,
         )
 
-    def _fate(self, condition: int, number: int) -> _Fate:
-        key = (self.seed, condition, number)
-        random = np.random.default_rng([*key, 0])
-        abrupt = (condition + number) % 3 == 2
-        return _Fate(
-            key=key,
-            life=int(random.integers(self.min_snapshots, self.max_snapshots, endpoint=True)),
-            onset=random.uniform(0.9, 0.94) if abrupt else random.uniform(0.35, 0.65),
-            severity=random.uniform(7, 11),
-            noise=random.uniform(0.27, 0.33) * (1 + 0.1 * condition),
-            shaft_hz=30 / (1 + 0.2 * condition),
-            inner_race=number % 2 == 1,
-            resonance=random.uniform(0.12, 0.18),
-        )
 
-    def _snapshot(self, fate: _Fate, index: int) -> np.ndarray:
-        random = np.random.default_rng([*fate.key, index + 1])
-        fraction = (index + 1) / fate.life
-        spall = max(0.0, (fraction - fate.onset) / (1 - fate.onset))
-        damage = math.expm1(2.5 * spall) / math.expm1(2.5)
-        run_in = 0.3 * math.exp(-index / (0.05 * self.min_snapshots))
-        level = fate.noise * (1 + run_in + 0.25 * fraction + 1.5 * damage)
-        level *= random.lognormal(0, 0.03)
-        noise = level * random.standard_normal((self.channels, self.samples))
-        turns = fate.shaft_hz * np.arange(self.samples) / self.sample_rate + random.random()
-        shaft = 0.08 * np.sin(2 * np.pi * turns) + 0.03 * np.sin(4 * np.pi * turns)
-        ringing = race_ringing(
-            turns, self.sample_rate, fate.shaft_hz, fate.inner_race, fate.resonance, random
-        )
-        ringing *= fate.severity * damage
-        return noise + np.outer(0.7 ** np.arange(self.channels), shaft + ringing)
+def growth(progress: float) -> float:
+    """Return the share of its full size that a fault has after this share of its time to grow."""
+    return math.expm1(2.5 * max(0, progress)) / math.expm1(2.5)
 
 
 def race_ringing(
@@ -157,32 +136,26 @@ def write_fleet(
     """Write simulated bearings as a tree for ``data=folder``, with its ``runs.csv``.
 
     ``running`` maps bearings that have not failed yet to the share of their life to write.
-    ``suffix`` is ``.npy`` or ``.csv``. Files that exist are left alone, so a second call with
+    Any ``suffix`` but ``.npy`` gives text. Files that exist are left alone, so a second call with
     larger shares grows the fleet as a logger would. Returns ``root``.
     """
     root, source, running = Path(root).expanduser(), source or Simulated(), running or {}
-    if suffix not in (".npy", ".csv"):
-        raise InputError(f"suffix={suffix}: expected .npy or .csv")
-    for name, share in running.items():
-        check_name(name, source.names(), "the simulator")
-        if not 0 < share <= 1:
-            raise InputError(f"running[{name}]={share}: expected a share above 0 and up to 1")
-    rows: list[list[object]] = [["bearing", "condition", "shaft_rpm", "failed"]]
+    if not all(name in source.names() and 0 < running[name] <= 1 for name in running):
+        raise InputError(f"running={running}: expected simulated bearings, with shares up to 1")
+    rows = "bearing,condition,shaft_rpm,failed\n"
     header = ",".join(f"channel{channel + 1}" for channel in range(source.channels))
     for name in source.names():
         run = source.open(name)
         (root / name).mkdir(parents=True, exist_ok=True)
         for index in range(math.ceil(len(run.age_s) * running.get(name, 1))):
-            path = root / name / f"{index + 1:05d}{suffix}"
-            if path.exists():
+            if (path := root / name / f"{index + 1:05d}{suffix}").exists():
                 continue
             samples = run.read([index])[0].T
             if suffix == ".npy":
                 np.save(path, samples)
             else:
                 np.savetxt(path, samples, "%.9g", ",", header=header, comments="")
-        rpm = 60 * (run.bearing.shaft_hz or 0)
-        rows.append([name, run.bearing.condition, rpm, "no" if name in running else "yes"])
-    with (root / "runs.csv").open("w", newline="") as file:
-        csv.writer(file).writerows(rows)
+        failed = "no" if name in running else "yes"
+        rows += f"{name},{run.bearing.condition},{60 * (run.bearing.shaft_hz or 0)},{failed}\n"
+    (root / "runs.csv").write_text(rows)
     return root

@@ -4,8 +4,7 @@ import io
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from itertools import filterfalse
+from contextlib import contextmanager
 from pathlib import Path
 
 from rulkit.errors import InputError
@@ -62,12 +61,7 @@ def entries(folder: Path) -> Iterator[os.DirEntry[str]]:
                 yield entry
 
 
-def find_folders(
-    root: Path,
-    is_snapshot: Callable[[str], object],
-    depth: int,
-    skip: Callable[[Path], bool] | None = None,
-) -> list[Path]:
+def find_folders(root: Path, is_snapshot: Callable[[str], object], depth: int) -> list[Path]:
     """Find the folders of snapshots at or below ``root``, and those that cannot be listed."""
 
     def search(folder: Path, depth: int) -> list[Path]:
@@ -75,18 +69,21 @@ def find_folders(
         try:
             for entry in entries(folder):
                 if entry.is_dir():
-                    below.append(Path(entry.path))
+                    below.append(entry.name)
                 elif files < _SERIES:
                     files += bool(is_snapshot(entry.name))
-                elif folder is not root:
-                    break
+                if files == _SERIES and folder is not root:
+                    return [folder]
         except InputError:
             return [folder]
-        if not depth or (files == _SERIES and folder is not root):
-            below = []
-        below = sorted(filterfalse(skip, below) if skip else below, key=lambda p: natural(p.name))
-        found = [path for child in below for path in search(child, depth - 1)]
-        return [folder] if files and len(found) < (2 if files == _SERIES else 1) else found
+        found = [
+            path
+            for name in sorted(below, key=natural)
+            if depth
+            for path in search(folder / name, depth - 1)
+        ]
+        # One folder below a whole series, such as a backup, does not hide that series.
+        return [folder] if files and len(found) <= (files == _SERIES) else found
 
     return search(root, depth)
 
@@ -97,11 +94,8 @@ def natural(name: str) -> list[str | int]:
 
 
 def stamp(path: Path) -> str:
-    """Return a text that changes whenever the file or folder may have; empty if it is absent."""
-    with suppress(OSError):
-        status = path.stat()
-        return f"{path.name} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
-    return ""
+    """Return a text that changes whenever the file or folder may have."""
+    return stamps(path.parent, [path.name])[0]
 
 
 def stamps(folder: Path, names: Iterable[str]) -> list[str]:
@@ -109,17 +103,11 @@ def stamps(folder: Path, names: Iterable[str]) -> list[str]:
 
     The change time catches an edit that restores the size and the modification time.
     """
-    found = []
-    with naming(folder), ExitStack() as stack:
-        start, handle = f"{folder}{os.sep}", None
-        # With a handle on the folder, the system need not resolve the whole path for each file.
-        if os.stat in os.supports_dir_fd:
-            start, handle = "", os.open(folder, os.O_RDONLY)
-            stack.callback(os.close, handle)
-        for name in names:
-            try:
-                status = os.stat(start + name, dir_fd=handle)
-                found.append(f"{name} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}")
-            except OSError:
-                found.append(name)
+    found, start = [], str(folder)
+    for name in names:
+        try:
+            status = os.stat(f"{start}/{name}")  # noqa: PTH116
+            found.append(f"{name} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}")
+        except OSError:
+            found.append(name)
     return found

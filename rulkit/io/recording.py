@@ -1,8 +1,9 @@
 """What a snapshot file holds, whatever its format."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -15,58 +16,42 @@ MAX_CHANNELS = 64
 NO_VALUES = np.empty(0)
 
 
-class Spelling(NamedTuple):
-    """What the description says of how text files are written. The rest is worked out."""
-
-    decimal: str | None = None
-    delimiter: str | None = None
-    header_line: int | None = None
-    waveform: str | None = None
-
-
-class Signal(NamedTuple):
-    """A column of a file, or a channel of an instrument's file."""
-
-    values: np.ndarray
-    """Real numbers, with NaN for a bad cell; empty if it holds none. Times are in seconds."""
-    heading: str = ""
-    """The heading as the file spells it."""
-    name: str = ""
-    unit: str = ""
-    rate: float | None = None
-    """The sample rate, if the file states one for this signal."""
-    role: str = ""
-    """The role, if the file's own fields give one."""
-
-
-class TimeColumn(NamedTuple):
-    """A column that gives the time of each sample."""
-
-    place: int
-    step: float
-    """The time from one sample to the next, in the column's own unit."""
-    rates: list[float]
-    """The sample rates that it allows: several, if its unit is unknown."""
-    rate: float | None
-    """Times without a unit count as seconds, if that gives a rate for vibration."""
-
-
 @dataclass(frozen=True)
-class Recording:
-    """A file's signals, before they are given roles."""
+class Spelling(Protocol):
+    """What a description says of how text files are written. The rest is worked out."""
 
-    signals: Sequence[Signal]
-    stated: Stated = field(default_factory=Stated)
+    decimal: str | None
+    delimiter: str | None
+    header_line: int | None
+    waveform: str | None
+
+
+class Recording(NamedTuple):
+    """A file's columns, or the channels of an instrument's file, before they are given roles."""
+
+    header: Header
+    arrays: Sequence[np.ndarray]
+    """Real numbers for each column, with NaN for a bad cell. One that holds none is empty."""
+    stated: Stated = Stated()
     layout: TextLayout | None = None
-    """How the file is laid out, if it is delimited text."""
+    """This and the fields below are for delimited text."""
     waveform: str | None = None
-    """How such text holds the samples: in ``columns``, ``rows`` or ``lines``, or ``folded``."""
-    line_end: bool | None = None
-    """Whether it ends with a line end, if it is text."""
+    """How it holds the samples: in ``columns``, ``rows`` or ``lines``, or ``folded``."""
+    top: bytes = b""
+    ending: bytes = b"\n"
+    """The bytes before the first row of samples, and after the last."""
 
 
-def signals_of(header: Header, arrays: Sequence[np.ndarray]) -> list[Signal]:
-    """Name the arrays. Headings that only count the columns, as pandas' do, are no names."""
-    counted = all(not name or name.isdecimal() for name in header.names)
-    names = [""] * len(arrays) if counted else header.names
-    return list(map(Signal, arrays, header.headings, names, header.units))
+@lru_cache
+def header_of(*headings: str) -> Header:
+    """Return the header of these headings, which a bearing's files mostly share."""
+    return Header.of(headings)
+
+
+@np.errstate(invalid="ignore")  # Infinite samples are reported later.
+def ticks_evenly(times: np.ndarray) -> bool:
+    """Whether values rise as a clock does: in even steps or, if it is rounded, in many."""
+    steps = np.diff(times[~np.isnan(times)].astype(float))
+    return len(steps) > 16 and 0 <= steps.min() <= steps.max() < max(
+        3 * steps.min(), steps.sum() / 100
+    )

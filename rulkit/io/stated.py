@@ -1,7 +1,7 @@
 """What a recording says of itself, in its titles or properties."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -10,17 +10,18 @@ from rulkit.core import units
 from rulkit.core.names import key, split_unit
 
 _SETTING = re.compile(
-    r"(?P<name>[^\W\d](?:[\w .-]{0,60}?[^\W\d])?(?: ?[\[(][^\])]{1,12}[\])])?)[\s:=]+"
+    r"(?P<name>[^\W\d](?:[\w .-]{0,60}?[^\W\d])?(?: ?[\[(][^\])]{1,12}[\])])?)[ \t:=]+"
     r"(?P<number>-?\d+(?:[.,]\d+|[ ']\d{3}\b)?(?:e[-+]?\d+)?)(?![-:/.\d]) ?(?P<unit>[^\s;,|]*)",
     re.IGNORECASE,
 )
 _RATE = re.compile(
     r"((^|_)(f_?s|sr|srate)|(sampl(e|ing)|scan|data|acquisition|abtast)_?(rate|freq[a-z]*)"
-    r"|sampled_at|samples_per_sec(ond)?|^rate)$"
+    r"|sampled_at|samples_per_sec(ond)?)$"
 )
 _STEP = re.compile(
     r"(^|_)(dt|increment|delta_?[tx]|(sampl(e|ing)|time|wf|x|t)_?(interval|period|step|inc\w*))$"
 )
+_SHAFT = re.compile(r"(speed|drehzahl|rpm|cpm)$")
 _MOMENT = re.compile(
     r"(?<![\d.])(?P<before>\d\d?:\d\d(:\d\d)?,? )?"
     r"(?P<date>\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ](\d\d?|[a-z]{3})[-/. ]\d{2,4})"
@@ -44,51 +45,40 @@ class Stated(NamedTuple):
     """The facts that a file gives beside its samples."""
 
     rate: float | None = None
+    rpm: float | None = None
     time: str = ""
     """When the recording began, as it is spelt."""
     unit: str = ""
     """The unit for columns whose headings state none."""
-    numbers: Mapping[str, tuple[float, str]] = {}
-    """Every named number, with its unit."""
-    is_rounded: bool = False
-    """Whether the rate comes from a step with few digits."""
 
 
-def stated(lines: Iterable[str]) -> Stated:
-    """Read lines of settings. The first to say a thing counts.
+def stated(rows: Iterable[Iterable[object]]) -> Stated:
+    """Read titles or properties, each a row of cells. The first to say a thing counts.
 
-    >>> found = stated(["Pump 3, Fs = 25.6 kHz", "Date: 01.03.2024", "Time: 14:30", "RPM 1480"])
-    >>> found.rate, found.time, found.numbers["RPM"]
-    (25600.0, '01.03.2024 14:30', (1480.0, ''))
+    >>> stated([["Pump 3, Fs = 25.6 kHz"], ["Date", "01.03.2024 14:30"], ["RPM", 1480]])
+    Stated(rate=25600.0, rpm=1480.0, time='01.03.2024 14:30', unit='')
     """
-    lines = [line[:400] for line in lines]
-    numbers: dict[str, tuple[float, str]] = {}
-    for line in lines:
-        for label, digits, after in _SETTING.findall(line):
-            name, unit = split_unit(label)
-            after = re.sub(r"(?i)(s|samples|sa)/s(ec)?|sps", "Hz", after)
-            unit = units.canonical(after) if units.kind(after) else unit
-            # 25,600 Hz and 1.480 rpm have thousands marks, but 25.600 kHz does not.
-            if unit == "rpm" or (unit != "kHz" and _RATE.search(key(name))):
-                digits = re.sub(r"^([1-9]\d?)[.,](\d{3})$", r"\1\2", digits)
-            numbers.setdefault(name, (float(re.sub("[ ']", "", digits).replace(",", ".")), unit))
-    text = "\n".join(lines)
-    known = (unit for unit in _UNIT.findall(text) if units.kind(unit) in units.VIBRATION)
+    text = "\n".join(" ".join(map(str, row))[:400] for row in rows)
+    rate = rpm = None
+    for label, digits, after in _SETTING.findall(text):
+        name, unit = split_unit(label)
+        name, unit = key(name), units.canonical(after) if units.kind(after) else unit
+        if unit in ("", "Hz", "rpm"):  # 25,600 Hz has a thousands mark, but 25.600 kHz does not.
+            digits = re.sub(r"^([1-9]\d?)[.,](\d{3})$", r"\1\2", digits)
+        value, hertz = abs(float(re.sub("[ ']", "", digits).replace(",", "."))), 0.0
+        if _RATE.search(name):
+            hertz = value * (units.factor(unit, "Hz") or 1)
+        elif _STEP.search(name) and value:
+            hertz = rate_of(value, unit)
+        elif rpm is None and (word := _SHAFT.search(name)):
+            to_rpm = units.factor(unit or word[0], "rpm")
+            rpm = to_rpm and to_rpm * value
+        if not rate and _SLOWEST_HZ <= hertz < 1e9:
+            rate = hertz
     moment = _MOMENT.search(_OTHER_DATE.sub("", text))
     time = moment.expand(r"\g<before>\g<date>\g<unix> \g<time_of_day>").strip() if moment else ""
-    return Stated(_rate(numbers), time, units.canonical(next(known, "")), numbers)
-
-
-def _rate(numbers: Mapping[str, tuple[float, str]]) -> float | None:
-    # A bare "rate" may be the shaft's, so it comes last.
-    for name in sorted(numbers, key=lambda name: key(name) == "rate"):
-        value, unit = numbers[name]
-        rate = value * (units.factor(unit, "Hz") or 1) if _RATE.search(key(name)) else 0
-        if _STEP.search(key(name)) and value > 0:
-            rate = rate_of(value, unit)
-        if _SLOWEST_HZ <= rate < 1e9:
-            return rate
-    return None
+    known = (unit for unit in _UNIT.findall(text) if units.kind(unit) in units.VIBRATION)
+    return Stated(rate, rpm, time, next(known, ""))
 
 
 def rate_of(step: float, unit: str = "s") -> float:

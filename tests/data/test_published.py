@@ -36,9 +36,9 @@ def write_bearing(folder, count=3, delimiter=","):
 
 @pytest.fixture
 def root(tmp_path, monkeypatch):
-    monkeypatch.setitem(pronostia.PRONOSTIA.lengths, "Bearing1_5", 4)
+    monkeypatch.setitem(Pronostia.LENGTHS, "Bearing1_5", 4)
     for name in ("Bearing1_5", "Bearing2_7"):
-        monkeypatch.setitem(pronostia._TEST_SET_LENGTHS, name, 2)
+        monkeypatch.setitem(pronostia.TEST_SET_LENGTHS, name, 2)
     root = tmp_path / "PHM [2012] (copy)"
     write_bearing(root / "Learning_set/Bearing1_9")
     write_bearing(root / "Full_Test_Set/Bearing1_5", 4, ";")
@@ -72,9 +72,9 @@ def test_a_part_of_a_known_life_is_censored(tmp_path, caplog):
 def test_a_moved_test_set_is_censored(tmp_path):
     folder = write_bearing(tmp_path / "mine/Bearing2_7", 172)
     assert not Pronostia(folder).open("Bearing2_7").bearing.failed
-    lengths = pronostia.PRONOSTIA.lengths
+    lengths = Pronostia.LENGTHS
     assert (len(lengths), sum(lengths.values())) == (17, pronostia.WHOLE_LIFE_FILES)
-    for name, length in pronostia._TEST_SET_LENGTHS.items():
+    for name, length in pronostia.TEST_SET_LENGTHS.items():
         assert (
             name == "Bearing1_4" or 10 * (lengths[name] - length) == pronostia.OFFICIAL_RUL_S[name]
         )

@@ -1,46 +1,48 @@
 """The times that files state inside, for those whose names hold none."""
 
-import hashlib
 import json
 from contextlib import suppress
+from hashlib import sha256
 from pathlib import Path
 
 from rulkit.data.description import Description
-from rulkit.data.snapshots.file import spelling_of
 from rulkit.errors import InputError
 from rulkit.files import replacing
 from rulkit.io.disk import stamps
 from rulkit.io.formats import open_recording
+from rulkit.io.recording import Recording
 from rulkit.io.times import Times, parse_times
 
 _PROBED = 5
 
 
 def stated_times(
-    folder: Path, files: list[str], description: Description, cache_dir: str | None
+    folder: Path, files: list[str], stated: Description, cache_dir: str | None
 ) -> Times | None:
     """Return the times inside the files, if those tell most of them apart.
 
     Every file is read, unless the first few state no time. The cache keeps the answers.
     """
-    name = hashlib.sha256(bytes(folder)).hexdigest()[:32]
-    cache = cache_dir and Path(cache_dir, "times", f"{name}.json").expanduser()
-    known: dict[str, str] = {}
+    name = sha256(bytes(folder)).hexdigest()
+    cache = cache_dir and Path(cache_dir, "times", name).expanduser()
+    known, found = {}, dict[str, str]()
     with suppress(OSError, ValueError):
         known = json.loads(cache.read_bytes()) if cache else {}
-    found, stamped = dict[str, str](), stamps(folder, files)
-    for count, (file, stamp) in enumerate(zip(files, stamped, strict=True)):
-        if count == _PROBED and not any(found.values()):
+    for file, stamp in zip(files, stamps(folder, files), strict=True):
+        if len(found) == _PROBED and not any(found.values()):
             return None
+        found[stamp] = known.get(stamp, "")
         with suppress(InputError):
-            found[stamp] = (
-                known.get(stamp)
-                or open_recording(folder / file, spelling_of(description)).stated.time
-            )
+            found[stamp] = found[stamp] or _start(open_recording(folder / file, stated))
     if cache and found != known:
         with suppress(OSError), replacing(cache) as scratch:
             scratch.write_text(json.dumps(found))
     if 2 * len(set(found.values()) - {""}) <= len(files):
         return None
-    time = description.time
-    return parse_times(list(map(found.get, stamped)), time.day_first, None, folder, time.zone)
+    return parse_times(list(found.values()), stated.time.day_first, None, folder, stated.time.zone)
+
+
+def _start(recording: Recording) -> str:
+    """Return the time in a file's titles, or else the first in a column of dates or Unix times."""
+    firsts = (values[0] for values in recording.arrays if len(values))
+    return recording.stated.time or next((f"{first:f}" for first in firsts if first > 1e9), "")

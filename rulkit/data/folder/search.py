@@ -1,13 +1,17 @@
 """Finding the bearings below a folder, and the rows of ``runs.csv`` that describe them."""
 
+import logging
 from collections import Counter
 from pathlib import Path
 
+from rulkit.data.checks import some
 from rulkit.data.description import Description
-from rulkit.data.folder.file_names import is_snapshot
+from rulkit.data.folder.file_names import NO_SNAPSHOTS, is_snapshot
 from rulkit.data.lives import Entry, read_runs
-from rulkit.data.lives.runs import runs_file
-from rulkit.io.disk import find_folders
+from rulkit.errors import InputError
+from rulkit.io.disk import entries, find_folders
+
+log = logging.getLogger(__name__)
 
 
 def snapshot_folders(root: Path, pattern: str | None) -> list[Path]:
@@ -15,10 +19,10 @@ def snapshot_folders(root: Path, pattern: str | None) -> list[Path]:
     return find_folders(root, lambda name: is_snapshot(name, pattern), depth=4)
 
 
-def find_entries(root: Path, stated: Description) -> tuple[list[Entry], list[Path]]:
+def find_entries(root: Path, stated: Description) -> list[Entry]:
     """Join the folders with the rows of each ``runs.csv`` among them or just above them.
 
-    Return an entry for each row and for each folder that has none, and the files of those rows.
+    Return an entry for each row and for each folder that has none.
     """
     folders = snapshot_folders(root, stated.pattern)
     above = {up for folder in (root, *folders) for up in folder.parents} - set(root.parents[2:])
@@ -39,4 +43,12 @@ def find_entries(root: Path, stated: Description) -> tuple[list[Entry], list[Pat
         is_unique = taken[folder.name] == 1 or folder == root
         name = folder.name if is_unique else folder.relative_to(root).as_posix()
         found.append(Entry(name, folder, omitted=any(map(folder.is_relative_to, judged))))
-    return found, [file for path, rows in sheets.items() if rows and (file := runs_file(path))]
+    if not found:
+        raise InputError(f"{root}: {NO_SNAPSHOTS}")
+    if (unlisted := [entry.name for entry in found if entry.omitted]) and not stated.failed:
+        log.warning("Not in runs.csv, so taken as still running: %s", some(unlisted))
+    used = {part for entry in found for part in entry.folder.parts}
+    others = [entry.name for entry in entries(root) if entry.is_dir() and entry.name not in used]
+    if others and found[0].folder != root:
+        log.warning("%s: no snapshots in %s", root, some(others))
+    return found

@@ -1,6 +1,5 @@
 """The source ``data=folder``."""
 
-import logging
 import os
 from collections import defaultdict
 from contextlib import suppress
@@ -10,27 +9,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rulkit.core import SPEED, Run, Skipped
-from rulkit.core.names import key
+from rulkit.core import Run, Skipped
 from rulkit.core.roles import OPERATING, suggest_role
-from rulkit.data.checks import check_geometry, check_name, chosen, existing, make_plain, some
-from rulkit.data.description import Column, Description, description_path, stated_for
-from rulkit.data.folder.file_names import Series, no_snapshots
+from rulkit.data.checks import check_geometry, check_name, chosen, existing, make_plain
+from rulkit.data.description import FILE_NAME, Column, Description, stated_for
+from rulkit.data.folder.file_names import Series, check_counts
 from rulkit.data.folder.file_times import stated_times
 from rulkit.data.folder.search import find_entries
 from rulkit.data.lives import Entry, Life, check_outcomes, column_list, lives, warn_if_unsaid
-from rulkit.data.snapshots import operating
-from rulkit.data.snapshots.columns import find_all
-from rulkit.data.snapshots.file import File, Settings
+from rulkit.data.snapshots.columns import find
+from rulkit.data.snapshots.form import Form
 from rulkit.data.snapshots.lines import SnapshotLines, layout_of_lines
 from rulkit.data.snapshots.reader import SnapshotReader
-from rulkit.data.snapshots.summary import common_description, fingerprint, ignored, scaled_channels
+from rulkit.data.snapshots.summary import common_description, fingerprint, run_fields
 from rulkit.errors import InputError
-from rulkit.io.disk import entries, split_name, stamp, stamps
+from rulkit.io.disk import stamps
 from rulkit.io.formats import DATED_SUFFIXES, open_recording
 from rulkit.io.times import Times, unix_seconds
-
-log = logging.getLogger(__name__)
 
 
 class _Listed(NamedTuple):
@@ -49,10 +44,8 @@ class _Fleet(NamedTuple):
     description: Description
     groups: dict[str, list[list[Entry]]]
     """By a bearing's name, the lives that follow one another in its folder and columns."""
-    stamps: dict[Path, str]
-    """Of the root, its description and each ``runs.csv``."""
-    usual_files: dict[str, File]
-    """For each bearing that has been opened, the file that its others are compared with."""
+    forms: dict[str, Form]
+    """For each bearing that has been opened, that of its usual file."""
 
 
 @dataclass(frozen=True)
@@ -128,56 +121,51 @@ class Folder:
         fleet = self._fleet()
         for name in chosen(list(fleet.groups), self.bearings, existing(self.root)):
             with suppress(InputError):  # It is reported when the bearing is opened.
-                if name not in fleet.usual_files:
+                if name not in fleet.forms:
                     self.open(name)
-        return fleet.description.over(common_description(list(fleet.usual_files.values())))
+        return fleet.description.over(common_description(fleet.forms.values()))
 
     def open(self, name: str) -> Run:
         """List one bearing's snapshots, and work out from a few of them how they are read."""
-        fleet = self._fleet(fresh=name not in self._fleet().groups)
-        check_name(name, fleet.groups, self.root)
-        group, *others = fleet.groups[name]
+        stated, groups, forms = self._fleet(fresh=name not in self._fleet().groups)
+        check_name(name, groups, self.root)
+        group, *others = groups[name]
         if others and others[0][0].place:
-            raise InputError(
-                f"{group[0].place} and {others[0][0].place}: two bearings are named {name}"
-            )
-        listed, stated = self._listed(group, fleet.description), fleet.description
-        if not (life := listed.lives.get(name)):
+            raise InputError(f"{others[0][0].place}: two bearings are named {name}")
+        names, found, skipped, lines = self._listed(group, stated)
+        if not (life := found.get(name)):
             raise InputError(f"{self.root}: nothing was recorded of {name}")
-        folder, bearing, lines = life.entry.folder, life.bearing, listed.lines
-        warn_if_unsaid(life.entry, stated.failed, self.root)
-        names = [listed.names[row] for row in life.rows.tolist()]
+        entry, bearing = life.entry, life.bearing
+        warn_if_unsaid(entry, stated.failed, self.root)
+        names = [names[row] for row in life.rows.tolist()]
         # They are stamped first, so that a file that is still being written is read again later.
-        stamped = [lines.stamps[name] for name in names] if lines else stamps(folder, names)
-        channels = life.entry.columns or column_list(self.columns) or ()
-        settings = Settings(replace(stated, sample_rate=bearing.sample_rate), channels)
-        reader = SnapshotReader(folder, names, settings, lines.open if lines else open_recording)
-        usual = fleet.usual_files[name] = reader.usual
-        listed_data = [
-            item
-            for item in column_list(self.operating) or ()
-            if key(str(item)) not in usual.operating_data
-        ]
-        find_all(usual.recording.signals, listed_data, usual.path)
-        in_titles = operating.of_titles(usual.recording.stated, {})
-        rpm = next((reading.value for reading in in_titles if reading.name == SPEED), 0)
-        place = str(folder.resolve())
+        stamped = [lines.stamps[name] for name in names] if lines else stamps(entry.folder, names)
+        reader = SnapshotReader(
+            entry.folder,
+            names,
+            replace(stated, sample_rate=bearing.sample_rate),
+            entry.columns or column_list(self.columns) or (),
+            lines.open if lines else open_recording,
+        )
+        form = forms[name] = reader.usual
+        for item in column_list(self.operating) or ():
+            if find(form.known.header, item) is None:
+                raise InputError(f"{entry.folder}: its files have no column {item}")
+        shaft_hz = bearing.shaft_hz or (form.known.stated.rpm or 0) / 60 or None
+        place = str(entry.folder.resolve())
         return Run(
-            replace(bearing, sample_rate=usual.rate, shaft_hz=bearing.shaft_hz or rpm / 60 or None),
+            replace(bearing, sample_rate=form.rate, shaft_hz=shaft_hz),
             life.age_s,
-            origin=f"{place} {name if life.position else ''} {fingerprint(usual)}",
+            origin=f"{place} {name if life.position else ''} {fingerprint(form, stated)}",
             stamps=stamped,
             read=reader,
             # Lives that follow one another share no file, unless other bearings are in them too.
-            folder="" if life.position and not life.entry.columns else place,
-            channels=scaled_channels(usual),
+            folder="" if life.position and not entry.columns else place,
             time_s=life.time_s,
             zoned=life.zoned,
             life_s=life.life_s,
-            skipped=(*listed.skipped, *life.skipped),
-            units={key: one.unit for key, one in usual.operating_data.items() if one.unit},
-            roles={key: one.role for key, one in usual.operating_data.items()},
-            ignored=ignored(usual),
+            skipped=(*skipped, *life.skipped),
+            **run_fields(form, stated, bool(reader.listed)),
         )
 
     def _stated(self) -> Description:
@@ -198,22 +186,18 @@ class Folder:
         return Description(columns=listed).over(stated)
 
     def _fleet(self, fresh: bool = False) -> _Fleet:
-        """A large fleet is searched once, and again when its folder or its records change."""
-        fleet = vars(self).get("_found")
-        if fresh or not fleet or any(stamp(path) != old for path, old in fleet.stamps.items()):
-            fleet = vars(self)["_found"] = self._search()
-        return fleet
+        """A large fleet is searched once, and again when its folder or the records in it change."""
+        state = stamps(existing(self.root), (".", FILE_NAME, "runs.csv"))
+        if fresh or vars(self).get("_state") != state:
+            vars(self).update(_found=self._search(), _state=state)
+        return vars(self)["_found"]
 
     def _search(self) -> _Fleet:
         root, stated = existing(self.root), self._stated()
         if root.is_dir():
-            found, records = find_entries(root, stated)
-            if not found:
-                raise no_snapshots(root)
-            _warn_of_omissions(root, found, stated)
+            found = find_entries(root, stated)
         else:
-            found, records = [Entry(root.stem, root.parent)], []
-            stated = replace(stated, pattern=root.name)
+            found, stated = [Entry(root.stem, root.parent)], replace(stated, pattern=root.name)
         by_place, groups = defaultdict(list), defaultdict(list)
         for entry in found:
             by_place[os.path.realpath(entry.folder), str(entry.columns)].append(entry)
@@ -226,11 +210,10 @@ class Folder:
                     names = dict.fromkeys(self._listed(group, stated).lives)
             for name in names:
                 groups[name].append(group)
-        watched = {path: stamp(path) for path in (root, description_path(root), *records)}
-        return _Fleet(stated, dict(groups), watched, {})
+        return _Fleet(stated, dict(groups), {})
 
     def _listed(self, group: list[Entry], stated: Description) -> _Listed:
-        series, lines = Series(folder := group[0].folder, stated.pattern), None
+        series, lines = Series(folder := group[0].folder, stated.pattern, stated.time), None
         if layout := layout_of_lines(folder / series.files[0], stated):
             lines = SnapshotLines(folder, series.files, layout, stated)
         names = list(lines.stamps) if lines else series.files
@@ -240,11 +223,11 @@ class Folder:
 
     def _ticks(self, group: list[Entry], series: Series, stated: Description) -> Times | np.ndarray:
         """Order the files by the times in their names, or else inside them, or else by number."""
-        times = series.times(stated.time)
+        times = series.times()
         # A stated interval spares us opening every file for its time, except in instruments' own
         # formats, which state one reliably.
         has_interval = group[0].number("interval_s") or stated.interval_s
-        if not times and (not has_interval or split_name(series.files[0])[1] in DATED_SUFFIXES):
+        if not times and (not has_interval or series.files[0].lower().endswith(DATED_SUFFIXES)):
             times = stated_times(series.folder, series.files, stated, self.cache_dir)
         if times:
             return times
@@ -252,14 +235,5 @@ class Folder:
         if np.isfinite(seconds := unix_seconds(numbers)).mean() > 0.5:
             return Times(seconds, 0 * seconds)
         if not any("start" in entry.bounds for entry in group):
-            series.check_counts(numbers)
+            check_counts(numbers, series.folder)
         return numbers
-
-
-def _warn_of_omissions(root: Path, found: list[Entry], stated: Description) -> None:
-    if (unlisted := [entry.name for entry in found if entry.omitted]) and not stated.failed:
-        log.warning("Not in runs.csv, so taken as still running: %s", some(unlisted))
-    used = {part for entry in found for part in entry.folder.parts}
-    others = [entry.name for entry in entries(root) if entry.is_dir() and entry.name not in used]
-    if others and found[0].folder != root:
-        log.warning("%s: no snapshots in %s", root, some(others))

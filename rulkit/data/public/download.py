@@ -33,8 +33,6 @@ def download_zip(url: str, folder: Path, check: Callable[[Path], None]) -> None:
             pooch.retrieve(url, None, "archive.zip", scratch, unzip, fetch)
             check(scratch / "content")
             (scratch / "content").rename(folder)
-        except InputError:
-            raise
         except (OSError, ValueError, zipfile.BadZipFile, zlib.error) as error:
             raise InputError(
                 f"{url}: could not be downloaded into {folder}: {error}."

@@ -1,173 +1,125 @@
-"""Giving a role to each of a recording's signals. This is the only place that guesses them."""
+"""Giving a role to each of a recording's columns. This is the only place that guesses them."""
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from rulkit.core import units
 from rulkit.core.names import key
 from rulkit.core.roles import OPERATING, VIBRATION, is_time, suggest_role
-from rulkit.data.checks import some
-from rulkit.data.description import Column, column_line, merged
-from rulkit.data.snapshots.operating import pulse_gaps
+from rulkit.data.description import Column, column_line
 from rulkit.errors import InputError
-from rulkit.io.recording import Signal, TimeColumn
-from rulkit.io.stated import rate_of
-from rulkit.io.times import unix_seconds
+from rulkit.io.header import Header
+from rulkit.io.recording import Recording, ticks_evenly
 
 _JUDGED_SAMPLES = 100_000
 _AXIS = re.compile(r"ac?c?_?[xyz]\d*")
-_MICROPHONE = re.compile(r"(^|_)(mic(rophone)?|sound|acoustic)(?![a-z])")
-_NO_CHANNEL = re.compile(r"magnitude|resultant|absolute|vector_sum|\bte?mp(?!er)|temperat")
-_SPECTRUM_AXIS = re.compile(r"(?i)^(fr[eé][qck]|частота|频率|(f|orders?|ordnung)\b)|\b(cpm|khz)\b")
-_MAYBE_TIMES = re.compile(r"(?i)|x( \d+)?|.*time.*")
-NOT_LISTED = Column("ignore", reason="it is not listed as a channel")
-_UNKNOWN = Column("feature", reason="it is not known to be vibration, as other columns are")
-_SOUND = Column("feature", reason="it is a microphone, beside other sensors")
-_COUNTER = Column("ignore", reason="it counts up, as a time or an index does")
+_MAY_BE_SENSOR = re.compile(r"volt|(^|_)(mic(rophone)?|sound|acoustic)(?![a-z])")
+_NO_CHANNEL = re.compile(
+    r"magnitude|resultant|absolute|vector_sum|total|^(at|tgf)$|\bte?mp(?!er)|temperat"
+)
+_SPECTRUM_AXIS = re.compile(r"(?i)^(fr[eé][qck]|частота|频率|(f|orders?|ordnung|cpm)\b)|hz$")
+_MAYBE_TIMES = re.compile(r"|x(_\d+)?|.*time.*")
+NOT_LISTED = "it is not listed as a channel"
+_UNKNOWN = "it is not known to be vibration, as other columns are"
+_COUNTER = "it counts up, as an index does"
 
 
-def label(signal: Signal, place: int) -> str:
-    """Return a signal's key in the description: its heading, or else its position from 1."""
-    return signal.heading if signal.name else str(place + 1)
+def labels(header: Header) -> list[str]:
+    """Return each column's key in the description: its heading, or else its position from 1."""
+    return [
+        heading if heading and not heading.isdecimal() else str(position)
+        for position, heading in enumerate(header.headings, 1)
+    ]
 
 
-def find(signals: Sequence[Signal], item: int | str) -> int | None:
-    """Return the place of the one signal that has this position from 1, heading or name."""
-    if str(item).isdecimal():
-        return int(item) - 1 if 0 < int(item) <= len(signals) else None
-    places = [i for i, s in enumerate(signals) if key(str(item)) in (key(s.heading), key(s.name))]
+def find(header: Header, item: int | str) -> int | None:
+    """Return the place of the one column that has this position from 1, heading or name."""
+    places = [
+        place
+        for place, (label, name) in enumerate(zip(labels(header), header.names, strict=True))
+        if key(str(item)) in (str(place + 1), key(label), not name.isdecimal() and key(name))
+    ]
     return places[0] if len(places) == 1 else None
-
-
-def find_all(signals: Sequence[Signal], items: Sequence[int | str], where: object) -> list[int]:
-    """Return the places of the signals that the user has listed."""
-    places = []
-    for item in items:
-        place = find(signals, item)
-        if place is None or place in places or not len(signals[place].values):
-            has = some([label(signal, place) for place, signal in enumerate(signals)])
-            raise InputError(f"{where}: needs one column of numbers {item!r}, but it has {has}")
-        places.append(place)
-    return places
 
 
 @np.errstate(invalid="ignore")  # Infinite samples are reported later.
 def described(
-    signals: Sequence[Signal], stated: Mapping[str, Column], channels: Sequence[int], where: object
+    recording: Recording, stated: Mapping[str, Column], listed: Sequence[int], where: object
 ) -> list[Column]:
-    """Return each signal's role, and the reason for it.
+    """Return each column's role, name and unit.
 
-    What the user has ``stated`` comes first, and any ``channels`` are the only vibration.
+    What the user has ``stated`` comes first, and any ``listed`` places are the only vibration.
     """
-    given = {find(signals, name): column for name, column in stated.items()}
-    longest = max(len(signal.values) for signal in signals)
-    columns = [_suggested(signal, longest, where) for signal in signals]
-    if (
-        columns[3:]
-        and columns[3] is _COUNTER
-        and all(set(s.values[:99]) <= set(range(60)) for s in signals[:3])
-    ):
-        columns[:3] = [Column("ignore", reason="it is the hour, the minute or the second")] * 3
-    for place in range(3, len(signals)):
-        if _is_magnitude(signals[place - 3 : place + 1]):
-            columns[place] = Column("ignore", reason="it is the magnitude of the three before it")
-    # If no column is known to be vibration, the unknown ones are used, or else a microphone.
-    unknown = None
-    if not channels and all(column.role != VIBRATION for column in columns):
-        unknown = _UNKNOWN if any(column is _UNKNOWN for column in columns) else _SOUND
-    for place, column in enumerate(columns):
+    header, longest = recording.header, max(map(len, recording.arrays))
+    arrays = [values[:_JUDGED_SAMPLES].astype(float) for values in recording.arrays]
+    # Headings that only count the columns, as pandas' do, are no names.
+    names = ["" if name.isdecimal() else name for name in header.names]
+    guesses = [
+        _suggested(*column, min(longest, _JUDGED_SAMPLES), where)
+        for column in zip(names, header.units, arrays, strict=True)
+    ]
+    if arrays[3:] and _counts_up(arrays[3]) and np.isin(np.hstack(arrays[:3]), range(60)).all():
+        guesses[:3] = [("ignore", "it is the hour, the minute or the second")] * 3
+    given, columns = {find(header, name): column for name, column in stated.items()}, []
+    for place, (role, reason) in enumerate(guesses):
         own = given.get(place, Column())
-        if place in channels:
-            column = Column(VIBRATION, reason="it is listed as a channel")
-        elif own.role and len(signals[place].values):
-            column = merged(own, Column(reason="the description says so"))
-        elif column is unknown:
-            _refuse_pulses(signals[place], place, where)
-            column = Column(VIBRATION, reason="no column is known to be vibration, so this may be")
-        if channels and place not in channels and column.role not in OPERATING:
-            column = NOT_LISTED
-        columns[place] = merged(column, own)
+        if own.role:
+            role, reason = own.role, own.reason or "the description says so"
+        if place in listed:
+            role, reason = VIBRATION, "it is listed as a channel"
+        elif listed and role in (VIBRATION, "feature"):
+            role, reason = "ignore", NOT_LISTED
+        elif not own.role and reason == _UNKNOWN and VIBRATION not in dict(guesses):
+            _check_swings(arrays[place], labels(header)[place], where)
+            role, reason = VIBRATION, "no column is known to be vibration, so this may be"
+        unit = own.unit or header.units[place]
+        columns.append(
+            replace(own, role=role, unit=unit, name=own.name or names[place], reason=reason)
+        )
     return columns
 
 
-def _suggested(signal: Signal, longest: int, where: object) -> Column:
-    """Go by what the file states, then by a column that counts up, and then by unit and name."""
-    if not len(signal.values):
-        is_missed = units.kind(signal.unit) in units.VIBRATION
-        return Column("feature" if is_missed else "ignore", reason="it holds no numbers")
-    if signal.role:
-        return Column(signal.role, reason="the file states its quantity")
-    column = _by_heading(signal.name, signal.unit)
-    if units.kind(signal.unit) not in units.VIBRATION and _counts_up(signal.values):
-        if _SPECTRUM_AXIS.search(signal.heading) or signal.unit == "Hz":
-            raise InputError(f"{where}: holds a spectrum, not samples in time")
-        if column.role not in OPERATING:
-            return _COUNTER
-    if column.role not in OPERATING and 2 * len(signal.values) <= longest:
-        return Column("ignore", reason="it has one value, or too few to be a waveform")
-    return column
-
-
-def _by_heading(name: str, unit: str) -> Column:
-    """Adapt the role that a table's column would get to a waveform."""
-    words, kind = key(name), units.kind(unit)
+def _suggested(
+    name: str, unit: str, values: np.ndarray, longest: int, where: object
+) -> tuple[str, str]:
+    """Adapt the role that a table's column would get to a waveform, and give the reason."""
     role, reason = suggest_role(name or "unnamed", unit)
-    if role not in OPERATING and (kind == "temperature" or _NO_CHANNEL.search(words)):
-        return Column("feature", reason="it is a temperature, or the magnitude of other columns")
-    if role not in ("feature", "ignore"):
-        return Column(role, reason=reason)
-    # Wind is in m/s too, and a position in m.
-    if (kind in units.VIBRATION and unit not in ("m", "m/s")) or _AXIS.fullmatch(words):
-        return Column(VIBRATION, reason="it has the unit or the name of a vibration sensor")
-    if _MICROPHONE.search(words):
-        return _SOUND
-    return _UNKNOWN if role == "feature" or "volt" in words else Column(role, reason=reason)
+    words, kind = key(name), units.kind(unit)
+    if kind not in units.VIBRATION and unit != "rpm" and _counts_up(values):
+        if _SPECTRUM_AXIS.search(f"{name} {unit}".strip()):
+            raise InputError(f"{where}: holds a spectrum, not samples in time")
+        is_clock = (is_time(name, unit) or _MAYBE_TIMES.fullmatch(words)) and ticks_evenly(values)
+        if is_clock and len(values) == longest and (unit or values[1] - values[0] != 1):
+            return "time", "it rises in even steps"
+        return "ignore", _COUNTER
+    if role in OPERATING and len(values):
+        return role, reason
+    if 2 * len(values) <= longest:
+        return "feature" if role == VIBRATION else "ignore", "it holds too few numbers"
+    if kind == "temperature" or _NO_CHANNEL.search(words):
+        return "feature", "it is a temperature, or the magnitude of other columns"
+    if role != VIBRATION and _AXIS.fullmatch(words):
+        return VIBRATION, "it is named as an accelerometer's axis"
+    if role == "feature" or (role == "ignore" and _MAY_BE_SENSOR.search(words)):
+        return "feature", _UNKNOWN
+    return role, reason
 
 
 def _counts_up(values: np.ndarray) -> bool:
     """Whether a column rises as a clock does, even a coarse or wrapping one. Vibration cannot."""
-    steps = np.diff(values[:_JUDGED_SAMPLES].astype(float))
-    if len(steps) < 16:  # So few values could rise by chance, so they must also rise in even steps.
-        return len(steps) > 1 and bool(np.ptp(steps) < steps[0] / 10)
-    return bool((steps > 0).sum() > max(1, 100 * (steps < 0).sum()))
+    steps = np.diff(values)
+    return np.sum(steps > 0) > max(8, 100 * np.sum(steps < 0))
 
 
-def _is_magnitude(four: Sequence[Signal]) -> bool:
-    """Whether the last signal is the length of the vector that the other three form."""
-    *axes, last = (np.resize(signal.values, 99) for signal in four)
-    return bool(np.abs(np.linalg.norm(axes, axis=0) - last).max() < last.std() / 4)
-
-
-def _refuse_pulses(signal: Signal, place: int, where: object) -> None:
-    """Ask about a signal that jumps between two levels, mostly of one sign, again and again."""
-    values = signal.values[:_JUDGED_SAMPLES].astype(float)
-    swing, middle = np.ptp(values), (values.max() + values.min()) / 2
-    has_two_levels = np.mean(np.abs(values - middle) < swing / 5) < 0.02
-    if has_two_levels and 1 < swing < 6 * abs(middle) and len(pulse_gaps(values)) > 2:
+def _check_swings(values: np.ndarray, label: str, where: object) -> None:
+    """Vibration swings to both sides of its median. Pulses and spectra rise from a floor."""
+    low, median, high = np.quantile(values, [0, 0.5, 1])
+    if len(values) > 100 and abs(high + low - 2 * median) > 0.8 * (high - low):
         raise InputError(
-            f"{where}: column {place + 1} may be a tachometer's pulses, or vibration",
-            line=column_line(label(signal, place), role="speed"),
+            f"{where}: column {label} swings to one side only, so it may be a tachometer's pulses,"
+            " begin with a number that is no sample, or be a spectrum, which cannot be used",
+            line=column_line(label, role="speed") + '; or role = "ignore" or "vibration"',
         )
-
-
-@np.errstate(invalid="ignore")
-def find_time_column(signals: Sequence[Signal], length: int) -> TimeColumn | None:
-    """Find the column of times for channels of this length."""
-    for place, (values, _, name, unit, _, _) in enumerate(signals):
-        if len(values) == length > 17 and (is_time(name, unit) or _MAYBE_TIMES.fullmatch(name)):
-            times = values[:_JUDGED_SAMPLES].astype(float)
-            steps = np.diff(times)
-            # Rounded times give a rate only if they tick often. Steps of 1 are an index.
-            is_even = 0 <= steps.min() <= steps.max() < max(3 * steps.min(), steps.sum() / 100)
-            if is_even and (unit or steps.mean() != 1):
-                # A Unix time's size tells its unit.
-                in_seconds = np.nan_to_num(unix_seconds(times[:1]) / (times[0] or 1)).item()
-                factors = [in_seconds or units.factor(unit, "s")]
-                rates = [
-                    rate_of(steps.mean() * f) for f in (factors if factors[0] else (1, 1e-3, 1e-6))
-                ]
-                is_clear = len(rates) == 1 or rates[0] >= 100
-                return TimeColumn(place, steps.mean(), rates, rates[0] if is_clear else None)
-    return None

@@ -4,39 +4,57 @@ import re
 import zlib
 from contextlib import suppress
 from functools import lru_cache
-from itertools import groupby
 from pathlib import Path
 
 import numpy as np
 
-from rulkit.core.roles import VIBRATION, is_time
+from rulkit.core.roles import VIBRATION
 from rulkit.data.description import Column, Description, column_line
-from rulkit.data.snapshots.file import spelling_of
 from rulkit.errors import InputError
 from rulkit.io.disk import NoRows, read_bytes, split_name
-from rulkit.io.formats.delimited import numbers_of_line, odd_end, stem, text_layout, time_places
-from rulkit.io.recording import MAX_SNAPSHOT_BYTES, Recording, Signal, Spelling, signals_of
+from rulkit.io.formats.delimited import layout_of, numbers_of_line
+from rulkit.io.recording import MAX_CHANNELS, MAX_SNAPSHOT_BYTES, Recording, header_of
 from rulkit.io.sheet import TEXT_SUFFIXES
 from rulkit.io.stated import stated
 from rulkit.io.text import TextLayout, split, to_utf8
 from rulkit.io.times import Times, parse_times
 
-_MOST_FACTS = 8
-"""More numbers in a row, under headings that differ only in their digits, are samples."""
 _LONG_LINE_BYTES = 256
-_SENSOR = re.compile(r"(?i)(sensor|device|node|mac|axis|achse|channel|kanal|point|bearing)\D*")
-"""The heading of a column that may say whose a line is."""
+_MOST_FACTS, _FACTS_BYTES = 16, 1000
+"""The time stands among so many cells, and bytes, at the start of a line."""
+_UNIX_TIME = re.compile(r"[12]\d{9}(\d{3}){0,3}([.,]\d+)?")
+_NUMBERING = re.compile(r"[_ \[]*\d[\d.,]*\]?")
+_SAMPLE = re.compile(r"(?i)[a-z]?|samples?|val(ue)?s?|data|raw|adc")
+"""The heading of a sample without its number."""
 
 
 def layout_of_lines(path: Path, description: Description) -> TextLayout | None:
-    """Return the file's layout if it holds a snapshot on each line. Short lines are a quick no."""
+    """Return the file's layout if it holds a snapshot on each line."""
+    if description.waveform not in (None, "lines") or split_name(path.name)[1] not in TEXT_SUFFIXES:
+        return None
     with suppress(OSError, InputError), path.open("rb") as file:
         top = file.read(1 << 15)
-        may_be = description.waveform == "lines" or top.count(b"\n") * _LONG_LINE_BYTES < len(top)
-        if may_be and split_name(path.name)[1] in TEXT_SUFFIXES:
-            layout, waveform = text_layout(b"".join(_lines(path)), path, spelling_of(description))
-            return layout if waveform == "lines" else None
+        if description.waveform or top.count(b"\n") * _LONG_LINE_BYTES < len(top):
+            layout = layout_of(b"".join(_lines(path)), path, description)
+            if description.waveform or _holds_samples(layout):
+                return layout
     return None
+
+
+def _holds_samples(layout: TextLayout) -> bool:
+    """A wide table of trends has a time on each line too. But its columns have names of their own,
+    whereas samples are numbered, and mostly swing about zero."""
+    middle = slice(_MOST_FACTS, MAX_CHANNELS)
+    names = {_NUMBERING.sub("", heading) for heading in layout.header.headings[middle]}
+    if len(layout.kinds) <= MAX_CHANNELS or len(names) > 1 or not _time_places(layout):
+        return False
+    return "-" in "".join(layout.last_rows[0][middle]) or bool(_SAMPLE.fullmatch(*names))
+
+
+def _time_places(layout: TextLayout) -> list[int]:
+    """Return which of a line's first cells hold a date, a time of day or a Unix time."""
+    cells = zip(layout.last_rows[-1][:_MOST_FACTS], layout.kinds, strict=False)
+    return [i for i, (cell, kind) in enumerate(cells) if kind == "c" or _UNIX_TIME.fullmatch(cell)]
 
 
 def _lines(path: Path) -> list[bytes]:
@@ -45,83 +63,59 @@ def _lines(path: Path) -> list[bytes]:
     return []
 
 
-def _places(layout: TextLayout, stated: Description, where: Path) -> tuple[list[int], list[slice]]:
-    """Return where the time stands in a line, and where each channel's samples do."""
-    times, stems, dated = [], list[object](), time_places(layout)
-    for place, (heading, kind) in enumerate(
-        zip(layout.header.headings, layout.kinds, strict=False)
-    ):
-        label = heading or str(place + 1)
-        role = (stated.columns.get(label) or stated.columns.get(str(place + 1), Column())).role
-        if place in dated or role == "time" or is_time(heading):
-            times.append(place)
-        is_sample = kind == "n" and place not in times and role in (None, VIBRATION)
-        stems.append(stem(heading) if is_sample else place)
-        is_label = _SENSOR.fullmatch(heading) if heading else kind == "t"
-        if (
-            is_label
-            and not role
-            and len({tuple(row[place : place + 1]) for row in layout.last_rows}) > 1
-        ):
-            raise InputError(
-                f"{where}: column {label} may name several sensors, each of which needs a folder",
-                line=column_line(label, role="ignore"),
-            )
-    runs = [list(run) for _, run in groupby(range(len(stems)), stems.__getitem__)]
-    channels = [slice(run[0], run[-1] + 1) for run in runs if len(run) > _MOST_FACTS]
-    if not channels:
-        raise InputError(f"{where}: has no columns of numbered samples, such as x0, x1, x2")
-    # The last channel runs to the end of each line, because later records may be longer.
-    if channels[-1].stop == len(stems):
-        channels[-1] = slice(channels[-1].start, None)
-    return times, channels
-
-
 class SnapshotLines:
-    """The snapshots in a folder of such files. Each is named like ``1.csv, line 3``."""
+    """The snapshots in a folder of such files. Each is named like ``1.csv, line 3``.
+
+    Neighbouring columns of numbers whose headings differ only in their digits form one channel.
+    """
 
     def __init__(
-        self, folder: Path, files: list[str], layout: TextLayout, description: Description
+        self, folder: Path, files: list[str], layout: TextLayout, said: Description
     ) -> None:
         self.layout, self.lines = layout, lru_cache(maxsize=2)(_lines)
-        times, self.channels = _places(layout, description, folder / files[0])
+        self.starts: dict[int, str] = {}
+        """Where each fact and each channel begins in a line, and its heading."""
+        times, previous = _time_places(layout), None
+        for place, (heading, kind) in enumerate(
+            zip(layout.header.headings, layout.kinds, strict=False)
+        ):
+            label, channel = heading or str(place + 1), None
+            role = said.columns.get(label, Column()).role
+            if kind == "t" and not role:
+                raise InputError(
+                    f"{folder}: column {label} may name several sensors, each of which needs a folder",
+                    line=column_line(label, role="ignore"),
+                )
+            if kind == "n" and place not in times and role in (None, VIBRATION):
+                channel = _NUMBERING.sub("", heading)
+            if channel is None or channel != previous:
+                self.starts[place] = channel or heading
+            previous = channel
         self.stamps: dict[str, str] = {}
         """By name. A line keeps its stamp as its file grows."""
-        header, spelt = self.lines(folder / files[0])[: layout.header.height], []
-        # Splitting a whole line is slow. If the time comes first, its start is enough.
-        needed = 1000 if max(times, default=0) < self.channels[0].start else None
+        top, spelt = self.lines(folder / files[0])[: layout.header.height], []
         for file in files:
             for number, line in enumerate(self.lines(folder / file), 1):
-                cells = split(line[:needed].decode(errors="replace"), layout.delimiter)
-                if any(cells) and line not in header:
+                cells = split(line[:_FACTS_BYTES].decode(errors="replace"), layout.delimiter)
+                if any(cells) and line not in top:
                     name = f"{file}, line {number}"
                     self.stamps[name] = f"{name} {zlib.crc32(line.strip())}"
                     spelt.append(" ".join(cells[i] for i in times if i < len(cells)))
         self.ticks: Times | np.ndarray = np.arange(1.0, len(spelt) + 1)
         if times:
-            time = description.time
-            self.ticks = parse_times(spelt, time.day_first, time.format, folder, time.zone)
-
-    def open(self, path: Path, spelling: Spelling) -> Recording:
-        """Read one line. Each fact beside its samples is a signal of one value."""
-        file, _, number = path.name.rpartition(", line ")
-        line, header = self.lines(path.with_name(file))[int(number) - 1], self.layout.header
-        values = numbers_of_line(line, self.layout)
-        start, end = self.channels[0].start, self.channels[-1].stop
-        if (odd := odd_end(values[start:end])) is not None:
-            raise InputError(
-                f"{path}: {values[start + odd]:.15g} is far from the numbers beside it, so it may"
-                " be a time, a speed or the like",
-                line=column_line(str(start + odd + 1), role="ignore"),
+            self.ticks = parse_times(
+                spelt, said.time.day_first, said.time.format, folder, said.time.zone
             )
-        signals = signals_of(header, [*values[:start, None]])
-        for places in self.channels:
-            name = header.headings[places.start].strip("_ 01[]") if self.channels[1:] else ""
-            signals.append(Signal(values[places], name, name))
-        # A column after the samples is kept only if it has a name, because its position among the
-        # signals is not its position in the file.
-        if end:
-            signals += [fact for fact in signals_of(header, [*values[:, None]])[end:] if fact.name]
-        facts = stated(" ".join(row) for row in header.titles)
-        line_end = None if line.endswith(b"\n") else False  # Only the last line can be cut short.
-        return Recording(signals, facts, self.layout, "lines", line_end)
+
+    def open(self, path: Path, _description: Description) -> Recording:
+        """Read one line. Each fact beside its samples is a column of one value."""
+        file, _, number = path.name.rpartition(", line ")
+        line, layout = self.lines(path.with_name(file))[int(number) - 1], self.layout
+        return Recording(
+            header_of(*self.starts.values()),
+            np.split(numbers_of_line(line, layout), list(self.starts)[1:]),
+            stated(layout.header.titles),
+            layout,
+            "lines",
+            ending=b"\n" if line.endswith(b"\n") else b"",
+        )

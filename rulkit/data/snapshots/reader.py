@@ -1,22 +1,25 @@
-"""Reading one bearing's files, and noticing the odd one out."""
+"""Reading one bearing's files by the form of its usual one, and refusing those that do not fit."""
 
 import math
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 import torch
 
 from rulkit.core import Reader, Snapshot, units
+from rulkit.core.channels import matching
 from rulkit.core.run import OtherLength
-from rulkit.data.snapshots.file import Arrays, File, Settings, spelling_of
+from rulkit.data.description import Description
+from rulkit.data.snapshots.form import Form
 from rulkit.errors import InputError
-from rulkit.io.formats import open_recording
-from rulkit.io.recording import Recording, Spelling
-from rulkit.io.stated import Stated
+from rulkit.io.formats import open_alike, open_recording
+from rulkit.io.recording import Recording
 
 _GROUP_CELLS = 3 << 19
 """This many in one call to the parser hide the cost of the call. More gain nothing."""
@@ -24,119 +27,123 @@ _THREADED_CELLS = 50_000
 """A smaller binary file costs mostly Python's time, which threads can only compete for."""
 _SHORTEST_RECORD = 256
 """Analysers record no fewer samples, so a file with fewer than that is cut short."""
+_UNEVEN_PERCENT = 3
+"""How much the lengths of snapshots may differ, since timed loggers stop a little early or late."""
+_RATE_TOLERANCE, _ROUNDED_RATE_TOLERANCE = 0.01, 0.03
+"""The second is for a sample rate that is worked out from rounded times."""
 
 
+@dataclass
 class SnapshotReader(Reader):
-    """A run's ``read``. The bearing's usual file sets the channels, length and rate of them all.
+    """A run's ``read``. The bearing's usual file sets the channels, length and rate of them all."""
 
-    Text files that are written just like it are parsed together. Any other is examined alone.
-    """
-
-    def __init__(
-        self,
-        folder: Path,
-        files: Sequence[str],
-        settings: Settings,
-        opener: Callable[[Path, Spelling], Recording] = open_recording,
-    ) -> None:
-        self.folder, self.files, self.settings, self.opener = folder, files, settings, opener
+    folder: Path
+    files: Sequence[str]
+    stated: Description
+    listed: Sequence[int | str] = ()
+    """The channels, by name or position from 1, if they are chosen."""
+    opener: Callable[[Path, Description], Recording] = open_recording
+    samples: int | None = None
+    """Every file's exact length, if a data set prescribes it."""
 
     @cached_property
-    def usual(self) -> File:
-        """The first file that another one confirms, or else the fullest one seen.
+    def usual(self) -> Form:
+        """The form of the first file that another one fits, or else of the longest one seen.
 
-        The witnesses lie far apart, since broken files and trial recordings come in a row.
+        The files that are tried lie far apart, since broken and trial recordings come in a row.
         """
-        count, seen, errors = len(self.files), list[File](), []
+        count, seen, errors = len(self.files), list[Form](), []
         spread = (0, count // 2, count - 1, *(2**power for power in range(count.bit_length())))
         for name in dict.fromkeys(self.files[index % count] for index in spread):
-            is_whole = seen and seen[0].recording.line_end
-            if is_whole and (self.settings.shape or self._together([name], seen[0])[0]):
-                return seen[0]
             try:
-                file = self._examined(name)
+                recording = self.opener(path := self.folder / name, self.stated)
+                for form in seen:
+                    with suppress(InputError):
+                        if form.known.ending or not recording.ending:
+                            self._snapshot(path, recording, form)
+                            return form
+                self._snapshot(
+                    path, recording, form := Form(path, recording, self.stated, self.listed)
+                )
+                seen.append(form)
             except InputError as error:
                 errors.append(error)
-                continue
-            file.keep_as_usual()
-            for other in seen:
-                with suppress(InputError):
-                    fuller, lesser = sorted((other, file), key=_fullness, reverse=True)
-                    lesser.match(fuller)
-                    if lesser.length in fuller.lengths:
-                        return fuller
-            seen.append(file)
         if not seen:
             raise errors[0]
-        return max(seen, key=lambda file: (_fullness(file), file.length))
+        return max(seen, key=lambda form: (bool(form.known.ending), form.length))
 
     def each(self, indices: Sequence[int]) -> list[Snapshot | InputError]:
-        usual, names = self.usual, [self.files[index] for index in indices]
-        threads, cells = torch.get_num_threads(), usual.length * len(usual.columns)
-        if usual.recording.layout is None and cells < _THREADED_CELLS:
-            threads = 1
-        size = min(_GROUP_CELLS // cells, math.ceil(len(names) / threads)) or 1
-
-        @np.errstate(over="ignore")  # A sample that is too large is reported as an error.
-        def read(start: int) -> list[Snapshot | InputError]:
-            group = names[start : start + size]
-            pairs = zip(self._together(group, usual), group, strict=True)
-            return [snapshot or self._alone(name) for snapshot, name in pairs]
-
-        starts = range(0, len(names), size)
+        usual, paths = self.usual, [f"{self.folder}/{self.files[index]}" for index in indices]
+        cells = usual.length * len(usual.columns)
+        threads = torch.get_num_threads() if usual.known.layout or cells > _THREADED_CELLS else 1
+        size = min(_GROUP_CELLS // cells, math.ceil(len(paths) / threads)) or 1
+        groups = [paths[start : start + size] for start in range(0, len(paths), size)]
         with ThreadPoolExecutor(threads) as pool:
-            groups = pool.map(read, starts) if len(starts) > 1 < threads else map(read, starts)
-            return [one for group in groups for one in group]
+            found = (pool.map if len(groups) > 1 < threads else map)(self._group, groups)
+            return list(chain.from_iterable(found))
 
-    def _examined(self, name: str, usual: File | None = None) -> File:
-        path, stated = self.folder / name, self.settings.description
-        return File(path, self.opener(path, spelling_of(stated)), self.settings, usual)
+    def _group(self, paths: list[str]) -> list[Snapshot | InputError]:
+        """Read together the files that are just like the usual one, and any other alone."""
+        usual, found = self.usual, list[Snapshot | InputError]()
+        alike = open_alike(
+            paths, usual.known, sorted(usual.places + usual.operating + usual.clocks)
+        )
+        for path in paths:
+            try:
+                recording = alike.get(path) or self.opener(Path(path), self.stated)
+                found.append(self._snapshot(path, recording, usual))
+            except InputError as error:
+                found.append(error.with_traceback(None))
+        return found
 
-    def _together(self, names: Sequence[str], usual: File) -> list[Snapshot | None]:
-        """Return the snapshot of each file that is just like the usual one, and None for others."""
-        return [
-            self._snapshot(usual, usual, *found)
-            if found and len(found[0][0]) in usual.lengths
-            else None
-            for found in usual.alike.read([f"{self.folder}/{name}" for name in names])
-        ]
-
-    def _alone(self, name: str) -> Snapshot | InputError:
-        usual = self.usual
-        try:
-            file = self._examined(name, usual)
-            order, factors = file.match(usual)
-        except InputError as error:
-            return error.with_traceback(None)
-        arrays = file.arrays()
-        arrays[: len(file.places)] = [
-            arrays[i] if f == 1 else arrays[i] * np.float64(f)
-            for i, f in zip(order, factors, strict=True)
-        ]
-        if not (snapshot := self._snapshot(file, usual, arrays, file.recording.stated)):
-            return InputError(f"{file.path}: its scaled samples exceed single precision")
-        if file.length in usual.lengths:
+    def _snapshot(self, path: Path | str, recording: Recording, usual: Form) -> Snapshot:
+        """Give a file the usual channels and units, or raise the reason why it does not fit."""
+        form = usual
+        if _outline(recording) != _outline(usual.known):
+            form = Form(path, recording, self.stated, self.listed)
+        rate = form.rate_in(recording)
+        expected = (form.is_in_hz and self.stated.sample_rate) or usual.own_rate
+        tolerance = _ROUNDED_RATE_TOLERANCE if form.clocks else _RATE_TOLERANCE
+        if rate and expected and abs(rate / expected - 1) > tolerance:
+            raise InputError(
+                f"{path}: its sample rate is {rate:g} Hz, but {expected:g} Hz is expected"
+            )
+        if usual.known.ending and not recording.ending:  # Some loggers never write one.
+            raise InputError(f"{path}: is cut short in its last number, or lacks its line end")
+        operating = {}
+        for name, reading in form.readings(recording).items():
+            unit = usual.operating_data.get(name, reading).unit
+            operating[name] = float(reading.value) * (units.factor(reading.unit, unit) or 1)
+        snapshot = Snapshot(self._samples(path, recording, form, usual), operating)
+        length, expected = snapshot.samples.shape[1], self.samples or usual.length
+        if abs(length - expected) <= (0 if self.samples else expected // 100 * _UNEVEN_PERCENT):
             return snapshot
-        expected = self.settings.shape[1] if self.settings.shape else usual.length
-        message = f"{file.path}: has {file.length} samples, not the usual {expected}"
-        if file.length < min(usual.length, _SHORTEST_RECORD) or self.settings.shape:
-            return InputError(f"{message}: it is cut short, or damaged")
-        return OtherLength(f"{message}; only the forecaster can use it", snapshot)
+        message = f"{path}: has {length} samples, not the usual {expected}"
+        if self.samples or length < min(expected, _SHORTEST_RECORD) or not recording.ending:
+            raise InputError(f"{message}: it is cut short, or damaged")
+        raise OtherLength(f"{message}; only the forecaster can use it", snapshot)
 
-    def _snapshot(self, file: File, usual: File, arrays: Arrays, facts: Stated) -> Snapshot | None:
-        """Make a snapshot of the channels and operating data, unless a sample is not finite."""
-        samples, operating = arrays[: len(usual.places)], {}
-        if scale := self.settings.description.scale:
-            samples = np.multiply(samples, scale, dtype=float)
-        if file.operating or facts.numbers:
-            for name, reading in file.readings(arrays, facts).items():
-                unit = usual.operating_data.get(name, reading).unit
-                operating[name] = float(reading.value) * (units.factor(reading.unit, unit) or 1)
-        samples = np.asarray(samples, np.float32)
-        return Snapshot(samples, operating) if np.isfinite(samples).all() else None
+    @np.errstate(over="ignore")  # A sample that is too large is reported as an error.
+    def _samples(
+        self, path: Path | str, recording: Recording, form: Form, usual: Form
+    ) -> np.ndarray:
+        order, factors = matching(form.channels, usual.channels, f"{path}:", "the usual file")
+        if (unit := form.channels[0].unit) and not usual.channels[0].unit:
+            raise InputError(f"{path}: is in {unit}, unlike the others", line=f'unit = "{unit}"')
+        channels = [recording.arrays[form.places[place]] for place in order]
+        if len(set(map(len, channels))) > 1:
+            raise InputError(f"{path}: is damaged: its channels differ in length")
+        if self.stated.scale or set(factors) != {1}:
+            channels = channels * np.vstack(factors) * (self.stated.scale or 1)
+        samples = np.array(channels, np.float32)
+        if not np.isfinite(samples).all():
+            row = np.isfinite(samples).all(0).argmin()
+            raise InputError(
+                f"{path}: is damaged or cut short: sample {row + 1} is no finite number"
+            )
+        return samples
 
 
-def _fullness(file: File) -> tuple[bool, ...]:
-    """Of two files that agree, the usual one is whole and says the most."""
-    first, is_whole = file.channels[0], file.recording.line_end is not False
-    return is_whole, bool(first.name), bool(first.unit), bool(file.rate)
+def _outline(recording: Recording) -> tuple[object, ...]:
+    """Files that agree in this have one form."""
+    return recording.header.headings, recording.header.units, recording.stated.unit

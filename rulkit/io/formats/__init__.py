@@ -1,5 +1,6 @@
-"""Opening a snapshot file of any format."""
+"""Opening snapshot files of any format."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from rulkit.errors import InputError
@@ -9,17 +10,21 @@ from rulkit.io.recording import MAX_SNAPSHOT_BYTES, Recording, Spelling
 from rulkit.io.sheet import PARQUET_SUFFIXES, TEXT_SUFFIXES
 from rulkit.io.text import to_utf8
 
-_BINARY = {
-    **dict.fromkeys(PARQUET_SUFFIXES, (arrays.parquet, "a Parquet file")),
-    ".npy": (arrays.npy, "a .npy array of numbers"),
-    ".wav": (arrays.wav, "a PCM or floating-point WAV file"),
-    ".mat": (matlab.mat, "a MATLAB file"),
-    ".tdms": (instruments.tdms, "a TDMS file"),
-    **dict.fromkeys((".uff", ".unv", ".uff58"), (instruments.uff, "a universal file")),
+_INSTRUMENTS = {
+    ".mat": matlab.mat,
+    ".tdms": instruments.tdms,
+    ".lvm": instruments.lvm,
+    **dict.fromkeys((".uff", ".unv", ".uff58"), instruments.uff),
 }
-DATED_SUFFIXES = (".mat", ".tdms", ".uff", ".unv", ".uff58", ".lvm")
+_READERS = {
+    **dict.fromkeys(PARQUET_SUFFIXES, arrays.parquet),
+    ".npy": arrays.npy,
+    ".wav": arrays.wav,
+    **_INSTRUMENTS,
+}
+DATED_SUFFIXES = tuple(_INSTRUMENTS)
 """Instruments' formats, whose files may say when they were recorded."""
-SUFFIXES = (*TEXT_SUFFIXES, ".lvm", *_BINARY, ".xlsx")
+SUFFIXES = (*TEXT_SUFFIXES, *_READERS, ".xlsx")
 
 
 def open_recording(path: Path, spelling: Spelling) -> Recording:
@@ -28,19 +33,31 @@ def open_recording(path: Path, spelling: Spelling) -> Recording:
     data = read_bytes(path, MAX_SNAPSHOT_BYTES)
     if suffix == ".xlsx":
         return arrays.workbook(path, spelling.decimal)
-    if suffix not in _BINARY:
-        data = to_utf8(data)
-        if b"LabVIEW Measurement" in data[:32]:
-            return instruments.lvm(data, path)
-        return delimited.text(data, path, spelling)
-    read, kind = _BINARY[suffix]
+    if data.startswith(b"LabVIEW Measurement"):
+        suffix = ".lvm"
+    if suffix not in _READERS:
+        return delimited.text(to_utf8(data), path, spelling)
     try:
-        return read(data, path)
+        return _READERS[suffix](data, path)
     except InputError:
         raise
     except ModuleNotFoundError as error:
-        raise Unreachable(
-            f"{path}: {kind} needs {error.name}: pip install 'rulkit[formats]'"
-        ) from None
+        raise Unreachable(f"{path}: needs {error.name}: pip install 'rulkit[formats]'") from None
     except Exception as error:  # On damaged bytes, these libraries fail in every way there is.
-        raise InputError(f"{path}: is cut short, or not {kind}: {error}") from error
+        raise InputError(
+            f"{path}: is cut short, or no {suffix} file of one snapshot: {error}"
+        ) from error
+
+
+def open_alike(
+    paths: Sequence[str], known: Recording, places: Sequence[int]
+) -> dict[str, Recording]:
+    """Read the columns at ``places`` of many files in one call, which is several times faster.
+
+    Only text and Parquet files that are written just like the ``known`` one are in the result.
+    """
+    if paths[0].endswith(PARQUET_SUFFIXES):
+        return arrays.parquet_alike(paths)
+    if known.layout and known.waveform == "columns":
+        return delimited.text_alike(paths, known, known.layout, places)
+    return {}

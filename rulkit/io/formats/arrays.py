@@ -1,46 +1,58 @@
 """Snapshots that are stored as typed arrays: NumPy, WAV, Parquet and workbooks."""
 
 import io
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from rulkit.errors import InputError
-from rulkit.io.formats.delimited import seconds
-from rulkit.io.header import Header
-from rulkit.io.recording import NO_VALUES, Recording, Signal, signals_of
+from rulkit.io.formats.delimited import numbers_of
+from rulkit.io.recording import NO_VALUES, Recording, header_of
 from rulkit.io.sheet import read_sheets
 from rulkit.io.stated import Stated, stated
-
-if TYPE_CHECKING:
-    import polars as pl
 
 _UNKNOWN_SIZE = 0xFFFF_FFFF
 
 
 def npy(data: bytes, path: Path) -> Recording:
     """Read an array with time as its longer axis, or one with named fields."""
-    array = np.load(io.BytesIO(data), allow_pickle=False)
-    if names := array.dtype.names:
-        return Recording(signals_of(Header.of(names), [real(array[name]) for name in names]))
-    values = np.atleast_2d(array.squeeze())
-    if not real(values).size or values.ndim > 2 or values.shape[0] == values.shape[1]:
+    start = data.index(b"\n") + 1
+    shape, is_fortran, dtype = _npy_header(data[:start])
+    array = np.frombuffer(data, dtype, offset=start).reshape(shape, order="CF"[is_fortran])
+    if names := dtype.names:
+        return Recording(header_of(*names), [real(array[name]) for name in names])
+    values = long_rows(real(array))
+    if values.ndim > 2 or not 0 < len(values) < values.shape[1]:
         raise InputError(
-            f"{path}: holds {array.dtype} and has the shape {array.shape}; expected real numbers,"
-            " with time as the longer of at most two axes"
+            f"{path}: holds {dtype} and has the shape {shape}; expected real numbers, with time as"
+            " the longer of at most two axes"
         )
-    return Recording(list(map(Signal, long_rows(values))))
+    return Recording(header_of(*[""] * len(values)), list(values))
+
+
+@lru_cache
+def _npy_header(top: bytes) -> tuple[tuple[int, ...], bool, np.dtype]:
+    """Parsing the header costs more than all the rest of a small file, and most files share it."""
+    np.lib.format.read_magic(file := io.BytesIO(top))
+    return np.lib.format.read_array_header_1_0(file)
 
 
 def real(values: object) -> np.ndarray:
-    """Return the values if they are an array of real numbers, and else an empty array."""
-    return values if isinstance(values, np.ndarray) and values.dtype.kind in "iuf" else NO_VALUES
+    """Return an array of real numbers as it is, one of times in seconds, and else an empty one."""
+    if not isinstance(values, np.ndarray) or values.dtype.kind not in "iufMm":
+        return NO_VALUES
+    if values.dtype.kind in "Mm":
+        return values.astype(f"{values.dtype.kind}8[ns]").astype(float) / 1e9
+    return values
 
 
 def long_rows(values: np.ndarray) -> np.ndarray:
-    """Turn a matrix so that time, its longer axis, comes last."""
-    return values if values.shape[0] < values.shape[1] else values.T
+    """Make a matrix of an array, in which time, the longer axis, comes last."""
+    values = np.atleast_2d(values.squeeze())
+    return values.T if len(values) > values.shape[1] else values
 
 
 def wav(data: bytes, path: Path) -> Recording:
@@ -50,43 +62,33 @@ def wav(data: bytes, path: Path) -> Recording:
     # The library would read a cut file as a shorter one. Some writers omit the last pad byte.
     size = int.from_bytes(data[4:8], "little")
     if data.startswith(b"RIFF") and len(data) < size + 7 and size != _UNKNOWN_SIZE:
-        raise InputError(f"{path}: is cut short: it has {len(data)} of its {size + 8} bytes")
+        raise ValueError("its header promises more bytes")
     samples, rate = soundfile.read(path, dtype="float32", always_2d=True)
-    return Recording(list(map(Signal, samples.T)), Stated(float(rate)))
+    return Recording(header_of(*[""] * len(samples.T)), list(samples.T), Stated(float(rate)))
 
 
 def parquet(data: bytes, path: Path) -> Recording:
     """Read a Parquet file with a column for each channel."""
+    if not (found := parquet_alike([str(path)])):
+        raise ValueError("it cannot be parsed")
+    return found[str(path)]
+
+
+def parquet_alike(paths: Sequence[str]) -> dict[str, Recording]:
+    """Read many files in one call, or none if any is damaged."""
     import polars as pl
 
-    try:
-        frame = pl.read_parquet(data)
-    except pl.exceptions.PanicException as error:  # Unlike its other errors, this is no Exception.
-        raise ValueError(error) from None
-    return _typed_columns(Header.of(frame.columns), frame.get_columns())
+    # Unlike its other errors, a panic of Polars is no Exception.
+    with suppress(OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException):
+        frames = pl.collect_all(pl.scan_parquet(path, glob=False) for path in paths)
+        return {
+            path: Recording(header_of(*frame.columns), [real(cells.to_numpy()) for cells in frame])
+            for path, frame in zip(paths, frames, strict=True)
+        }
+    return {}
 
 
 def workbook(path: Path, decimal: str | None) -> Recording:
     """Read the longest sheet of a workbook."""
-    import polars as pl
-
-    sheet = max(read_sheets(path, (), decimal), key=lambda sheet: len(sheet.lines))
-    columns = [
-        pl.Series(sheet.numbers(place)) if sheet.is_numeric(place) else cells
-        for place, cells in enumerate(sheet.frame)
-    ]
-    return _typed_columns(sheet.header, columns)
-
-
-def _typed_columns(header: Header, columns: list["pl.Series"]) -> Recording:
-    titles, signals = (
-        [" ".join(row) for row in header.titles],
-        signals_of(header, [NO_VALUES] * len(columns)),
-    )
-    for place, cells in enumerate(columns):
-        if cells.dtype.is_temporal():
-            signals[place] = signals[place]._replace(values=seconds(cells), unit="s")
-            titles.append(str(cells[0]))
-        elif cells.dtype.is_numeric():
-            signals[place] = signals[place]._replace(values=np.asarray(cells.to_numpy(), float))
-    return Recording(signals, stated(titles))
+    sheet = max(read_sheets(path, (), decimal), key=lambda sheet: len(sheet.frame))
+    return Recording(sheet.header, numbers_of(sheet.frame, decimal), stated(sheet.header.titles))

@@ -1,7 +1,6 @@
 """Snapshots as delimited text."""
 
-import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -9,132 +8,141 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from rulkit.core.roles import OPERATING, suggest_role
 from rulkit.errors import InputError
 from rulkit.io.cells import decimal_mark, to_numbers
-from rulkit.io.recording import MAX_CHANNELS, NO_VALUES, Recording, Signal, Spelling, signals_of
+from rulkit.io.disk import read_bytes
+from rulkit.io.header import Header
+from rulkit.io.recording import (
+    MAX_CHANNELS,
+    MAX_SNAPSHOT_BYTES,
+    NO_VALUES,
+    Recording,
+    Spelling,
+    header_of,
+    ticks_evenly,
+)
 from rulkit.io.stated import stated
 from rulkit.io.text import TextLayout, find_layout, read_cells, single_spaced, split
+from rulkit.io.times import parse_times
 
 if TYPE_CHECKING:
     import polars as pl
 
-_FRACTION = re.compile(r"[.,]\d+$|(?<=\d{10})\d+")
-_UNIX_TIME = re.compile(r"[12]\d{9}(\d{3}){0,3}([.,]\d+)?")
-_SAMPLE = re.compile(r"(?i)([a-z]?|samples?|val(ue)?s?|data|raw|adc)[\W_]*[\d.,]*\W?")
-"""The heading of a sample, such as ``s12``, or none at all."""
-_MOST_ROWS = 8
-"""A few long lines are one snapshot's channels. More may as well be a snapshot each."""
-_BARE_EXPONENT = re.compile(rb"(?<=\d)(?=[-+]\d\d?(?![\d.]))")
+_BARE_EXPONENT = r"^(-?\d*\.\d+)([-+]\d\d?)$"
 """To fit a narrow column, listings write 5.9e-5 as 5.9-5."""
 
 
 def text(data: bytes, path: Path, spelling: Spelling) -> Recording:
     """Read a snapshot from UTF-8 text."""
-    layout, waveform = text_layout(data, path, spelling)
-    body, header = data[layout.start : layout.end], layout.header
-    titles = [" ".join(row) for row in header.titles]
-    if waveform == "lines":
-        raise InputError(f"{path}: holds a snapshot on each line", line='waveform = "lines"')
+    layout, waveform = layout_of(data, path, spelling), spelling.waveform
+    header, body = layout.header, data[layout.start : layout.end]
     if waveform == "rows":
-        rows = (numbers_of_line(line, layout) for line in body.splitlines() if line.strip())
-        signals = list(map(Signal, rows))
-        if odd_end(signals[0].values) is not None:
-            raise InputError(
-                f"{path}: a line begins or ends with a number that is no sample",
-                line='waveform = "lines"',
-            )
-        return Recording(signals, stated(titles), layout, waveform)
-    if waveform == "folded":
-        body = _BARE_EXPONENT.sub(b"e", body)
-    # A speed may be given in the first row only, so keep its column even if later rows are empty.
-    kinds = layout.kinds.ljust(len(header.names), "e")
-    filled = [
-        i
-        for i, kind in enumerate(kinds)
-        if kind == "n" or (kind == "e" and suggest_role(header.headings[i]).role in OPERATING)
-    ]
-    arrays = dict(zip(filled, parse(body, layout, filled, path), strict=True))
-    signals = signals_of(header, [arrays.get(place, NO_VALUES) for place in range(len(kinds))])
-    if times_of_day := [place for place, kind in enumerate(kinds) if kind == "c"]:
-        cells = read_cells(body, layout, path)[0][:, times_of_day]
-        titles.append(" ".join(filter(None, cells.row(0))))
-        for place, column in zip(times_of_day, cells, strict=True):
-            signals[place] = signals[place]._replace(values=seconds(column), unit="s")
-    pairs = [pair for pair in zip(signals[::2], signals[1::2], strict=False) if len(pair[0].values)]
-    if waveform == "folded":
-        signals = _unfolded(pairs, path)
-    elif not spelling.waveform and _is_folded(pairs):
-        return text(data, path, spelling._replace(waveform="folded"))
-    return Recording(signals, stated(titles), layout, waveform, layout.end < len(data))
-
-
-def text_layout(data: bytes, path: Path, spelling: Spelling) -> tuple[TextLayout, str]:
-    """Work out how the text is written, and how it holds the samples."""
-    layout = find_layout(data, path, (), *spelling[:3])
-    sample = (cell for row in layout.last_rows for cell in row[:100])
-    layout = replace(layout, decimal=layout.decimal or decimal_mark(sample, layout.delimiter, path))
-    return layout, spelling.waveform or _suggested_waveform(layout, path)
-
-
-def _suggested_waveform(layout: TextLayout, path: Path) -> str:
-    rows, width = layout.last_rows, len(layout.kinds)
-    if width <= MAX_CHANNELS:
-        return "columns"
-    times = time_places(layout)
-    # Snapshots lie at least a second apart, or a few share a time. Samples come much faster.
-    moments = {_FRACTION.sub("", " ".join(row[i] for i in times if i < len(row))) for row in rows}
-    # A wide table of trends has a time on each line too. But its columns have names of their own,
-    # whereas samples are numbered, and mostly swing about zero.
-    first, second = layout.header.headings[width // 4 :][:2]
-    swings = stem(first) == stem(second) and "-" in "".join(rows[0][width // 4 : width // 2])
-    if times and 4 * len(moments) > len(rows) and (swings or _SAMPLE.fullmatch(first)):
-        return "lines"
-    if times or len(rows) > _MOST_ROWS:
+        arrays = [numbers_of_line(line, layout) for line in body.splitlines() if line.strip()]
+        header = header_of(*[""] * len(arrays))
+    elif waveform != "columns" and len(layout.kinds) > MAX_CHANNELS:
         raise InputError(
-            f"{path}: has {width} cells on a line, which may be a snapshot, a channel (rows) or one"
-            " sample of many channels (columns)",
+            f"{path}: each of its long lines may be a snapshot, a channel (rows) or one sample of"
+            " many channels (columns)",
             line='waveform = "lines" # or "rows", or "columns"',
         )
-    return "rows"
+    else:
+        arrays = columns_of(body, layout, path)
+    # A listing has pairs of a time and a value. The times run on from one pair to the next.
+    if not waveform and arrays[3:] and len(arrays[2]) and ticks_evenly(np.concatenate(arrays[::2])):
+        waveform = "folded"
+    if waveform == "folded":
+        times, values = np.concatenate(arrays[::2]), np.concatenate([NO_VALUES, *arrays[1::2]])
+        if len(times) != len(values):
+            raise InputError(f"{path}: a column of its listing holds no numbers")
+        order = np.argsort(times, kind="stable")[: np.count_nonzero(~np.isnan(times))]
+        header, arrays = Header.of(header.headings[:2], header.units), [times[order], values[order]]
+    facts, ends = stated(layout.header.titles), (data[: layout.start], data[layout.end :])
+    return Recording(header, arrays, facts, layout, waveform or "columns", *ends)
 
 
-def stem(heading: str) -> str:
-    """Return what the headings of numbered samples share.
-
-    >>> stem("x_12"), stem("0.25 ms")
-    ('x_0', '0 ms')
-    """
-    return re.sub(r"\d[\d.,]*", "0", heading)
+def layout_of(data: bytes, path: Path, spelling: Spelling) -> TextLayout:
+    """Work out how the text is written, as far as the description does not say."""
+    layout = find_layout(data, path, (), spelling.decimal, spelling.delimiter, spelling.header_line)
+    sample = (cell for row in layout.last_rows for cell in row[:100])
+    return replace(layout, decimal=layout.decimal or decimal_mark(sample, layout.delimiter, path))
 
 
-def time_places(layout: TextLayout) -> list[int]:
-    """Return which of a line's cells hold a date, a time of day or a Unix time."""
-    cells = zip(layout.last_rows[-1], layout.kinds, strict=False)
-    return [i for i, (cell, kind) in enumerate(cells) if kind == "c" or _UNIX_TIME.fullmatch(cell)]
+def text_alike(
+    paths: Sequence[str], known: Recording, layout: TextLayout, places: Sequence[int]
+) -> dict[str, Recording]:
+    """Join the rows of the files that begin and end as the known one does, and parse them."""
+    bodies, found, start = {}, {}, 0
+    for path in paths:
+        with suppress(InputError):  # It is reported when the file is opened alone.
+            data = read_bytes(path, MAX_SNAPSHOT_BYTES)
+            if data.startswith(known.top) and data.endswith(known.ending):
+                bodies[path] = memoryview(data)[len(known.top) : len(data) - len(known.ending)]
+    lengths = [_count(body, "\n") + 1 for body in bodies.values()]
+    columns = _plain_numbers(b"\n".join(bodies.values()), layout, places)
+    if not columns or len(columns[0]) != sum(lengths):
+        return {}
+    for path, length in zip(bodies, lengths, strict=True):
+        arrays = list(known.arrays)
+        for place, column in zip(places, columns, strict=True):
+            arrays[place] = column[start : start + length]
+        found[path] = known._replace(arrays=arrays)
+        start += length
+    return found
 
 
-@np.errstate(invalid="ignore")  # Infinite samples are reported later.
-def _is_folded(pairs: Sequence[tuple[Signal, Signal]]) -> bool:
-    """Whether the first columns of these pairs are times that continue one another."""
-    if len(pairs) < 2 or len((first := pairs[0][0]).values) < 3:
-        return False
-    times = np.concatenate([time.values for time, _ in pairs])
-    # Some listings run across the page. Channels that each have a column of times share its times.
-    if pairs[0][1].name == pairs[1][1].name != "" and times[0] < pairs[1][0].values[0]:
-        times.sort()
-    steps, usual = np.diff(times), np.nanmean(np.diff(first.values))
-    return bool(usual > 0 and not ((steps < 0) | (steps > 10 * usual)).any())
+def _count(text: bytes | memoryview, character: str) -> int:
+    """NumPy counts several times faster than ``bytes.count``."""
+    return np.count_nonzero(np.frombuffer(text, np.uint8) == ord(character))
 
 
-def _unfolded(pairs: Sequence[tuple[Signal, Signal]], path: Path) -> list[Signal]:
-    """Join pairs of a time and a value into one of each. The last pair may end early."""
-    if not pairs or not all(len(value.values) for _, value in pairs):
-        raise InputError(f"{path}: a column of its listing holds no numbers")
-    times, values = np.hstack([(time.values, value.values) for time, value in pairs])
-    order = np.argsort(times, kind="stable")[: np.count_nonzero(~np.isnan(times))]
-    time, value = pairs[0]
-    return [time._replace(values=times[order]), value._replace(values=values[order])]
+def _plain_numbers(body: bytes, layout: TextLayout, places: Sequence[int]) -> list[np.ndarray]:
+    """Parse these columns, given in rising order. Return nothing if any cell is out of the ordinary."""
+    import polars as pl
+
+    delimiter, width = layout.delimiter, len(layout.last_rows[0])
+    if delimiter == " ":
+        body = single_spaced(body)
+    if layout.decimal == ",":  # Polars would take 1.200 beside decimal commas for 1.2.
+        body = body.replace(b".", b"?")
+    with suppress(pl.exceptions.PolarsError):
+        frame = pl.read_csv(
+            body,
+            has_header=False,
+            separator=delimiter,
+            decimal_comma=layout.decimal == ",",
+            schema={f"column_{place + 1}": pl.Float64 for place in range(width)},
+            columns=places,
+            quote_char='"' if b'"' in body else None,
+        )
+        # Polars overlooks extra cells unless it reads every column.
+        is_even = _count(body, delimiter) == len(frame) * (width - 1)
+        if is_even and not any(frame.null_count().row(0)):
+            return list(map(pl.Series.to_numpy, frame))
+    return []
+
+
+def columns_of(body: bytes, layout: TextLayout, path: Path) -> list[np.ndarray]:
+    """Parse the rows straight into numbers or, failing that, by way of text."""
+    import polars as pl
+
+    if columns := _plain_numbers(body, layout, list(range(len(layout.header.names)))):
+        return columns
+    frame = read_cells(body, layout, 0, path)[0]
+    *cells, surplus = frame.select(pl.all().str.replace(_BARE_EXPONENT, "${1}e$2"))
+    if surplus.count():
+        raise InputError(f"{path}: is damaged: a row has more cells than the others")
+    return numbers_of(cells, layout.decimal)
+
+
+def numbers_of(columns: Iterable["pl.Series"], decimal: str | None) -> list[np.ndarray]:
+    """Return each column's numbers, or else its dates as Unix times, or else nothing."""
+    arrays = []
+    for cells in columns:
+        numbers = to_numbers(cells, decimal or ".").to_numpy()
+        if np.isnan(numbers).all() and ":" in str(cells[:1].to_list()):
+            numbers = parse_times(cells, day_first=True).wall  # Only the steps between them count.
+        arrays.append(NO_VALUES if np.isnan(numbers).all() else numbers)
+    return arrays
 
 
 def numbers_of_line(line: bytes, layout: TextLayout) -> np.ndarray:
@@ -142,65 +150,4 @@ def numbers_of_line(line: bytes, layout: TextLayout) -> np.ndarray:
     import polars as pl
 
     cells = split(line.decode().rstrip(f"{layout.delimiter} \r\n"), layout.delimiter)
-    return to_numbers(pl.Series(cells, dtype=pl.String), layout.decimal or ".").to_numpy()
-
-
-def odd_end(values: np.ndarray) -> int | None:
-    """Return the place of a first or last number that lies far outside the samples between."""
-    inner = values[8:-8]
-    for end in (0, len(values) - 1):
-        if len(inner) > MAX_CHANNELS and abs(values[end] - inner[0]) > 10 * np.ptp(inner) > 0:
-            return end
-    return None
-
-
-def parse(
-    body: bytes, layout: TextLayout, columns: Sequence[int], where: object, single: bool = False
-) -> np.ndarray:
-    """Parse rows straight into numbers or, if anything is out of the ordinary, by way of text.
-
-    The result is ``(columns, rows)``. A bad cell is NaN, and so is all of a row that has too many.
-    """
-    import polars as pl
-
-    delimiter, width = layout.delimiter, len(layout.last_rows[0])
-    number = pl.Float32 if single else pl.Float64
-    if delimiter == " ":
-        body = single_spaced(body)
-    # Polars would take 1.200 beside decimal commas for 1.2.
-    if not (layout.decimal == "," and b"." in body) and max(columns) < width:
-        with suppress(pl.exceptions.PolarsError):
-            frame = pl.read_csv(
-                body,
-                has_header=False,
-                separator=delimiter,
-                decimal_comma=layout.decimal == ",",
-                schema={
-                    f"column_{i + 1}": number if i in columns else pl.String for i in range(width)
-                },
-                columns=sorted(columns),
-                quote_char='"' if b'"' in body else None,
-            )
-            frame = frame[[f"column_{column + 1}" for column in columns]]
-            # Polars overlooks extra cells unless it reads every column, so count the delimiters.
-            # NumPy counts several times faster than bytes.count. Nulls may be empty rows.
-            is_even = len(columns) == width or len(frame) * (width - 1) == np.count_nonzero(
-                np.frombuffer(body, np.uint8) == ord(delimiter)
-            )
-            if is_even and not frame.to_series().has_nulls():
-                return frame.to_numpy(writable=True).T
-    frame = read_cells(body, layout, where)[0]
-    overlong = frame.to_series(-1).is_not_null().to_numpy()
-    numbers = (to_numbers(frame.to_series(column), layout.decimal or ".") for column in columns)
-    return np.where(overlong, np.nan, [cells.to_numpy() for cells in numbers])
-
-
-def seconds(cells: "pl.Series") -> np.ndarray:
-    """Return a column of times, typed or spelt, as seconds from its first."""
-    import polars as pl
-
-    if cells.dtype == pl.Duration:
-        return cells.dt.total_nanoseconds().cast(float).to_numpy() / 1e9
-    fields = cells.cast(str).str.replace(",", ".").str.extract_groups(r"(?:(\d+):)?(\d+):([\d.]+)")
-    parts = fields.struct.unnest().cast(pl.Float64, strict=False).fill_null(0).to_numpy()
-    return (parts - parts[0]) @ [3600, 60, 1] % 86400
+    return to_numbers(pl.Series(cells, dtype=str), layout.decimal or ".").to_numpy()

@@ -2,57 +2,38 @@
 
 import io
 import re
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from rulkit.core import units
-from rulkit.core.roles import VIBRATION, is_time
+from rulkit.core.roles import is_time
 from rulkit.errors import InputError
 from rulkit.io.formats.arrays import real
-from rulkit.io.formats.delimited import text
+from rulkit.io.formats.delimited import columns_of
 from rulkit.io.header import Header
-from rulkit.io.recording import Recording, Signal, Spelling, signals_of
-from rulkit.io.stated import rate_of, stated
+from rulkit.io.recording import Recording
+from rulkit.io.stated import Stated, rate_of, stated
+from rulkit.io.text import find_layout, to_utf8
 
 _UFF_TIME_FUNCTIONS = (0, 1)
 """Function types (record 6): general, and time response."""
 _UFF_TIME_AXES = (0, 1, 17)
 """Specific data types of the abscissa (record 8): unknown, general, and time."""
-_UFF_ROLES = {0: "", 1: "", 21: "", 9: "load", 13: "load", 19: "speed"}
-"""By the ordinate's specific data type (record 9): unknown, general, sound, two forces, and rpm."""
-_UFF_SI_UNITS = {8: "m", 11: "m/s", 12: "m/s²"}
-"""The specific data types that are vibration. Any other, such as temperature, is ignored."""
-_UFF_DIRECTIONS = ["", "X", "Y", "Z", "RX", "RY", "RZ"]
+_UFF_LENGTHS = {8: "m", 11: "m/s", 12: "m/s²"}
+"""The ordinate's specific data types (record 9) that are vibration, with their SI units."""
+_UFF_OTHERS = {0: "", 1: "", 21: "", 9: "N", 13: "N", 19: "rpm"}
+"""Unknown, general, sound, two forces, and rpm. Any other, such as temperature, is left out."""
 _LVM_LONG_SEGMENT = 4096
-_LVM_SEGMENT = re.compile(rb"(?ms)^(?:Notes|Channels)[\t,].*?^X_Value[^\n]*\n")
-_LVM_SPECIAL = re.compile(rb"(?s)\*\*\*Start_Special\*\*\*.*?\*\*\*End_Special\*\*\*[^\n]*\n")
-
-
-def _signal(values: object, name: str, unit: str, rate: float | None, role: str = "") -> Signal:
-    return signals_of(Header.of([name], [unit]), [real(values)])[0]._replace(rate=rate, role=role)
+_LVM_SEGMENT = re.compile(r"(?ms)^(?:Notes|Channels)[\t,].*?^X_Value[^\n]*\n")
+_LVM_SPECIAL = re.compile(r"(?s)\*\*\*Start_Special\*\*\*.*?\*\*\*End_Special\*\*\*[^\n]*\n")
 
 
 def _is_in_time(unit: str) -> bool:
     """Whether this unit or name of an x axis allows a signal, rather than a spectrum."""
     return not unit or is_time(unit, unit)
-
-
-def _settings(properties: Mapping[str, Any]) -> Iterator[str]:
-    """Spell a TDMS object's properties as lines of settings."""
-    for name, value in properties.items():
-        if isinstance(value, np.datetime64):  # In UTC. LabVIEW writes 1904 for no time at all.
-            if value > np.datetime64("1905"):
-                yield f"{name}: {value}Z"
-        elif name == "NI_CM_Speed":
-            yield f"Speed: {value} rpm"
-        elif name == "wf_increment":
-            yield f"{name}: {value} {properties.get('wf_xunit_string', '')}"
-        elif name != "name":
-            yield f"{name}: {value}"
 
 
 def tdms(data: bytes, path: Path) -> Recording:
@@ -62,24 +43,28 @@ def tdms(data: bytes, path: Path) -> Recording:
 
     log_manager.set_level("ERROR")  # It warns of a cut file, which is refused below.
     file = TdmsFile.read(io.BytesIO(data))
-    channels = [c for group in file.groups() for c in group.channels() if len(c)]
-    channels = [c for c in channels if _is_in_time(c.properties.get("wf_xunit_string", ""))]
+    channels = [
+        channel
+        for group in file.groups()
+        for channel in group.channels()
+        if len(channel) and _is_in_time(channel.properties.get("wf_xunit_string", ""))
+    ]
     if file.file_status.incomplete_final_segment or not channels:
         raise InputError(f"{path}: is cut short, or holds no samples in time")
-    names, signals, lines = [channel.name for channel in channels], [], list[str]()
-    for channel in channels:
-        values, name, own = channel[:], channel.name, dict(channel.properties)
-        unit = str(own.get("unit_string", own.get("unit", "")))
-        if values.dtype.kind == "M":
-            own["wf_start_time"] = values[0]
-            values, unit = (values - values[0]) / np.timedelta64(1, "s"), "s"
-        if names.count(name) > 1:
-            name = f"{channel.group_name} {name}"
-        signals.append(_signal(values, name, unit, stated(_settings(own)).rate))
-        lines += (line for line in _settings(own) if line.startswith(("wf_start_time", "Speed")))
-    for part in (*file.groups(), file):
-        lines += _settings(part.properties)
-    return Recording(signals, stated(lines))
+    # The longest channels are the waveforms, so their properties hold for the file.
+    settings = max(channels[::-1], key=len).properties | file.properties
+    settings["wf_increment"] = f"{settings.get('wf_increment')} {settings.get('wf_xunit_string')}"
+    # Times are in UTC. LabVIEW writes 1904 for no time at all.
+    start = settings.pop("wf_start_time", None)
+    rows = [
+        (name.replace("CM_Speed", "rpm"), settings[name]) for name in settings if name != "name"
+    ]
+    facts = stated([[f"{start}Z"]] * (str(start) > "1905") + rows)
+    names = [channel.name for channel in channels]
+    if len(set(names)) < len(names):
+        names = [channel.path for channel in channels]
+    header = Header.of(names, [channel.properties.get("unit_string", "") for channel in channels])
+    return Recording(header, [real(channel[:]) for channel in channels], facts._replace(unit=""))
 
 
 def uff(data: bytes, path: Path) -> Recording:
@@ -88,85 +73,67 @@ def uff(data: bytes, path: Path) -> Recording:
 
     file = pyuff.UFF(str(path))
     sets = [file.read_sets(i) for i, kind in enumerate(file.get_set_types()) if kind in (58, 164)]
-    records, per_metre = [], None
-    for found in sets:
-        per_metre = found.get("length", per_metre)
-        if (
-            found.get("func_type") in _UFF_TIME_FUNCTIONS
-            and found["abscissa_spec_data_type"] in _UFF_TIME_AXES
-            and _is_in_time(_label(found["abscissa_axis_units_lab"]))
-        ):
-            records.append((found, per_metre))
+    per_metre = next((found["length"] for found in sets if found["type"] == 164), None)
+    records = [
+        found
+        for found in sets
+        if found.get("func_type") in _UFF_TIME_FUNCTIONS
+        and found["abscissa_spec_data_type"] in _UFF_TIME_AXES
+        and _is_in_time(_label(found["abscissa_axis_units_lab"]))
+        and found["ordinate_spec_data_type"] in _UFF_LENGTHS | _UFF_OTHERS
+        and (abs(found["rsp_dir"]) <= 3 or found["ordinate_spec_data_type"] in _UFF_OTHERS)
+    ]
     # The library would overlook a last data set that lacks its closing mark.
-    is_closed = data.rstrip(b" \r\n\0\x1a").endswith(b"    -1")
-    if not (records and is_closed) or any(len(r["data"]) < r["num_pts"] for r, _ in records):
+    if not records or not data.rstrip(b" \r\n\0\x1a").endswith(b"    -1"):
         raise InputError(f"{path}: is cut short, or holds no time record (data set 58)")
-    signals = [_uff_signal(*record, is_alone=len(records) == 1) for record in records]
-    return Recording(signals, stated(records[0][0][f"id{line}"] for line in "31245"))
+    names, labels, arrays = [], [], []
+    for record in records:
+        values, kind = record["data"][: record["num_pts"]], record["ordinate_spec_data_type"]
+        unit = _label(record["ordinate_axis_units_lab"]) or _UFF_OTHERS.get(kind, "")
+        if per_metre and kind in _UFF_LENGTHS and not units.kind(unit):
+            values, unit = values / per_metre, _UFF_LENGTHS[kind]
+        # The first line of a record is free text, and often holds the run's number or date.
+        name = _label(record["rsp_ent_name"]) or str(record["rsp_node"] or "")
+        if records[1:]:
+            name = f"{name} {' XYZXYZ'[abs(record['rsp_dir'])]}" if name else _label(record["id1"])
+        names.append(name)
+        labels.append(unit)
+        arrays.append(real(values))
+    longest = max(records, key=itemgetter("num_pts"))
+    rate = rate_of(np.diff(longest["x"]).mean(), longest["abscissa_axis_units_lab"])
+    facts = stated([longest[f"id{line}"]] for line in "31245")
+    return Recording(Header.of(names, labels), arrays, facts._replace(rate=rate))
 
 
 def _label(field: str) -> str:
     return re.sub("(?i)^none$", "", field.strip())
 
 
-def _uff_signal(record: dict[str, Any], per_metre: float | None, is_alone: bool) -> Signal:
-    """``per_metre`` is the number of the file's units of length in a metre, if it says so."""
-    values, kind = record["data"][: record["num_pts"]], record["ordinate_spec_data_type"]
-    unit, direction = _label(record["ordinate_axis_units_lab"]), abs(record["rsp_dir"])
-    role = _UFF_ROLES.get(kind, "ignore")
-    if kind in _UFF_SI_UNITS and direction <= 3:  # A rotation has no unit of length.
-        role = VIBRATION
-        if per_metre and not units.kind(unit):
-            values, unit = values / per_metre, _UFF_SI_UNITS[kind]
-    elif role == "speed":
-        unit = unit or "rpm"
-    # The first line of a record is free text, and often holds the run's number or date.
-    name = _label(record["rsp_ent_name"]) or str(record["rsp_node"] or "")
-    if name and not is_alone:
-        name += f" {_UFF_DIRECTIONS[direction]}"
-    elif not is_alone:
-        name = _label(record["id1"])
-    step = record["abscissa_inc"] or np.diff(record["x"]).mean()
-    return _signal(values, name, unit, rate_of(step, record["abscissa_axis_units_lab"]), role)
-
-
 def lvm(data: bytes, path: Path) -> Recording:
     """Join the file's segments, and read them as delimited text."""
-    data = _LVM_SPECIAL.sub(b"", data)
-    top, *bodies = _LVM_SEGMENT.split(data)
-    delimiter = "," if re.search(rb"Separator.Comma", top) else "\t"
-    headers = [header.decode().splitlines() for header in _LVM_SEGMENT.findall(data)]
-    if len({header[-1] for header in headers}) != 1:
-        raise InputError(f"{path}: is cut short, or its segments hold different channels")
-    mark = re.search(rb"Decimal_Separator.([.,])", top)
-    spelling = Spelling(mark[1].decode() if mark else None, delimiter, waveform="columns")
-    table = b"\n".join([headers[0][-1].encode(), *bodies])
-    recording = text(table, path, spelling)
-    times, *signals = recording.signals
-    length = max(len(signal.values) for signal in signals)
-    counts = [int(count) for count in re.findall(rb"(?m)^Samples[\t,]+([1-9]\d*)", data)] or [1]
-    # With one header for many segments, each has the stated number of samples.
-    if length < sum(counts) or (len(counts) == 1 and length % counts[0]):
-        raise InputError(f"{path}: is cut short: it has {length} samples, not {sum(counts)}")
-    # Only a column of times shows that segments follow each other without a gap.
-    if not len(times.values) and len(counts) == 1 and counts[0] >= _LVM_LONG_SEGMENT:
-        length = counts[0]
+    content = _LVM_SPECIAL.sub("", to_utf8(data).decode())
+    top, *bodies = _LVM_SEGMENT.split(content)
+    delimiter = "," if re.search("Separator.Comma", top) else "\t"
+    decimal = "," if re.search(r"\d,\d", bodies[0][:999]) and delimiter != "," else "."
+    first, *others = map(str.splitlines, _LVM_SEGMENT.findall(content))
+    table = "\n".join([first[-1], *bodies]).encode()
+    layout = find_layout(table, path, (), decimal, delimiter, 1)
+    times, *arrays = columns_of(table[layout.start :], layout, path)
     # A segment's header has a row for each setting, with a cell above each channel.
-    rows = [line.split(delimiter) for line in headers[0]]
-    fields = [{row[0]: row[i] for row in rows if i < len(row)} for i in range(1, len(signals) + 1)]
-    if not all(_is_in_time(own.get("X_Dimension", "")) for own in fields):
+    fields = {name: cells for name, *cells in (line.split(delimiter) for line in first)}
+    length, segment = len(arrays[0]), int(fields["Samples"][0])
+    if length % segment or content[-1] != "\n" or any(other[-1] != first[-1] for other in others):
+        raise InputError(f"{path}: is cut short, or its segments differ in channels or length")
+    if not all(map(_is_in_time, fields.get("X_Dimension", ()))):
         raise InputError(f"{path}: holds a spectrum, not samples in time")
-    signals = [
-        _signal(signal.values[:length], signal.heading, own.get("Y_Unit_Label", ""), None)
-        for signal, own in zip(signals, fields, strict=True)
-    ]
-    # Delta_X is rounded to a microsecond, which makes 51.2 kHz look like 50 kHz.
-    facts = stated(f"{name}: {fields[0].get(name)}" for name in ("Date", "Time", "Delta_X"))
-    facts = facts._replace(rate=None if len(times.values) else facts.rate, is_rounded=True)
-    return replace(
-        recording,
-        signals=[times._replace(unit="s"), *signals],
-        stated=facts,
-        layout=None,
-        waveform=None,
+    facts = stated(line.split(delimiter)[:2] for line in first)
+    # Only a column of times shows that segments follow each other without a gap.
+    if not len(times):
+        if not others and segment >= _LVM_LONG_SEGMENT:
+            length = segment
+        # Delta_X is rounded to a microsecond, so it is trusted no more than rounded times are.
+        times = np.arange(length) / (facts.rate or np.nan)
+    header = Header.of(layout.header.headings, ["s", *fields.get("Y_Unit_Label", ())])
+    return Recording(
+        header, [times, *(values[:length] for values in arrays)], Stated(time=facts.time)
     )
