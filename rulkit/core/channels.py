@@ -1,7 +1,6 @@
 """Vibration channels, and telling which of one recording's are which of another's."""
 
 import re
-import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -21,33 +20,28 @@ class Channel:
     """Whether its place was chosen, so that it may stand for a sensor of quite another name."""
 
 
-def _words(text: str) -> list[str]:
-    return re.findall(r"[^\W\d_]+|\d+", unicodedata.normalize("NFKC", text).casefold())
-
-
-def _keys(channels: Sequence[Channel], owners: Sequence[str], loose: bool) -> list[str]:
-    """Spell names one way. ``loose`` drops the bearing's own name, and words like ``accel``."""
-    keys = [" ".join(_words(channel.name)) for channel in channels]
-    for owner in owners if loose else ():
-        keys = [f" {key} ".replace(f" {' '.join(_words(owner))} ", " ") for key in keys]
-    return [
-        " ".join(w for w in key.split() if not (loose and _FILLER.fullmatch(w))) for key in keys
-    ]
+def _words(text: str) -> str:
+    """Spell a name one way, with a space on either side of each word."""
+    words = re.findall(r"[^\W\d_]+|\d+", text.casefold())
+    return "".join(f" {word} " for word in words if not _FILLER.fullmatch(word))
 
 
 def _order(have: Sequence[Channel], want: Sequence[Channel], owners: Sequence[str]) -> list[int]:
-    named = all(channel.name for channel in (*have, *want))
-    shared = False
-    for loose in (False, True) if named else ():
-        ours, theirs = _keys(have, owners, loose), _keys(want, owners, loose)
-        if ours == theirs:
-            return list(range(len(want)))
-        if len(set(theirs)) == len(theirs) and all(ours.count(key) == 1 for key in theirs):
-            return [ours.index(key) for key in theirs]
-        shared |= any(k in theirs and theirs[i : i + 1] != [k] for i, k in enumerate(ours))
-    placed = any(channel.placed for channel in (*have, *want))
-    by_place = not named or (placed and not shared)
-    return list(range(len(want))) if by_place and len(have) == len(want) else []
+    """Match the names as they are, or else without the bearings' names and words like ``accel``."""
+    places, is_shared = list(range(len(want))), False
+    if is_named := all(channel.name for channel in (*have, *want)):
+        bearings = re.compile("|".join(map(_words, owners)))
+        for spell in (str.casefold, _words, lambda name: bearings.sub("", _words(name))):
+            ours, theirs = ([spell(channel.name) for channel in side] for side in (have, want))
+            if ours == theirs:
+                return places
+            if all(ours.count(name) == theirs.count(name) == 1 for name in theirs):
+                return list(map(ours.index, theirs))
+            is_shared |= any(
+                name in theirs and name != other for name, other in zip(ours, theirs, strict=False)
+            )
+    is_placed = any(channel.placed for channel in (*have, *want)) and not is_shared
+    return places if len(have) == len(want) and (is_placed or not is_named) else []
 
 
 def matching(
@@ -75,11 +69,8 @@ def matching(
         raise InputError(message)
     factors = []
     for place, wanted in zip(order, want, strict=True):
-        unit = have[place].unit
-        if (factor := units.factor(unit, wanted.unit) if unit and wanted.unit else 1.0) is None:
-            raise InputError(
-                f"{subject} has {have[place].name or 'a channel'} in {unit}, but {other} has it"
-                f" in {wanted.unit}"
-            )
-        factors.append(factor)
+        name, unit = have[place].name or "a channel", have[place].unit
+        if not (change := units.conversion(unit, wanted.unit)):
+            raise InputError(f"{subject} has {name} in {unit}, but {other} has it in {wanted.unit}")
+        factors.append(change[0])
     return order, factors

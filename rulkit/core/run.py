@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -57,10 +57,8 @@ class Reader(ABC):
             if isinstance(snapshot, InputError):
                 raise snapshot
             arrays.append(snapshot.samples)
-        if not arrays:
-            return np.empty((0, 0, 0), np.float32)
-        length = min(array.shape[1] for array in arrays)
-        return np.stack([array[:, :length] for array in arrays])
+        length = min((array.shape[1] for array in arrays), default=0)
+        return np.array([array[:, :length] for array in arrays], np.float32)
 
 
 @dataclass(frozen=True)
@@ -95,11 +93,9 @@ class Run:
         if isinstance(self.read, Reader):
             return self.read.each(indices)
         try:
-            return [Snapshot(np.asarray(samples)) for samples in self.read(indices)]
+            return list(map(Snapshot, np.asarray(self.read(indices))))
         except InputError as error:
-            if (half := len(indices) // 2) == 0:
-                return [error]
-        return self.each(indices[:half]) + self.each(indices[half:])
+            return [error] if len(indices) < 2 else [self.each([index])[0] for index in indices]
 
     def subset(self, indices: Sequence[int]) -> "Run":
         """Return the run with these snapshots alone. Their ages stay as they are.
@@ -125,10 +121,8 @@ class Run:
         name = self.bearing.name
         order, factors = matching(self.channels, channels, name, other, name, *owners)
         meant = tuple(
-            replace(self.channels[place], unit=theirs.unit)
-            if self.channels[place].unit and theirs.unit
-            else self.channels[place]
-            for place, theirs in zip(order, channels, strict=True)
+            replace(own, unit=own.unit and (theirs.unit or own.unit))
+            for own, theirs in zip(map(self.channels.__getitem__, order), channels, strict=True)
         )
         if order == list(range(len(self.channels))) and set(factors) == {1}:
             return replace(self, channels=meant)
@@ -150,11 +144,11 @@ class _Matched(Reader):
         self.__wrapped__ = run.read
 
     def each(self, indices: Sequence[int]) -> list[Snapshot | InputError]:
-        found = self.run.each(indices)
-        for one in found:
-            if isinstance(one, OtherLength):
-                one.snapshot = self._converted(one.snapshot)
-        return [self._converted(one) if isinstance(one, Snapshot) else one for one in found]
+        return list(map(self._converted, self.run.each(indices)))
 
-    def _converted(self, snapshot: Snapshot) -> Snapshot:
-        return snapshot._replace(samples=snapshot.samples[self.order] * self.factors)
+    def _converted(self, one: Any) -> Any:
+        if isinstance(one, Snapshot):
+            return Snapshot(one.samples[self.order] * self.factors, one.operating)
+        if isinstance(one, OtherLength):
+            one.snapshot = self._converted(one.snapshot)
+        return one

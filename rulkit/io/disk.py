@@ -32,14 +32,13 @@ def naming(path: Path | str) -> Iterator[None]:
 
 
 def read_bytes(path: Path | str, limit: int) -> bytes:
+    """Read a file that is not empty, and has at most ``limit`` bytes."""
     with naming(path), io.FileIO(path) as file:
-        if (size := file.seek(0, os.SEEK_END)) > limit:
-            raise InputError(f"{path}: has {size >> 20} MB, over the limit of {limit >> 20} MB")
-        if not size:
+        if os.fstat(file.fileno()).st_size > limit:
+            raise InputError(f"{path}: is over the limit of {limit >> 20} MB")
+        if not (data := file.readall()):
             raise NoRows(f"{path}: is empty")
-        file.seek(0)
-        data = file.read(size)
-        return data if len(data) == size else data + file.readall()
+        return data
 
 
 def split_name(name: str) -> tuple[str, str]:

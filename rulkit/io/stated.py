@@ -21,7 +21,7 @@ _RATE = re.compile(
 _STEP = re.compile(
     r"(^|_)(dt|increment|delta_?[tx]|(sampl(e|ing)|time|wf|x|t)_?(interval|period|step|inc\w*))$"
 )
-_SHAFT = re.compile(r"(speed|drehzahl|rpm|cpm)$")
+_SHAFT = re.compile(r"(speed|drehzahl)(_\w{1,5})?$|[rc]pm$")
 _MOMENT = re.compile(
     r"(?<![\d.])(?P<before>\d\d?:\d\d(:\d\d)?,? )?"
     r"(?P<date>\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ](\d\d?|[a-z]{3})[-/. ]\d{2,4})"
@@ -70,7 +70,7 @@ def stated(rows: Iterable[Iterable[object]]) -> Stated:
             hertz = value * (units.factor(unit, "Hz") or 1)
         elif _STEP.search(name) and value:
             hertz = rate_of(value, unit)
-        elif rpm is None and (word := _SHAFT.search(name)):
+        elif rpm is None and (word := _SHAFT.search(key(label))):
             to_rpm = units.factor(unit or word[0], "rpm")
             rpm = to_rpm and to_rpm * value
         if not rate and _SLOWEST_HZ <= hertz < 1e9:
@@ -89,5 +89,4 @@ def rate_of(step: float, unit: str = "s") -> float:
     """
     step_s = step * (units.factor(unit, "s") or 1)
     nearest = float(_USUAL_RATES[np.abs(_USUAL_RATES * step_s - 1).argmin()])
-    is_rounded = abs(nearest * step_s - 1) < 1e-3 or round(1 / nearest, 6) == round(step_s, 12)
-    return nearest if is_rounded else float(f"{1 / step_s:.5g}")
+    return nearest if abs(nearest * step_s - 1) < 2e-3 else float(f"{1 / step_s:.5g}")

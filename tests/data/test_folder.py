@@ -80,9 +80,11 @@ def test_an_odd_name_costs_only_its_file(tmp_path, names, odd):
     assert [odd in skipped.message for skipped in run.skipped] == [True]
 
 
-def test_an_export_beside_its_original_is_no_second_snapshot(tmp_path):
+def test_an_export_beside_its_original_is_settled_by_a_pattern(tmp_path):
     write(tmp_path / "pump", ["1.csv", "2.csv", "1.mat", "2.mat", "1.xlsx"])
-    assert Folder(tmp_path, interval_s=1).open("pump").age_s.tolist() == [1, 2]
+    with pytest.raises(InputError, match=r"has the same number as .* pattern = "):
+        Folder(tmp_path, interval_s=1).open("pump")
+    assert Folder(tmp_path, interval_s=1, pattern="*.csv").open("pump").age_s.tolist() == [1, 2]
 
 
 def test_two_rows_for_one_folder_need_their_dates(tmp_path):

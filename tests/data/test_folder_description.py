@@ -29,10 +29,10 @@ def table(root, **settings):
 def test_each_column_gets_a_role_and_a_reason(tmp_path, caplog):
     write(tmp_path, sep=";", decimal=",")
     found = Folder(tmp_path, interval_s=60).describe()
-    assert (found.delimiter, found.decimal, found.waveform) == (";", ",", "columns")
+    assert found.waveform == "columns"
     roles = [column.role for column in found.columns.values()]
     assert list(found.columns) == list(FRAME)
-    assert roles == ["ignore", "vibration", "feature", "speed", "feature"]
+    assert roles == ["time", "vibration", "feature", "speed", "feature"]
     assert found.columns["de [g]"].reason == "its unit is g"
     result = table(tmp_path, interval_s=60)
     assert result.channels == (Channel("de", "g"),)
@@ -87,17 +87,16 @@ def test_a_guess_on_which_bearings_differ_is_not_saved(tmp_path):
     write(tmp_path, FRAME[["time", "aux"]], header=False)
     write(tmp_path, FRAME[["de [g]", "aux"]], "pump", header=False, sep=";")
     found = Folder(tmp_path, interval_s=1).describe()
-    assert (found.delimiter, dict(found.columns)) == (None, {"2": Column("vibration")})
+    assert found.columns == {"2": Column("vibration")}
 
 
 @pytest.mark.parametrize(("header", "name"), [(False, "column_1"), (True, "ch1")])
 def test_nameless_pulses_are_settled_by_the_description(tmp_path, header, name):
     pulses = (5 * (np.arange(400) % 80 < 8) - 0.7 + X[2] / 20).round(3)
     write(tmp_path, pd.DataFrame({"ch1": pulses, "ch2": X[0]}), header=header)
-    with pytest.raises(InputError, match="column 1 may be a tachometer's pulses") as caught:
+    with pytest.raises(InputError, match="may be a tachometer's pulses") as caught:
         table(tmp_path, interval_s=1)
-    line = caught.value.line.removesuffix(" under [columns]")
-    (tmp_path / "rulkit.toml").write_text(f"[columns]\n{line}")
+    (tmp_path / "rulkit.toml").write_text(f"[columns]\n{caught.value.line}")
     found = table(tmp_path, interval_s=1, sample_rate=2000)
     assert (len(found.channels), found.operating[name].tolist()) == (1, [25] * 3)
 

@@ -71,4 +71,4 @@ def test_any_text_is_a_sheet_or_refused(tmp_path_factory, text, encoding, known)
 def test_any_heading_or_title_is_understood_or_ignored(text):
     (unit,) = Header.of([text]).units
     assert units.canonical(unit) == unit
-    assert (stated([text]).rate or 50) >= 50
+    assert (stated([[text]]).rate or 50) >= 50

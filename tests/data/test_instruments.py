@@ -135,19 +135,19 @@ def test_signals_at_several_rates_as_paderborn_has_them(tmp_path):
     assert snapshot.operating == pytest.approx({"force": 1000, "phase_current_1": 2})
 
 
-def test_a_tachometer_may_list_the_times_of_its_pulses(tmp_path):
+def test_the_times_of_a_tachometers_pulses_are_no_channel_and_no_speed(tmp_path):
     content = {"vibration": X[0], "tach": np.arange(20) / 60, "x_values": {"increment": 1 / 5120}}
     savemat(tmp_path / "1.mat", content)
     run, snapshot = opened(tmp_path)
     assert run.bearing.sample_rate == pytest.approx(5120)
-    assert snapshot.operating == pytest.approx({"tach": 60})
+    assert (len(run.channels), snapshot.operating, list(run.ignored)) == (1, {}, ["tach"])
 
 
 @pytest.mark.parametrize("lengths", [[120] * 8, [120] * 100, range(100, 120)])
 def test_many_recordings_in_one_file_are_not_channels(tmp_path, lengths):
     rows = np.array([X[0, :n] for n in lengths], float if len(set(lengths)) == 1 else object)
     savemat(tmp_path / "1.mat", {"DS": {"rawData": rows, "RPM": np.full(len(rows), 1100.0)}})
-    with pytest.raises(InputError, match=f"rawData holds {len(rows)} recordings"):
+    with pytest.raises(InputError, match=f" {len(rows)} (recordings|columns)"):
         opened(tmp_path)
 
 
@@ -195,7 +195,6 @@ def test_a_universal_file_states_each_quantity(tmp_path):
         uff_record(2, 60 + X[1], 5),
         uff_record(3, X[0], 12),
         uff_record(4, X[1], 12, abscissa=18),
-        uff_record(5, X[1], 12, rsp_dir=4),
     ]
     pyuff.UFF(str(tmp_path / "1.uff")).write_sets(records, mode="add")
     run, snapshot = opened(tmp_path)

@@ -94,13 +94,12 @@ def test_every_spelling_gives_the_same_samples(tmp_path, spelling, odd):
         (".npy", saved(np.save, X)),
         (".NPY", saved(np.save, X.T.astype(">f8"))),
         (".npy", saved(np.save, np.c_[TIME, X.T][None])),
-        (".npy", saved(np.save, FRAME.to_records())),
         (".parquet", FRAME.set_index(DATES).to_parquet()),
         (".parquet", FRAME.assign(t=TIME).to_parquet()),
         (".wav", saved(wavfile.write, 25600, X.T.astype(np.float32))),
         (".xlsx", saved(FRAME.set_index(DATES).to_excel)),
     ],
-    ids=range(8),
+    ids=range(7),
 )
 def test_binary_formats(tmp_path, suffix, content):
     np.testing.assert_array_equal(read(tmp_path, [content] * 2, suffix), np.float32([X] * 2))
@@ -112,8 +111,11 @@ def test_a_last_line_end_is_needed_only_where_the_other_files_have_one(tmp_path)
         read(tmp_path, [CLEAN.rstrip(), CLEAN, CLEAN])
 
 
-def test_text_with_a_row_per_channel(tmp_path):
+def test_text_with_a_row_per_channel_is_settled_by_the_description(tmp_path):
     long = np.tile(X, 2)
+    with pytest.raises(InputError, match="may be a snapshot, a channel"):
+        read(tmp_path, [saved(np.savetxt, long)])
+    (tmp_path / "rulkit.toml").write_text('waveform = "rows"')
     np.testing.assert_array_equal(read(tmp_path, [saved(np.savetxt, long)])[0], np.float32(long))
 
 
@@ -136,7 +138,7 @@ def test_channels_follow_their_names_and_the_users_choice(tmp_path):
     np.testing.assert_array_equal(read(tmp_path, contents, columns=["Y"]), np.float32([X[1:]] * 3))
     doubled = read(tmp_path, [CLEAN] * 3, columns=[2, 1], scale=2)
     np.testing.assert_array_equal(doubled, np.float32([2 * X[::-1]] * 3))
-    for columns, message in [([0], "numbers 0, but it has x, y"), (["z"], "it has x, y")]:
+    for columns, message in [([0], "columns 0, but has x, y"), (["z"], "but has x, y")]:
         with pytest.raises(InputError, match=message):
             read(tmp_path, [CLEAN] * 3, columns=columns)
 
@@ -180,24 +182,24 @@ NPY, WAV = saved(np.save, X), saved(wavfile.write, 25600, X.T.astype(np.float32)
 PARQUET = FRAME.to_parquet()
 DAMAGE = [
     (".csv", rows("{x},{y}")[:-300].rpartition("\n")[0] + "\n", "samples, not the usual 40"),
-    (".csv", rows("{x},{y},{x}"), "has 3 channels, but \\d.csv has 2"),
+    (".csv", rows("{x},{y},{x}"), "has 3 channels, but the usual file has 2"),
     (".csv", CLEAN[:-3], "is cut short in its last number"),
-    (".csv", CLEAN.replace(f"\n{X[0, 0]}", "\nn/a"), "sample 1 of column 1 is not"),
-    (".csv", CLEAN.replace(f",{X[1, 9]}", ","), "sample 10 of column 2 is not"),
-    (".csv", CLEAN.replace(f",{X[1, 9]}", ",1,2"), "sample 10 of column 1 is not"),
+    (".csv", CLEAN.replace(f"\n{X[0, 0]}", "\nn/a"), "sample 1 is no finite"),
+    (".csv", CLEAN.replace(f",{X[1, 9]}", ","), "sample 10 is no finite"),
+    (".csv", CLEAN.replace(f",{X[1, 9]}", ",1,2"), "a row has more cells"),
     (".csv", rows("{x},{y}").replace(".", ","), "commas mark both columns and decimals"),
     (".csv", "1,234\t2,345\n" * 40, "decimals or thousands"),
     (".csv", FRAME.assign(time=2 * TIME).to_csv(index=False), "12800 Hz, but 25600 Hz"),
     (".npy", NPY[:-8], "cut short"),
-    (".npy", saved(np.save, np.array([{}, {}])), "not a .npy array of numbers"),
+    (".npy", saved(np.save, np.array([{}, {}])), "no .npy file"),
     (".npy", saved(np.save, X + 0j), "holds complex128"),
     (".npy", saved(np.save, np.ones((3, 2, 40))), r"has the shape \(3, 2, 40\)"),
-    (".npy", saved(np.save, np.where(X[1, 4] == X, np.nan, X)), "sample 5 of column 2 is not"),
+    (".npy", saved(np.save, np.where(X[1, 4] == X, np.nan, X)), "sample 5 is no finite"),
     (".wav", WAV[:-8], "cut short"),
-    (".wav", b"not a sound", "not a PCM"),
+    (".wav", b"not a sound", "no .wav file"),
     (".wav", saved(wavfile.write, 48000, X.T.astype(np.float32)), "48000 Hz, but 25600 Hz"),
     (".parquet", PARQUET[:-8], "cut short"),
-    (".parquet", FRAME.mask(FRAME > 1).to_parquet(), "sample \\d+ of column 1 is not"),
+    (".parquet", FRAME.mask(FRAME > 1).to_parquet(), "sample \\d+ is no finite"),
 ]
 
 

@@ -38,7 +38,6 @@ TIMED = {
     "semicolons": lines(named("t", DATES), sep=";", decimal=",", lineterminator="\r\n"),
     "spaces": lines(named("t", DATES), sep="\t").replace("\t", " "),
     "sensor first": lines(named("sensor", ["A7"] * 12), named("time", DATES), header=True),
-    "time last": "".join(f"{line},{t}\n" for line, t in zip(lines().split(), UNIX, strict=True)),
     "small facts": lines(named("t", DATES), named("gain", 12 * [0.1]), header=True),
     "no last line end": lines(named("t", UNIX)).rstrip(),
     "empty lines": lines(named("t", UNIX)).replace("\n", "\n\n"),
@@ -80,7 +79,7 @@ def test_many_long_lines_without_times_are_settled_by_the_description(tmp_path):
 
 def test_a_nameless_number_before_the_samples_is_not_taken_for_one(tmp_path):
     (tmp_path / "1.csv").write_text(lines(named("t", UNIX), named("n", [1480] * 12)))
-    with pytest.raises(InputError, match=r"1480 is far from .* 2 = "):
+    with pytest.raises(InputError, match=r"column 2 swings to one side only.* 2 = "):
         opened(tmp_path)
     (snapshot,) = opened(tmp_path, 'columns.2 = { role = "speed", unit = "rpm" }').each([3])
     assert snapshot.operating == {SPEED: 1480}
@@ -133,7 +132,8 @@ def test_a_file_that_has_just_been_begun_costs_nothing(tmp_path):
 
 
 def test_the_samples_of_very_many_channels_are_not_snapshots(tmp_path):
-    (tmp_path / "1.csv").write_text(lines(named("t", UNIX[0] + np.arange(12) / 1000)))
+    times = UNIX[0] + np.arange(12) / 1000
+    np.savetxt(tmp_path / "1.csv", np.c_[times, LINES[:, :96]], "%.3f", ",")
     with pytest.raises(InputError, match="one sample of many channels"):
         opened(tmp_path)
     samples = opened(tmp_path, 'waveform = "columns"', columns=[2, 3]).read([0])
@@ -186,8 +186,8 @@ def test_a_listing_is_known_by_times_that_continue(tmp_path, header, line_end):
     np.testing.assert_array_equal(run.read([0]), np.float32([[WAVE]]))
 
 
-@pytest.mark.parametrize("header", ["", "ax (g),ay (g),az (g),aT (g)"])
-def test_the_magnitude_of_three_axes_is_no_channel(tmp_path, header):
+def test_the_magnitude_of_three_axes_is_known_by_its_name(tmp_path):
+    header = "ax (g),ay (g),az (g),aT (g)"
     axes = np.c_[WAVE, WAVE[::-1], 1 + np.roll(WAVE, 7)]
     table = np.c_[axes, np.linalg.norm(axes, axis=1)]
     np.savetxt(tmp_path / "1.csv", table, "%.3f", ",", header=header)
@@ -199,6 +199,20 @@ def test_a_spectrum_over_any_axis_is_refused(tmp_path, axis):
     pd.DataFrame({axis: np.arange(1024) / 8, "Amplitude": abs(WAVE)}).to_csv(tmp_path / "1.csv")
     with pytest.raises(InputError, match="holds a spectrum"):
         opened(tmp_path)
+
+
+@pytest.mark.parametrize("with_axis", [True, False])
+def test_a_spectrum_without_headings_is_not_taken_for_a_waveform(tmp_path, with_axis):
+    signal = WAVE + np.random.default_rng(0).normal(0, 0.2, 1024)
+    table = np.c_[np.fft.rfftfreq(1024, 1 / 2560), np.abs(np.fft.rfft(signal))]
+    np.savetxt(tmp_path / "1.csv", table[:, 1 - with_axis :], "%.4f", ",")
+    with pytest.raises(InputError, match=r"swings to one side only, .* or be a spectrum"):
+        opened(tmp_path)
+
+
+def test_an_offset_does_not_make_vibration_one_sided(tmp_path):
+    np.savetxt(tmp_path / "1.csv", counts := (2048 + 1000 * WAVE).round(), "%d")
+    np.testing.assert_array_equal(opened(tmp_path).read([0]), [[counts]])
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ import numpy as np
 
 from rulkit.core import Bearing, Channel, Run
 from rulkit.data.checks import check_name, chosen
-from rulkit.data.description import Description
+from rulkit.data.description import Column, Description
 from rulkit.data.snapshots.reader import SnapshotReader
 from rulkit.errors import InputError
 from rulkit.io.disk import entries, find_folders, natural, stamps
@@ -21,6 +21,8 @@ log = logging.getLogger(__name__)
 
 SAMPLE_RATE = 25600.0
 BEARING_NAME = re.compile(r"bearing[ _]?(\d)[_-](\d+)", re.IGNORECASE)
+_NO_CLOCK = Description(columns={"4": Column("ignore")})
+"""PRONOSTIA's column of microseconds jumps, so it gives no sample rate."""
 
 
 def by_bearing(*lengths: Sequence[int]) -> dict[str, int]:
@@ -96,7 +98,7 @@ class Published(ABC):
             age_s=np.arange(1.0, len(files) + 1) * self.INTERVAL_S,
             origin=f"{self.TITLE} {folder}",
             stamps=stamps(folder, files),
-            read=SnapshotReader(folder, files, Description(), self.COLUMNS, samples=self.SAMPLES),
+            read=SnapshotReader(folder, files, _NO_CLOCK, self.COLUMNS, samples=self.SAMPLES),
             channels=(
                 Channel("horizontal", "g", placed=True),
                 Channel("vertical", "g", placed=True),

@@ -1,7 +1,6 @@
 """What one file settles for all that are written like it: its channels, rate and length."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 
@@ -25,7 +24,7 @@ class Form:
 
     def __init__(
         self,
-        path: Path | str,
+        path: str,
         recording: Recording,
         stated: Description,
         listed: Sequence[int | str],

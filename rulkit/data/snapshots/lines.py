@@ -13,17 +13,19 @@ from rulkit.data.description import Column, Description, column_line
 from rulkit.errors import InputError
 from rulkit.io.disk import NoRows, read_bytes, split_name
 from rulkit.io.formats.delimited import layout_of, numbers_of_line
-from rulkit.io.recording import MAX_CHANNELS, MAX_SNAPSHOT_BYTES, Recording, header_of
+from rulkit.io.recording import MAX_SNAPSHOT_BYTES, Recording, header_of
 from rulkit.io.sheet import TEXT_SUFFIXES
 from rulkit.io.stated import stated
 from rulkit.io.text import TextLayout, split, to_utf8
 from rulkit.io.times import Times, parse_times
 
-_LONG_LINE_BYTES = 256
+_FEWEST_SAMPLES = 200
+"""A shorter line may as well hold one sample of many channels."""
 _MOST_FACTS, _FACTS_BYTES = 16, 1000
 """The time stands among so many cells, and bytes, at the start of a line."""
 _UNIX_TIME = re.compile(r"[12]\d{9}(\d{3}){0,3}([.,]\d+)?")
 _NUMBERING = re.compile(r"[_ \[]*\d[\d.,]*\]?")
+_SENSOR = re.compile(r"(?i)(sensor|device|node|axis|achse|channel|kanal|point|bearing)\D*")
 _SAMPLE = re.compile(r"(?i)[a-z]?|samples?|val(ue)?s?|data|raw|adc")
 """The heading of a sample without its number."""
 
@@ -34,7 +36,7 @@ def layout_of_lines(path: Path, description: Description) -> TextLayout | None:
         return None
     with suppress(OSError, InputError), path.open("rb") as file:
         top = file.read(1 << 15)
-        if description.waveform or top.count(b"\n") * _LONG_LINE_BYTES < len(top):
+        if description.waveform or top.count(b"\n") * _FEWEST_SAMPLES < len(top):
             layout = layout_of(b"".join(_lines(path)), path, description)
             if description.waveform or _holds_samples(layout):
                 return layout
@@ -44,9 +46,9 @@ def layout_of_lines(path: Path, description: Description) -> TextLayout | None:
 def _holds_samples(layout: TextLayout) -> bool:
     """A wide table of trends has a time on each line too. But its columns have names of their own,
     whereas samples are numbered, and mostly swing about zero."""
-    middle = slice(_MOST_FACTS, MAX_CHANNELS)
+    middle = slice(_MOST_FACTS, _FEWEST_SAMPLES)
     names = {_NUMBERING.sub("", heading) for heading in layout.header.headings[middle]}
-    if len(layout.kinds) <= MAX_CHANNELS or len(names) > 1 or not _time_places(layout):
+    if len(layout.kinds) < _FEWEST_SAMPLES or len(names) > 1 or not _time_places(layout):
         return False
     return "-" in "".join(layout.last_rows[0][middle]) or bool(_SAMPLE.fullmatch(*names))
 
@@ -81,7 +83,8 @@ class SnapshotLines:
         ):
             label, channel = heading or str(place + 1), None
             role = said.columns.get(label, Column()).role
-            if kind == "t" and not role:
+            is_label = (kind == "t" or _SENSOR.fullmatch(heading)) and not role
+            if is_label and len({str(row[place:][:1]) for row in layout.last_rows[1:]}) > 1:
                 raise InputError(
                     f"{folder}: column {label} may name several sensors, each of which needs a folder",
                     line=column_line(label, role="ignore"),
@@ -117,5 +120,4 @@ class SnapshotLines:
             stated(layout.header.titles),
             layout,
             "lines",
-            ending=b"\n" if line.endswith(b"\n") else b"",
         )

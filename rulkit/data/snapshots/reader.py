@@ -3,10 +3,9 @@
 import math
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain
+from itertools import chain, repeat
 from pathlib import Path
 
 import numpy as np
@@ -54,14 +53,14 @@ class SnapshotReader(Reader):
         """
         count, seen, errors = len(self.files), list[Form](), []
         spread = (0, count // 2, count - 1, *(2**power for power in range(count.bit_length())))
-        for name in dict.fromkeys(self.files[index % count] for index in spread):
+        for path in dict.fromkeys(f"{self.folder}/{self.files[index % count]}" for index in spread):
+            for form in reversed(seen):
+                # A first file without its last line end may be cut, so a later one is preferred.
+                is_whole = form.known.ending or len(seen) > 1
+                if is_whole and isinstance(self._group(form, [path])[0], Snapshot):
+                    return form
             try:
-                recording = self.opener(path := self.folder / name, self.stated)
-                for form in seen:
-                    with suppress(InputError):
-                        if form.known.ending or not recording.ending:
-                            self._snapshot(path, recording, form)
-                            return form
+                recording = self.opener(Path(path), self.stated)
                 self._snapshot(
                     path, recording, form := Form(path, recording, self.stated, self.listed)
                 )
@@ -79,12 +78,14 @@ class SnapshotReader(Reader):
         size = min(_GROUP_CELLS // cells, math.ceil(len(paths) / threads)) or 1
         groups = [paths[start : start + size] for start in range(0, len(paths), size)]
         with ThreadPoolExecutor(threads) as pool:
-            found = (pool.map if len(groups) > 1 < threads else map)(self._group, groups)
+            found = (pool.map if len(groups) > 1 < threads else map)(
+                self._group, repeat(usual), groups
+            )
             return list(chain.from_iterable(found))
 
-    def _group(self, paths: list[str]) -> list[Snapshot | InputError]:
+    def _group(self, usual: Form, paths: list[str]) -> list[Snapshot | InputError]:
         """Read together the files that are just like the usual one, and any other alone."""
-        usual, found = self.usual, list[Snapshot | InputError]()
+        found: list[Snapshot | InputError] = []
         alike = open_alike(
             paths, usual.known, sorted(usual.places + usual.operating + usual.clocks)
         )
@@ -96,7 +97,7 @@ class SnapshotReader(Reader):
                 found.append(error.with_traceback(None))
         return found
 
-    def _snapshot(self, path: Path | str, recording: Recording, usual: Form) -> Snapshot:
+    def _snapshot(self, path: str, recording: Recording, usual: Form) -> Snapshot:
         """Give a file the usual channels and units, or raise the reason why it does not fit."""
         form = usual
         if _outline(recording) != _outline(usual.known):
@@ -106,7 +107,7 @@ class SnapshotReader(Reader):
         tolerance = _ROUNDED_RATE_TOLERANCE if form.clocks else _RATE_TOLERANCE
         if rate and expected and abs(rate / expected - 1) > tolerance:
             raise InputError(
-                f"{path}: its sample rate is {rate:g} Hz, but {expected:g} Hz is expected"
+                f"{path}: its sample rate is {rate:g} Hz, but {expected:g} Hz is stated or usual"
             )
         if usual.known.ending and not recording.ending:  # Some loggers never write one.
             raise InputError(f"{path}: is cut short in its last number, or lacks its line end")
@@ -124,9 +125,7 @@ class SnapshotReader(Reader):
         raise OtherLength(f"{message}; only the forecaster can use it", snapshot)
 
     @np.errstate(over="ignore")  # A sample that is too large is reported as an error.
-    def _samples(
-        self, path: Path | str, recording: Recording, form: Form, usual: Form
-    ) -> np.ndarray:
+    def _samples(self, path: str, recording: Recording, form: Form, usual: Form) -> np.ndarray:
         order, factors = matching(form.channels, usual.channels, f"{path}:", "the usual file")
         if (unit := form.channels[0].unit) and not usual.channels[0].unit:
             raise InputError(f"{path}: is in {unit}, unlike the others", line=f'unit = "{unit}"')

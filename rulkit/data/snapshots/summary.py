@@ -61,9 +61,5 @@ def common_description(forms: Collection[Form]) -> Description:
             if column.reason != NOT_LISTED and columns.setdefault(heading, own) != own:
                 disputed.add(heading)
     columns = {heading: column for heading, column in columns.items() if heading not in disputed}
-    texts = {
-        known.layout and (known.layout.delimiter, known.layout.decimal, known.waveform)
-        for known in (form.known for form in forms)
-    }
-    delimiter, decimal, waveform = (len(texts) == 1 and texts.pop()) or (None, None, None)
-    return Description(delimiter, decimal, waveform=waveform, columns=columns)
+    waveforms = {form.known.waveform for form in forms}
+    return Description(waveform=waveforms.pop() if len(waveforms) == 1 else None, columns=columns)

@@ -33,8 +33,6 @@ def open_recording(path: Path, spelling: Spelling) -> Recording:
     data = read_bytes(path, MAX_SNAPSHOT_BYTES)
     if suffix == ".xlsx":
         return arrays.workbook(path, spelling.decimal)
-    if data.startswith(b"LabVIEW Measurement"):
-        suffix = ".lvm"
     if suffix not in _READERS:
         return delimited.text(to_utf8(data), path, spelling)
     try:

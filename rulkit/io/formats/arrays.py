@@ -22,8 +22,6 @@ def npy(data: bytes, path: Path) -> Recording:
     start = data.index(b"\n") + 1
     shape, is_fortran, dtype = _npy_header(data[:start])
     array = np.frombuffer(data, dtype, offset=start).reshape(shape, order="CF"[is_fortran])
-    if names := dtype.names:
-        return Recording(header_of(*names), [real(array[name]) for name in names])
     values = long_rows(real(array))
     if values.ndim > 2 or not 0 < len(values) < values.shape[1]:
         raise InputError(

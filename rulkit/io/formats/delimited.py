@@ -1,5 +1,6 @@
 """Snapshots as delimited text."""
 
+import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -70,22 +71,36 @@ def layout_of(data: bytes, path: Path, spelling: Spelling) -> TextLayout:
 def text_alike(
     paths: Sequence[str], known: Recording, layout: TextLayout, places: Sequence[int]
 ) -> dict[str, Recording]:
-    """Join the rows of the files that begin and end as the known one does, and parse them."""
-    bodies, found, start = {}, {}, 0
+    """Join the rows of the files that begin and end as the known one does, and parse them.
+
+    Only the numbers in their titles, such as a date, may differ.
+    """
+    heading, pattern = max(layout.header.headings).encode(), b""
+    for line in map(re.escape, known.top.splitlines(keepends=True)):
+        pattern += (
+            line if heading and re.escape(heading) in line else re.sub(rb"\d+", rb"\\d+", line)
+        )
+    bodies, found, start = [], {}, 0
     for path in paths:
         with suppress(InputError):  # It is reported when the file is opened alone.
             data = read_bytes(path, MAX_SNAPSHOT_BYTES)
-            if data.startswith(known.top) and data.endswith(known.ending):
-                bodies[path] = memoryview(data)[len(known.top) : len(data) - len(known.ending)]
-    lengths = [_count(body, "\n") + 1 for body in bodies.values()]
-    columns = _plain_numbers(b"\n".join(bodies.values()), layout, places)
+            if (top := re.match(pattern, data)) and data.endswith(known.ending):
+                bodies.append(memoryview(data)[top.end() : len(data) - len(known.ending)])
+                found[path] = known
+                if top[0] != known.top:
+                    facts = stated(
+                        split(line, layout.delimiter) for line in top[0].decode().splitlines()
+                    )
+                    found[path] = known._replace(stated=facts._replace(unit=known.stated.unit))
+    lengths = [_count(body, "\n") + 1 for body in bodies]
+    columns = _plain_numbers(b"\n".join(bodies), layout, places)
     if not columns or len(columns[0]) != sum(lengths):
         return {}
-    for path, length in zip(bodies, lengths, strict=True):
+    for path, length in zip(found, lengths, strict=True):
         arrays = list(known.arrays)
         for place, column in zip(places, columns, strict=True):
             arrays[place] = column[start : start + length]
-        found[path] = known._replace(arrays=arrays)
+        found[path] = found[path]._replace(arrays=arrays)
         start += length
     return found
 

@@ -52,12 +52,14 @@ def tdms(data: bytes, path: Path) -> Recording:
     if file.file_status.incomplete_final_segment or not channels:
         raise InputError(f"{path}: is cut short, or holds no samples in time")
     # The longest channels are the waveforms, so their properties hold for the file.
-    settings = max(channels[::-1], key=len).properties | file.properties
+    settings = max(channels, key=len).properties | file.properties
     settings["wf_increment"] = f"{settings.get('wf_increment')} {settings.get('wf_xunit_string')}"
     # Times are in UTC. LabVIEW writes 1904 for no time at all.
     start = settings.pop("wf_start_time", None)
     rows = [
-        (name.replace("CM_Speed", "rpm"), settings[name]) for name in settings if name != "name"
+        (name.replace("CM_Speed", "Speed rpm"), settings[name])
+        for name in settings
+        if name != "name"
     ]
     facts = stated([[f"{start}Z"]] * (str(start) > "1905") + rows)
     names = [channel.name for channel in channels]
@@ -81,7 +83,6 @@ def uff(data: bytes, path: Path) -> Recording:
         and found["abscissa_spec_data_type"] in _UFF_TIME_AXES
         and _is_in_time(_label(found["abscissa_axis_units_lab"]))
         and found["ordinate_spec_data_type"] in _UFF_LENGTHS | _UFF_OTHERS
-        and (abs(found["rsp_dir"]) <= 3 or found["ordinate_spec_data_type"] in _UFF_OTHERS)
     ]
     # The library would overlook a last data set that lacks its closing mark.
     if not records or not data.rstrip(b" \r\n\0\x1a").endswith(b"    -1"):

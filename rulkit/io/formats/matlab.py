@@ -19,6 +19,7 @@ from rulkit.io.recording import Recording
 from rulkit.io.stated import stated
 
 _FEWEST_SAMPLES = 16
+_MOST_CHANNELS_WITH_A_SPEED_EACH = 4
 _NAMES = re.compile(r"(channel_?)?(name|label|title)s?|channels")
 _UNITS = re.compile(r"(y_?)?units?")
 _NO_NAME = re.compile(r"(?i)^(data|values?|y_?(values|data)|samples|signals?|waveform)$|^X\d{3,}_?")
@@ -82,8 +83,11 @@ def _signals(struct: Struct, label: str) -> Iterator[tuple[str, str, np.ndarray]
         for name, rows in arrays.items()
         if rows.ndim == 2 and rows.shape[1] >= _FEWEST_SAMPLES
     }
+    speeds = [np.size(struct[name]) for name in struct if suggest_role(name).role == "speed"]
     main = [name for name in arrays if suggest_role(name).role in ("feature", "vibration")]
     for name, rows in arrays.items():
+        if _MOST_CHANNELS_WITH_A_SPEED_EACH < len(rows) in speeds:
+            raise ValueError(f"{name} holds {len(rows)} recordings; save a file for each")
         names = _texts(struct, _NAMES) if main == [name] else []
         units = _texts(struct, _UNITS) if name in main else []
         if len(names) != len(rows):
