@@ -7,24 +7,11 @@ from numbers import Real
 from pathlib import Path
 from typing import Any
 
-from rulkit.errors import InputError, check_count
-
-
-def check_whole(source: Any, **least: int) -> None:
-    """Require each field to be an integer, no smaller than the value given for it."""
-    for key, bound in least.items():
-        check_count(f"data.{key}", getattr(source, key), bound)
+from rulkit.errors import InputError
 
 
 def is_positive(value: Any) -> bool:
     return isinstance(value, Real) and not isinstance(value, bool) and 0 < float(value) < math.inf
-
-
-def check_positive(source: Any, *keys: str) -> None:
-    for key in keys:
-        value = getattr(source, key)
-        if not is_positive(value):
-            raise InputError(f"data.{key}={value}: expected a positive number")
 
 
 def check_name(name: str, names: Collection[str], where: object) -> None:
@@ -82,9 +69,8 @@ def chosen(names: Sequence[str], wanted: Sequence[str] | None, root: Path) -> li
     """Apply ``data.bearings``."""
     if wanted is None:
         return list(names)
-    if not wanted:
+    if not (picked := list(map(str, wanted))):
         raise InputError(f"data.bearings is empty; {root} has {some(names)}")
-    picked = [str(name) for name in wanted]
     for name in picked:
         check_name(name, names, f"data.bearings: {root}")
     return [name for name in names if name in picked]

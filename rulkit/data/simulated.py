@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from rulkit.core import Bearing, Run
-from rulkit.data.checks import check_name, check_positive, check_whole
-from rulkit.errors import InputError
+from rulkit.data.checks import check_name, is_positive
+from rulkit.errors import InputError, check_count
 from rulkit.io.disk import stamp
 
 GEOMETRY = (9.0, 7.94, 39.04, 0.0)
@@ -41,9 +41,12 @@ class Simulated:
     interval_s: float = 600.0
 
     def __post_init__(self) -> None:
-        check_whole(self, seed=0, conditions=1, bearings_per_condition=1, min_snapshots=2)
-        check_whole(self, max_snapshots=self.min_snapshots, samples=16, channels=1)
-        check_positive(self, "sample_rate", "interval_s")
+        least = {"seed": 0, "min_snapshots": 2, "max_snapshots": self.min_snapshots, "samples": 16}
+        for name, value in vars(self).items():
+            if name not in ("sample_rate", "interval_s"):
+                check_count(f"data.{name}", value, least.get(name, 1))
+            elif not is_positive(value):
+                raise InputError(f"data.{name}={value}: expected a positive number")
 
     def names(self) -> list[str]:
         return [

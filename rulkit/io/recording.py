@@ -16,7 +16,7 @@ MAX_CHANNELS = 64
 NO_VALUES = np.empty(0)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, match_args=False)
 class Spelling(Protocol):
     """What a description says of how text files are written. The rest is worked out."""
 

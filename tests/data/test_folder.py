@@ -82,7 +82,7 @@ def test_an_odd_name_costs_only_its_file(tmp_path, names, odd):
 
 def test_an_export_beside_its_original_is_settled_by_a_pattern(tmp_path):
     write(tmp_path / "pump", ["1.csv", "2.csv", "1.mat", "2.mat", "1.xlsx"])
-    with pytest.raises(InputError, match=r"has the same number as .* pattern = "):
+    with pytest.raises(InputError, match=r"has the same time or number as .* pattern = "):
         Folder(tmp_path, interval_s=1).open("pump")
     assert Folder(tmp_path, interval_s=1, pattern="*.csv").open("pump").age_s.tolist() == [1, 2]
 

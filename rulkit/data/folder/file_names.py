@@ -108,7 +108,8 @@ class Series:
         varying = np.flatnonzero(np.ptp(fields, axis=0))
         if len(varying) > 1:
             raise InputError(
-                f"{self.folder}: more than one number changes in the names, so their order is unclear",
+                f"{self.folder}: more than one number changes in the names, so their order is"
+                " unclear",
                 line=_TIME_FORMAT,
             )
         return fields[:, max(varying, default=-1)]

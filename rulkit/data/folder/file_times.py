@@ -25,7 +25,8 @@ def stated_times(
     """
     name = sha256(bytes(folder)).hexdigest()
     cache = cache_dir and Path(cache_dir, "times", name).expanduser()
-    known, found = {}, dict[str, str]()
+    known: dict[str, str] = {}
+    found: dict[str, str] = {}
     with suppress(OSError, ValueError):
         known = json.loads(cache.read_bytes()) if cache else {}
     for file, stamp in zip(files, stamps(folder, files), strict=True):

@@ -27,7 +27,7 @@ def find_entries(root: Path, stated: Description) -> list[Entry]:
     folders = snapshot_folders(root, stated.pattern)
     above = {up for folder in (root, *folders) for up in folder.parents} - set(root.parents[2:])
     places = [root, *folders, *sorted(above)]
-    sheets = {path: read_runs(path, stated.time.day_first) or [] for path in places}
+    sheets = {path: read_runs(path, stated.time.day_first) for path in places}
     found = [
         entry
         for path, rows in sheets.items()

@@ -97,7 +97,7 @@ class Pronostia(Published):
         for name, run in test.items():
             if len(run.age_s) != (official := TEST_SET_LENGTHS.get(name)):
                 raise InputError(
-                    f"Test_set/{name} has {len(run.age_s)} files, but the challenge's has {official}"
+                    f"Test_set/{name} has {len(run.age_s)} files, not the challenge's {official}"
                 )
         return [*learning.values()], [*test.values()], {name: OFFICIAL_RUL_S[name] for name in test}
 

@@ -50,7 +50,7 @@ def _holds_samples(layout: TextLayout) -> bool:
     names = {_NUMBERING.sub("", heading) for heading in layout.header.headings[middle]}
     if len(layout.kinds) < _FEWEST_SAMPLES or len(names) > 1 or not _time_places(layout):
         return False
-    return "-" in "".join(layout.last_rows[0][middle]) or bool(_SAMPLE.fullmatch(*names))
+    return "-" in "".join(layout.last_rows[0][middle]) or bool(_SAMPLE.fullmatch(names.pop()))
 
 
 def _time_places(layout: TextLayout) -> list[int]:
@@ -86,7 +86,8 @@ class SnapshotLines:
             is_label = (kind == "t" or _SENSOR.fullmatch(heading)) and not role
             if is_label and len({str(row[place:][:1]) for row in layout.last_rows[1:]}) > 1:
                 raise InputError(
-                    f"{folder}: column {label} may name several sensors, each of which needs a folder",
+                    f"{folder}: column {label} may name several sensors, each of which needs"
+                    " a folder",
                     line=column_line(label, role="ignore"),
                 )
             if kind == "n" and place not in times and role in (None, VIBRATION):

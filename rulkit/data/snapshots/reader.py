@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, repeat
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -129,7 +130,7 @@ class SnapshotReader(Reader):
         order, factors = matching(form.channels, usual.channels, f"{path}:", "the usual file")
         if (unit := form.channels[0].unit) and not usual.channels[0].unit:
             raise InputError(f"{path}: is in {unit}, unlike the others", line=f'unit = "{unit}"')
-        channels = [recording.arrays[form.places[place]] for place in order]
+        channels: Any = [recording.arrays[form.places[place]] for place in order]
         if len(set(map(len, channels))) > 1:
             raise InputError(f"{path}: is damaged: its channels differ in length")
         if self.stated.scale or set(factors) != {1}:

@@ -21,7 +21,9 @@ def npy(data: bytes, path: Path) -> Recording:
     """Read an array with time as its longer axis, or one with named fields."""
     start = data.index(b"\n") + 1
     shape, is_fortran, dtype = _npy_header(data[:start])
-    array = np.frombuffer(data, dtype, offset=start).reshape(shape, order="CF"[is_fortran])
+    array = np.frombuffer(data, dtype, offset=start).reshape(
+        shape, order="F" if is_fortran else "C"
+    )
     values = long_rows(real(array))
     if values.ndim > 2 or not 0 < len(values) < values.shape[1]:
         raise InputError(

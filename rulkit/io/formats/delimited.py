@@ -111,7 +111,7 @@ def _count(text: bytes | memoryview, character: str) -> int:
 
 
 def _plain_numbers(body: bytes, layout: TextLayout, places: Sequence[int]) -> list[np.ndarray]:
-    """Parse these columns, given in rising order. Return nothing if any cell is out of the ordinary."""
+    """Parse these columns, given in rising order. Return nothing if any cell is unusual."""
     import polars as pl
 
     delimiter, width = layout.delimiter, len(layout.last_rows[0])
@@ -142,7 +142,7 @@ def columns_of(body: bytes, layout: TextLayout, path: Path) -> list[np.ndarray]:
 
     if columns := _plain_numbers(body, layout, list(range(len(layout.header.names)))):
         return columns
-    frame = read_cells(body, layout, 0, path)[0]
+    frame = read_cells(body, layout, path)[0]
     *cells, surplus = frame.select(pl.all().str.replace(_BARE_EXPONENT, "${1}e$2"))
     if surplus.count():
         raise InputError(f"{path}: is damaged: a row has more cells than the others")

@@ -4,7 +4,6 @@ import io
 import re
 from operator import itemgetter
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 

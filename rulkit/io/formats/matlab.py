@@ -36,7 +36,8 @@ def mat(data: bytes, path: Path) -> Recording:
     # The library warns about MATLAB's own classes, such as table, which we do not read.
     with warnings.catch_warnings(action="ignore"):
         content = {name: v for name, v in read_mat(path).items() if not name.startswith("__")}
-    signals, lines = [], []
+    signals: list[tuple[str, str, np.ndarray]] = []
+    lines: list[tuple[str, Any]] = []
     for label, struct in _structs(content):
         signals += _signals(struct, label)
         lines += (_setting(name, value) for name, value in struct.items() if np.isscalar(value))
