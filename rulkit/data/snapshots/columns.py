@@ -111,7 +111,7 @@ def _suggested(
 def _counts_up(values: np.ndarray) -> bool:
     """Whether a column rises as a clock does, even a coarse or wrapping one. Vibration cannot."""
     steps = np.diff(values)
-    rises, falls = np.sum(steps > 0), np.sum(steps < 0)
+    rises, falls = int(np.sum(steps > 0)), int(np.sum(steps < 0))
     # A column of dates or Unix times may be too coarse to rise at all.
     return len(steps) > 16 and (rises > max(1, 100 * falls) or (values[0] > 1e9 and not falls))
 

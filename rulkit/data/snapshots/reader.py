@@ -55,10 +55,9 @@ class SnapshotReader(Reader):
         count, seen, errors = len(self.files), list[Form](), []
         spread = (0, count // 2, count - 1, *(2**power for power in range(count.bit_length())))
         for path in dict.fromkeys(f"{self.folder}/{self.files[index % count]}" for index in spread):
-            for form in reversed(seen):
-                # A first file without its last line end may be cut, so a later one is preferred.
-                is_whole = form.known.ending or len(seen) > 1
-                if is_whole and isinstance(self._group(form, [path])[0], Snapshot):
+            # A file without its last line end may be cut, unless others lack theirs too.
+            for form in [form for form in seen if form.known.ending] or seen[1:]:
+                if isinstance(self._group(form, [path])[0], Snapshot):
                     return form
             try:
                 recording = self.opener(Path(path), self.stated)

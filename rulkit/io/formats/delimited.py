@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -24,7 +24,7 @@ from rulkit.io.recording import (
 )
 from rulkit.io.stated import stated
 from rulkit.io.text import TextLayout, find_layout, read_cells, single_spaced, split
-from rulkit.io.times import parse_times
+from rulkit.io.times import in_either_order
 
 if TYPE_CHECKING:
     import polars as pl
@@ -105,7 +105,7 @@ def text_alike(
     return found
 
 
-def _count(text: bytes | memoryview, character: str) -> int:
+def _count(text: bytes | memoryview, character: str) -> Any:
     """NumPy counts several times faster than ``bytes.count``."""
     return np.count_nonzero(np.frombuffer(text, np.uint8) == ord(character))
 
@@ -155,7 +155,7 @@ def numbers_of(columns: Iterable["pl.Series"], decimal: str | None) -> list[np.n
     for cells in columns:
         numbers = to_numbers(cells, decimal or ".").to_numpy()
         if np.isnan(numbers).all() and ":" in str(cells[:1].to_list()):
-            numbers = parse_times(cells, day_first=True).wall  # Only the steps between them count.
+            numbers = in_either_order(cells, None)  # Only the steps between them count.
         arrays.append(NO_VALUES if np.isnan(numbers).all() else numbers)
     return arrays
 
@@ -165,4 +165,4 @@ def numbers_of_line(line: bytes, layout: TextLayout) -> np.ndarray:
     import polars as pl
 
     cells = split(line.decode().rstrip(f"{layout.delimiter} \r\n"), layout.delimiter)
-    return to_numbers(pl.Series(cells, dtype=str), layout.decimal or ".").to_numpy()
+    return to_numbers(pl.Series(cells, dtype=pl.String), layout.decimal or ".").to_numpy()
