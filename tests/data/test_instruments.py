@@ -203,6 +203,16 @@ def test_a_universal_file_states_each_quantity(tmp_path):
     assert snapshot.operating == {SPEED: pytest.approx(1480, abs=1)}
 
 
+def test_a_faster_tachometer_does_not_set_the_rate(tmp_path):
+    fast = uff_record(1, np.full(480, 1480.0), 19, x=np.arange(480) / 20480)
+    records = [fast, uff_record(2, X[0], 12, ordinate_axis_units_lab="g")]
+    pyuff.UFF(str(tmp_path / "1.uff")).write_sets(records, mode="add")
+    assert opened(tmp_path)[0].bearing.sample_rate == 5120
+    content = {"tach": {"rpm": fast["data"], "fs": 20480}, "de": {"data": X[0], "fs": 5120}}
+    savemat(tmp_path / "1.mat", content)
+    assert opened(tmp_path, pattern="*.mat")[0].bearing.sample_rate is None
+
+
 def test_a_spectrum_in_a_universal_file_is_no_signal(tmp_path):
     pyuff.UFF(str(tmp_path / "1.uff")).write_sets(uff_record(1, X[0], 12, abscissa=18), mode="add")
     with pytest.raises(InputError, match="holds no time record"):

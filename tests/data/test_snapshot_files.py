@@ -213,6 +213,20 @@ def test_the_odd_file_is_named_even_when_read_alone(tmp_path, suffix, content, m
             read(tmp_path, contents, suffix, indices, sample_rate=25600)
 
 
+def test_each_file_keeps_the_rate_and_speed_of_its_own_titles(tmp_path):
+    titles = [(25600, 990), (25600, 1480), (25600, 1490), (12800, 1490), (25600, 0)]
+    for number, (rate, rpm) in enumerate(titles, 1):
+        (tmp_path / f"{number}.csv").write_text(f"Fs = {rate}\nSpeed: {rpm} rpm\n{CLEAN}")
+    found = Folder(tmp_path, interval_s=1).open(tmp_path.name).each(range(5))
+    assert "4.csv: its sample rate is 12800 Hz" in str(found.pop(3))
+    assert [one.operating["speed_rpm"] for one in found] == [990, 1480, 1490, 0]
+
+
+def test_numbered_channels_in_another_order_are_not_mixed_up(tmp_path):
+    contents = ["ch1,ch2\n" + rows("{x},{y}")] * 3 + ["ch2,ch1\n" + rows("{y},{x}")]
+    np.testing.assert_array_equal(read(tmp_path, contents), np.float32([X] * 4))
+
+
 def test_a_short_file_is_not_made_up_for_by_a_long_one(tmp_path):
     head, _, last = CLEAN.rstrip().rpartition("\n")
     with pytest.raises(InputError, match=r"3\.csv: has 39 samples"):

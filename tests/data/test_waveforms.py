@@ -222,8 +222,9 @@ def test_an_offset_does_not_make_vibration_one_sided(tmp_path):
         ("2026-03-03 09-15 CST.csv", "\n".join(map(str, WAVE))),
         ("1.txt", listing(WAVE)),
         ("1.csv", lines(named("t", ["2026-03-03 09:15"]), rows=slice(1))),
+        ("1.csv", "".join(f"2026-03-03 09:15:00.{i:03d},{WAVE[i]}\n" for i in range(99))),
     ],
-    ids=["name", "abbreviation", "title", "line"],
+    ids=["name", "abbreviation", "title", "line", "column"],
 )
 def test_a_stated_zone_holds_wherever_the_time_stands(tmp_path, name, text):
     (tmp_path / name).write_text(text)

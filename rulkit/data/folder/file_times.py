@@ -5,13 +5,15 @@ from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
 
+import numpy as np
+
 from rulkit.data.description import Description
 from rulkit.errors import InputError
 from rulkit.files import replacing
 from rulkit.io.disk import stamps
 from rulkit.io.formats import open_recording
 from rulkit.io.recording import Recording
-from rulkit.io.times import Times, parse_times
+from rulkit.io.times import Times, parse_times, unix_seconds
 
 _PROBED = 5
 
@@ -45,5 +47,8 @@ def stated_times(
 
 def _start(recording: Recording) -> str:
     """Return the time in a file's titles, or else the first in a column of dates or Unix times."""
-    firsts = (values[0] for values in recording.arrays if len(values))
-    return recording.stated.time or next((f"{first:f}" for first in firsts if first > 1e9), "")
+    firsts = np.array([values[0] for values in recording.arrays if len(values)])
+    seconds = np.fmax.reduce(unix_seconds(firsts), initial=0)
+    return recording.stated.time or (
+        str(np.datetime64(int(1e3 * seconds), "ms")) if seconds else ""
+    )

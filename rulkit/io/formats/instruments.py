@@ -2,7 +2,6 @@
 
 import io
 import re
-from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
@@ -50,8 +49,10 @@ def tdms(data: bytes, path: Path) -> Recording:
     ]
     if file.file_status.incomplete_final_segment or not channels:
         raise InputError(f"{path}: is cut short, or holds no samples in time")
-    # The longest channels are the waveforms, so their properties hold for the file.
-    settings = max(channels, key=len).properties | file.properties
+    labels = [channel.properties.get("unit_string", "") for channel in channels]
+    arrays = [real(channel[:]) for channel in channels]
+    main = channels[_main_place(labels, arrays)]
+    settings = main.properties | file[main.group_name].properties | file.properties
     settings["wf_increment"] = f"{settings.get('wf_increment')} {settings.get('wf_xunit_string')}"
     # Times are in UTC. LabVIEW writes 1904 for no time at all.
     start = settings.pop("wf_start_time", None)
@@ -64,8 +65,16 @@ def tdms(data: bytes, path: Path) -> Recording:
     names = [channel.name for channel in channels]
     if len(set(names)) < len(names):
         names = [channel.path for channel in channels]
-    header = Header.of(names, [channel.properties.get("unit_string", "") for channel in channels])
-    return Recording(header, [real(channel[:]) for channel in channels], facts._replace(unit=""))
+    return Recording(Header.of(names, labels), arrays, facts._replace(unit=""))
+
+
+def _main_place(labels: list[str], arrays: list[np.ndarray]) -> int:
+    """Find the channel whose rate and time hold for the file. A tachometer's rate may differ."""
+    ranks = [
+        (units.kind(unit) in units.VIBRATION, len(values))
+        for unit, values in zip(labels, arrays, strict=True)
+    ]
+    return ranks.index(max(ranks))
 
 
 def uff(data: bytes, path: Path) -> Recording:
@@ -99,9 +108,9 @@ def uff(data: bytes, path: Path) -> Recording:
         names.append(name)
         labels.append(unit)
         arrays.append(real(values))
-    longest = max(records, key=itemgetter("num_pts"))
-    rate = rate_of(np.diff(longest["x"]).mean(), longest["abscissa_axis_units_lab"])
-    facts = stated([longest[f"id{line}"]] for line in "31245")
+    main = records[_main_place(labels, arrays)]
+    rate = rate_of(np.diff(main["x"]).mean(), main["abscissa_axis_units_lab"])
+    facts = stated([main[f"id{line}"]] for line in "31245")
     return Recording(Header.of(names, labels), arrays, facts._replace(rate=rate))
 
 
@@ -122,8 +131,10 @@ def lvm(data: bytes, path: Path) -> Recording:
     # A segment's header has a row for each setting, with a cell above each channel.
     fields = {name: cells for name, *cells in (line.split(delimiter) for line in first)}
     length, segment = len(arrays[0]), int(fields["Samples"][0])
-    if length % segment or content[-1] != "\n" or any(other[-1] != first[-1] for other in others):
-        raise InputError(f"{path}: is cut short, or its segments differ in channels or length")
+    # With one header for many segments, each has the stated number of samples.
+    is_cut = content[-1] != "\n" or (length % segment and not others)
+    if is_cut or any(other[-1] != first[-1] for other in others):
+        raise InputError(f"{path}: is cut short, or its segments hold different channels")
     if not all(map(_is_in_time, fields.get("X_Dimension", ()))):
         raise InputError(f"{path}: holds a spectrum, not samples in time")
     facts = stated(line.split(delimiter)[:2] for line in first)

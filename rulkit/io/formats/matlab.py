@@ -46,8 +46,11 @@ def mat(data: bytes, path: Path) -> Recording:
     if data.startswith(b"MATLAB 7.3"):  # The library's order changes from run to run.
         signals.sort(key=lambda signal: natural(signal[0]))
     names, units, arrays = zip(*signals, strict=True)
+    facts = stated(lines)
+    if stated(reversed(lines)).rate != facts.rate:  # It is unclear which is that of the vibration.
+        facts = facts._replace(rate=None)
     # A lone array is often named after its file, and would be a different channel in each.
-    return Recording(Header.of(names if names[1:] else [""], units), arrays, stated(lines))
+    return Recording(Header.of(names if names[1:] else [""], units), arrays, facts)
 
 
 def _structs(struct: Struct, label: str = "") -> Iterator[tuple[str, Struct]]:
