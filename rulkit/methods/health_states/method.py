@@ -132,10 +132,6 @@ class HealthStates(Method):
         return chosen
 
     @property
-    def findings(self) -> dict[str, Any]:
-        return {"labellings": self.labellings}
-
-    @property
     def validation_error(self) -> float | None:
         return self.validation_rmse
 

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from rulkit.core import FeatureTable, Method, Prediction, Search, State
 from rulkit.core.targets import Target
 from rulkit.errors import WHO_FAILED, InputError, check_count
-from rulkit.methods.folds import InnerFold, Piece, inner_folds, thinned
+from rulkit.methods.folds import Piece, inner_folds, thinned
 from rulkit.methods.life_fraction.halving import successive_halving
 from rulkit.methods.life_fraction.tuning import (
     Block,
@@ -143,7 +143,7 @@ class LifeFraction(Method):
         for number, tables in enumerate(sets):
             pairs = [
                 (blocks(tables, fold.train), held_out)
-                for fold in self._inner_folds(tables)
+                for fold in inner_folds([table[: self.max_rows] for table in tables])
                 for held_out in blocks(tables, fold.validation)
             ]
             tried = [counts[number]] if counts else self.counts(len(names))
@@ -154,18 +154,6 @@ class LifeFraction(Method):
         for tables, scores in zip(sets, found, strict=True):
             train = tuple(block(id(table), 0, len(whole[id(table)].x)) for table in tables)
             yield self._fitted_at_best(scores, tables, train, rankings[train])
-
-    def _inner_folds(self, tables: Sequence[FeatureTable]) -> list[InnerFold]:
-        """Split the thinned runs, and check that RReliefF has enough rows in every fold."""
-        folds = inner_folds([table[: self.max_rows] for table in tables])
-        rows = min(sum(piece.stop - piece.start for piece in fold.train) for fold in folds)
-        if rows <= self.k:
-            among = ", ".join(table.bearing.name for table in tables)
-            raise InputError(
-                f"method.k={self.k}: must be below the row count, but one inner fold of "
-                f"{among} trains on only {rows} snapshots"
-            )
-        return folds
 
     def fit_beside(
         self, leaders: Sequence[Method], sets: Sequence[Sequence[FeatureTable]]
@@ -238,11 +226,6 @@ def _checked_names(
             f"too few bearings: fitting needs at least one that has failed; {WHO_FAILED}"
         )
     for table in tables:
-        if not table.bearing.failed:
-            raise InputError(
-                f"{table.bearing.name} has not failed, so its life fraction is unknown;"
-                f" {WHO_FAILED}"
-            )
         if table.names != tables[0].names:
             raise InputError(
                 f"{table.bearing.name} and {tables[0].bearing.name} have different feature columns"

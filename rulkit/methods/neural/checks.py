@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from rulkit.errors import InputError
-from rulkit.methods.neural.building import lightning_package
+from rulkit.methods.neural.building import lightning_package, seeded
 
 QUANTILES = (0.05, 0.5, 0.95)
 """The bounds of a 90% interval, and the median."""
@@ -42,12 +42,12 @@ def check_windows_are_independent(network: nn.Module, x: Tensor, name: str) -> N
 
     A bearing's windows are scored in batches, later ones included, and monitored one at a time.
     """
-    together, is_random = _answers(network, x)
+    together = _answers(network, x)
+    # Dropout draws the same masks only for a batch of the same shape.
+    is_random = not torch.equal(together, _answers(network, x, seed=1))
+    copies = len(x) if is_random else 1
     for place in (0, len(x) - 1):
-        if is_random:  # Dropout draws the same masks only for a batch of the same shape.
-            alone = _answers(network, x[[place] * len(x)])[0][place]
-        else:
-            alone = _answers(network, x[[place]])[0][0]
+        alone = _answers(network, x[[place] * copies])[place % copies]
         if _differ(alone, together[place]):
             raise InputError(
                 f"network: {name}'s answer for a window depends on the other windows of its batch, "
@@ -59,7 +59,7 @@ def check_windows_are_independent(network: nn.Module, x: Tensor, name: str) -> N
 
 def check_rebuilt(trained: nn.Module, rebuilt: nn.Module, x: Tensor, name: str) -> None:
     """Require that a new module with the trained one's weights gives the same answers."""
-    if _differ(_answers(trained, x)[0], _answers(rebuilt, x)[0]):
+    if _differ(_answers(trained, x), _answers(rebuilt, x)):
         raise InputError(
             f"network: {name} learns something that is neither a parameter nor a buffer, and that "
             "a saved model would lose; keep it with register_buffer in __init__"
@@ -67,18 +67,10 @@ def check_rebuilt(trained: nn.Module, rebuilt: nn.Module, x: Tensor, name: str) 
 
 
 @torch.no_grad()
-def _answers(network: nn.Module, x: Tensor) -> tuple[Tensor, bool]:
-    """Return ``(batch, outputs)``, and whether the network drew random numbers.
-
-    The generators are put back, so every call draws the same numbers.
-    """
-    gpus = [x.device.index or 0] if x.is_cuda else []
-    generators = [torch.default_generator, *(torch.cuda.default_generators[gpu] for gpu in gpus)]
-    with torch.random.fork_rng(gpus):
-        before = torch.cat([generator.get_state() for generator in generators])
-        answers = network.eval()(x.clone()).reshape(len(x), -1)
-        after = torch.cat([generator.get_state() for generator in generators])
-    return answers, not torch.equal(before, after)
+def _answers(network: nn.Module, x: Tensor, seed: int = 0) -> Tensor:
+    """Return the network's answers, with any random numbers drawn from ``seed``."""
+    with seeded(seed, x.device):
+        return network.eval()(x.clone())
 
 
 def _differ(ours: Tensor, theirs: Tensor) -> bool:

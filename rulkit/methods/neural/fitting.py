@@ -1,6 +1,5 @@
 """Fitting plain networks: which folds train together, and the search for a learning rate."""
 
-import copy
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -12,11 +11,11 @@ from torch import nn
 from rulkit.errors import InputError
 from rulkit.methods.neural.building import NetworkBuilder, seeded
 from rulkit.methods.neural.checks import check_network
+from rulkit.methods.neural.lightning_fit import fit_module
 from rulkit.methods.neural.regression import FoldTraining, Regression
 from rulkit.methods.neural.sampling import Sampling, Trained, TrainingSet
 from rulkit.models.neural.ensemble import Looped, Stacked, can_stack
 from rulkit.models.neural.objective import DomainClassifier, MaximumMeanDiscrepancy, Objective
-from rulkit.models.neural.trainer import quiet_trainer
 
 FOLDS_AT_ONCE = {"cpu": 6, "cuda": 32}
 """More would gain little, and a killed job would lose more."""
@@ -91,14 +90,10 @@ class NetworkTraining:
         for fold in folds:
             trainings.append(FoldTraining(fold, self.sampling, lr, start=len(members)))
             members += first[: fold.members]
-        device = folds[0].device
-        # The options are copied because a logger or a callback serves one training only.
-        options = copy.deepcopy(self.options)
-        with seeded(self.builder.seed, device), quiet_trainer(options, device) as trainer:
-            for logger in trainer.loggers:
-                logger.log_hyperparams({"lr": lr, "train": folds[0].bearing_names})
-            objectives = (Stacked(members) if stackable else Looped(members)).train()
-            trainer.fit(Regression(objectives, trainings, self.weight_decay, self.patience))
+        objectives = (Stacked(members) if stackable else Looped(members)).train()
+        module = Regression(objectives, trainings, self.weight_decay, self.patience)
+        with seeded(self.builder.seed, folds[0].device):
+            trainer = fit_module(module, folds[0], self.options, lr=lr)
         for own in trainings:
             if not own.weights:  # The Trainer's limits allowed no validation, or none was finite.
                 own.keep(objectives, math.inf, trainer.current_epoch)

@@ -208,10 +208,10 @@ class Neural(Method):
             (self.template,) = self._builder.build(fold.inputs, 1)
         x, labels = fold.windows[fold.held_out_items]
         first = self.members[0]
+        checks.check_windows_are_independent(first, fold.sample, self.label)
+        if trained.first_member is not None:
+            checks.check_rebuilt(trained.first_member, first, fold.sample, self.label)
         with seeded(self.seed, fold.device), torch.no_grad():
-            checks.check_windows_are_independent(first, fold.sample, self.label)
-            if trained.first_member is not None:
-                checks.check_rebuilt(trained.first_member, first, fold.sample, self.label)
             predicted = self.members(x).clamp(0, 1)
         if not predicted.isfinite().all():
             raise InputError(f"{self.label} predicts NaN after training; try a lower learning rate")

@@ -7,7 +7,7 @@ import torch
 from lightning.pytorch import LightningModule
 from torch import Tensor
 
-from rulkit.methods.neural.sampling import Batches, Sampling, TrainingSet
+from rulkit.methods.neural.sampling import Batches, BatchSource, Sampling, TrainingSet
 from rulkit.models.neural.ensemble import Looped, Stacked
 
 
@@ -15,21 +15,11 @@ class FoldTraining:
     """One fold's batches, and its members as they were when their held-out error was lowest."""
 
     def __init__(self, fold: TrainingSet, sampling: Sampling, lr: float, start: int) -> None:
-        self.fold, self.sampling, self.lr = fold, sampling, lr
+        self.fold, self.lr = fold, lr
+        self.batches = BatchSource(fold, sampling, ["unlabelled"] if fold.unlabelled else [])
         self.members = slice(start, start + fold.members)
-        # Each fold has its own generators, so that no other fold changes its draws.
-        self.generator, self.unlabelled_generator = sampling.generators()
         self.error, self.epoch, self.epochs_without_gain = math.inf, 0, 0
         self.weights: dict[str, Tensor] = {}
-
-    def draw(self) -> tuple[Tensor, ...]:
-        """Return windows and labels for each member, and unlabelled windows if there are any."""
-        fold, jitter = self.fold, self.sampling.jitter
-        items = fold.draw_items(self.sampling.batch_size, self.generator)
-        x, y = fold.batch(items, jitter, self.generator)
-        if fold.unlabelled is None:
-            return x, y
-        return x, y, fold.draw_unlabelled(items.shape, jitter, self.unlabelled_generator)
 
     def keep(self, objectives: Looped | Stacked, error: float, epoch: int) -> None:
         """Copy the networks' weights. Those of a domain penalty serve the training only."""
@@ -64,8 +54,8 @@ class Regression(LightningModule):
         self.held_out = _joined(own.fold.windows[own.fold.held_out_items] for own in folds)
 
     def train_dataloader(self) -> Batches:
-        count = self.folds[0].sampling.batches_per_epoch
-        return Batches(count, lambda: _joined(own.draw() for own in self.folds))
+        count = self.folds[0].batches.sampling.batches_per_epoch
+        return Batches(count, lambda: _joined(own.batches.training() for own in self.folds))
 
     def val_dataloader(self) -> Batches:
         return Batches(1, lambda: self.held_out)

@@ -45,11 +45,6 @@ class TrainingSet:
         """``(members, VALIDATION_ROWS)``"""
 
     @property
-    def bearing_names(self) -> str:
-        """The labelled bearings, for a log."""
-        return " ".join(table.bearing.name for table in self.tables)
-
-    @property
     def age_s(self) -> Tensor:
         """The age at each item."""
         return torch.cat([table.age_s for table in self.tables])
@@ -136,9 +131,37 @@ class Sampling:
     jitter: float
     seed: int
 
-    def generators(self) -> tuple[Generator, Generator]:
-        """Return one for labelled and one for unlabelled windows.
 
-        So a method that adapts gets the same labelled batches as one that does not.
-        """
-        return Generator("cpu").manual_seed(self.seed), Generator("cpu").manual_seed(~self.seed)
+class BatchSource:
+    """Draws a fold's batches: ``(x, y)``, followed by the ``extras`` that are asked for by name.
+
+    Its random numbers are its own, so no other fold changes them. Unlabelled windows have separate
+    ones, so a method that adapts gets the same labelled batches as one that does not.
+    """
+
+    def __init__(self, fold: TrainingSet, sampling: Sampling, extras: Sequence[str]) -> None:
+        self.fold, self.sampling, self.extras = fold, sampling, extras
+        self.generator = Generator("cpu").manual_seed(sampling.seed)
+        self.unlabelled_generator = Generator("cpu").manual_seed(~sampling.seed)
+        conditions = [table.bearing.condition for table in fold.tables]
+        names, bearings = sorted(set(conditions)), fold.windows.bearings
+        self.by_item = {
+            "bearing": bearings,
+            "age_s": fold.age_s.float(),
+            "condition": bearings.new_tensor([names.index(own) for own in conditions])[bearings],
+        }
+
+    def training(self, members: int | slice = slice(None)) -> tuple[Tensor, ...]:
+        """Return the next batch of one member, or those of all along a first axis."""
+        items = self.fold.draw_items(self.sampling.batch_size, self.generator)
+        return self.batch(items[members], self.sampling.jitter)
+
+    def batch(self, items: Tensor, jitter: float = 0) -> tuple[Tensor, ...]:
+        """Return the batch of these items."""
+        extras = [
+            self.fold.draw_unlabelled(items.shape, jitter, self.unlabelled_generator)
+            if name == "unlabelled"
+            else self.by_item[name][items]
+            for name in self.extras
+        ]
+        return *self.fold.batch(items, jitter, self.generator), *extras
