@@ -2,7 +2,6 @@
 
 import os
 import re
-import subprocess
 
 import torch
 
@@ -18,8 +17,11 @@ def resolve_device(name: str | torch.device = "auto") -> torch.device:
         name = "cuda" if torch.cuda.is_available() else "cpu"
         if name == "cpu" and _holds_a_gpu():
             raise InputError(
-                f"device=auto: this job was given a GPU, but {_why_no_cuda()}. "
-                "To run without it, say device=cpu"
+                f"device=auto: this job was given a GPU, but torch {torch.__version__} (built for "
+                f"CUDA: {torch.version.cuda}) cannot use it. Run nvidia-smi on the node. If it "
+                "shows CUDA 12, run pip install --force-reinstall torch --index-url "
+                "https://download.pytorch.org/whl/cu126, and for CUDA 13 use cu130. If it shows "
+                "less or fails, the driver needs updating. To run without the GPU, say device=cpu"
             )
     device = torch.device(name)
     if device.type == "cuda" and (device.index or 0) >= (count := torch.cuda.device_count()):
@@ -33,33 +35,6 @@ def _holds_a_gpu() -> bool:
         return False
     numbered = os.environ.get("SLURM_JOB_GPUS") or os.environ.get("SLURM_STEP_GPUS")
     return bool(numbered) or os.environ.get("SLURM_GPUS_ON_NODE", "0") != "0"
-
-
-def _why_no_cuda() -> str:
-    """Name the cause, and the wheel that suits the driver."""
-    try:
-        report = subprocess.run(["nvidia-smi"], capture_output=True, text=True, timeout=30).stdout
-    except (OSError, subprocess.TimeoutExpired):
-        report = ""
-    found = re.search(r"CUDA Version:\s*((\d+)\.\d+)", report)
-    driver, major = (found[1], int(found[2])) if found else ("", 0)
-    wheel = "cu130" if major >= 13 else "cu126"
-    install = (
-        f"pip install --force-reinstall torch --index-url https://download.pytorch.org/whl/{wheel}"
-    )
-    if 0 < major < 12:
-        return (
-            f"its driver supports only CUDA {driver}, and every wheel needs 12: update the driver"
-        )
-    if torch.version.cuda is None:
-        return f"torch {torch.__version__} is built without CUDA: {install}"
-    if not major:
-        return "no NVIDIA driver answers on this node"
-    if int(torch.version.cuda.split(".")[0]) > major:
-        return f"torch needs CUDA {torch.version.cuda}, and the driver has {driver}: {install}"
-    return (
-        "CUDA does not start, although the driver suits this torch: check the node with nvidia-smi"
-    )
 
 
 def batch_size(device: torch.device, item_bytes: int, cpu_bytes: int) -> int:

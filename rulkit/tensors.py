@@ -5,6 +5,11 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from rulkit.errors import InputError
+
+SEGMENT_SAMPLES = 1 << 20
+"""Longer recordings are worked on in segments of this length, which fit the cache."""
+
 
 def floating(x: Tensor) -> Tensor:
     """Return floats as they are, and integers in the default float type.
@@ -13,6 +18,18 @@ def floating(x: Tensor) -> Tensor:
     torch.float32
     """
     return x if x.is_floating_point() else x.to(torch.result_type(x, 1.0))
+
+
+def check_signals(x: Tensor, least: int) -> None:
+    """Require a real tensor ``(..., samples)`` with at least so many samples."""
+    if not isinstance(x, Tensor) or x.is_complex() or not x.ndim or x.shape[-1] < least:
+        raise InputError(f"x: expected a real torch.Tensor of signals with {least} or more samples")
+
+
+def check_rate(sample_rate: float) -> None:
+    """Require a positive sample rate."""
+    if not sample_rate or not 0 < sample_rate < torch.inf:
+        raise InputError(f"sample_rate={sample_rate}: expected a positive rate in Hz")
 
 
 def is_recorded(x: Tensor) -> bool:

@@ -2,61 +2,43 @@
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple
 
 import torch
 
 from rulkit.core import Run, Snapshot
 from rulkit.core.run import OtherLength
-from rulkit.devices import batch_size
 from rulkit.errors import InputError
 
 CPU_BATCH_BYTES = 16 << 20
-LARGEST_BATCH_BYTES = 128 << 20
+GPU_BATCH_BYTES = 128 << 20
 """Two batches wait in host memory, however much the GPU could take."""
 _OVERHEAD_BYTES = 256
 """What Python itself needs for a snapshot, however short it is."""
 
 
-class Batch(NamedTuple):
-    """What was read, and what could not be, by the snapshot's index in its run."""
-
-    snapshots: dict[int, Snapshot]
-    errors: dict[int, InputError]
-
-
 def read_batches(
     run: Run, indices: list[int], device: torch.device, any_length: bool = False
-) -> Iterator[Batch]:
-    """Yield the snapshots in batches, reading ahead while a GPU works.
+) -> Iterator[dict[int, Snapshot | InputError]]:
+    """Yield each snapshot, or why it cannot be used, by its index. Read ahead while a GPU works.
 
-    The first batch is a single snapshot, which shows their size.
+    Batches hold a single snapshot until one has shown their size.
     """
 
-    def read(part: list[int]) -> Batch:
-        batch = Batch({}, {})
-        for index, one in zip(part, run.each(part), strict=True):
-            if any_length and isinstance(one, OtherLength):
-                one = one.snapshot
-            if isinstance(one, InputError):
-                batch.errors[index] = one
-            else:
-                batch.snapshots[index] = one
-        return batch
+    def read(part: list[int]) -> dict[int, Snapshot | InputError]:
+        return {
+            index: one.snapshot if any_length and isinstance(one, OtherLength) else one
+            for index, one in zip(part, run.each(part) if part else (), strict=True)
+        }
 
-    if not indices:
-        return
-    batch, rest, size, largest = read(indices[:1]), indices[1:], 1, 0
+    on_cpu = device.type == "cpu"
+    budget = CPU_BATCH_BYTES if on_cpu else GPU_BATCH_BYTES
+    batch, rest = read(indices[:1]), indices[1:]
     with ThreadPoolExecutor(1) as reader:
-        while rest:
-            for one in batch.snapshots.values():
-                if one.samples.nbytes > largest:
-                    largest = max(one.samples.nbytes, _OVERHEAD_BYTES)
-                    fits_host = LARGEST_BATCH_BYTES // largest or 1
-                    size = min(batch_size(device, largest, CPU_BATCH_BYTES), fits_host)
-            following, rest = rest[:size], rest[size:]
+        while batch:
+            sizes = [one.samples.nbytes for one in batch.values() if isinstance(one, Snapshot)]
+            count = 1 + budget // (max(sizes, default=budget) + _OVERHEAD_BYTES)
+            following, rest = rest[:count], rest[count:]
             # On a CPU both already use every core, and would only hold each other up.
-            early = None if device.type == "cpu" else reader.submit(read, following)
+            early = None if on_cpu else reader.submit(read, following)
             yield batch
             batch = early.result() if early else read(following)
-    yield batch

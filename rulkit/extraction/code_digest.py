@@ -1,33 +1,17 @@
-"""Digests of the code between a file and its features, so that no cached row outlives an edit."""
+"""Digests of a user's feature set and reader, so that no cached row outlives an edit."""
 
 import hashlib
 import inspect
 import io
 import pickle
 import uuid
-from functools import cache, lru_cache
-from pathlib import Path
+from functools import lru_cache
 from typing import Any
 
 from torch import Tensor
 
 from rulkit.core.digests import code_digest, file_digest
 from rulkit.core.registry import is_ours
-
-_OURS = ("core", "io", "data", "features", "extraction", "tensors.py")
-
-
-def digest(text: str) -> str:
-    """Return a short digest of any text, fit for a file's name."""
-    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:32]
-
-
-@cache
-def own_code() -> str:
-    """Digest the parts of rulkit that read and measure snapshots."""
-    package = Path(__file__).parents[1]
-    files = [f for part in _OURS for f in (package / part, *package.glob(f"{part}/**/*.py"))]
-    return digest("".join(file.read_text("utf-8") for file in sorted(files) if file.is_file()))
 
 
 def users_code(thing: Any) -> str:

@@ -11,7 +11,7 @@ from rulkit.core import Bearing, Channel
 from rulkit.core.roles import SHAPE, VIBRATION
 from rulkit.errors import InputError, check_count
 from rulkit.features.health import HEALTH_FEATURES, health_features
-from rulkit.features.spectral import FAULT_FEATURES, fault_frequencies
+from rulkit.features.spectral import FAULT_FEATURES, fault_orders
 from rulkit.features.time import TIME_FEATURES, time_features
 from rulkit.features.trend import TREND_FEATURES, trend_features
 
@@ -144,10 +144,7 @@ class FeatureSet(Features):
                 f"{bearing.name}: the health features need the sample rate in Hz",
                 line="sample_rate = 25600",
             )
-        fault_hz: Sequence[float] | None = None
-        if bearing.shaft_hz and bearing.fault_orders:
-            fault_hz = tuple(bearing.shaft_hz * order for order in bearing.fault_orders)
-        elif bearing.shaft_hz and bearing.geometry:
-            fault_hz = fault_frequencies(bearing.shaft_hz, *bearing.geometry)
+        orders = bearing.shaft_hz and fault_orders(bearing.geometry, bearing.fault_orders)
+        fault_hz = [bearing.shaft_hz * order for order in orders] if orders else None
         values = health_features(x, bearing.sample_rate, fault_hz)
         return HEALTH_FEATURES[: values.shape[-1]], values

@@ -1,6 +1,7 @@
 """What is measured of every raw snapshot, whatever the features."""
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -10,12 +11,12 @@ from rulkit.features.diagnosis import FAULTS, fault_scores
 from rulkit.features.envelope import MIN_SAMPLES
 from rulkit.features.severity import shaft_severity
 from rulkit.features.spectral import fault_orders
-from rulkit.tensors import segments
+from rulkit.tensors import SEGMENT_SAMPLES, segments
 
-GAUGES = ("peak", "std", "clipped", "length")
 INSPECTION_GAUGES = (*FAULTS, "turns", "velocity", "shaft", "rest", "shaft_share")
 """Each part's score; the shaft's turns in a snapshot, if the fault frequencies are known; and what
 :func:`rulkit.features.severity.shaft_severity` gives. NaN is unknown."""
+GAUGES = ("peak", "std", "clipped", "length", *INSPECTION_GAUGES)
 SEGMENT_S, SEGMENT_TURNS = 10, 100
 """A long recording is inspected in segments of at least this many seconds and turns. Its speed
 drifts too much for one spectrum, and one huge transform is slower than many small ones."""
@@ -31,46 +32,44 @@ def gauges(
     inspect: bool,
 ) -> dict[str, Tensor]:
     """``(rows, channels, samples)`` -> a table's ``signal``. ``speed_rpm`` may hold NaN."""
-    found = dict(zip(GAUGES, signal_summary(snapshots).unbind(-1), strict=True))
-    if not inspect:
-        return found
-    rate, samples = bearing.sample_rate, snapshots.shape[-1]
-    shaft_hz = torch.full_like(found["std"][:, 0], bearing.shaft_hz or math.nan)
-    if speed_rpm is not None:
-        shaft_hz = shaft_hz.where(speed_rpm.isnan(), speed_rpm.abs() / 60)
-    if not rate or samples < MIN_SAMPLES:
-        values = shaft_hz.new_full((*snapshots.shape[:2], len(INSPECTION_GAUGES)), math.nan)
-    elif samples < 2 * SEGMENT_S * rate:
-        values = _inspected(snapshots, rate, shaft_hz, bearing, channels)
-    else:
-        rows = zip(snapshots, shaft_hz, strict=True)
-        values = torch.stack([_in_segments(x, rate, hz, bearing, channels) for x, hz in rows])
-    return found | dict(zip(INSPECTION_GAUGES, values.unbind(-1), strict=True))
+    values = signal_summary(snapshots)
+    if inspect:
+        shaft_hz = values.new_full((len(values),), bearing.shaft_hz or math.nan)
+        if speed_rpm is not None:
+            shaft_hz = shaft_hz.where(speed_rpm.isnan(), speed_rpm.abs() / 60)
+        if snapshots.shape[-1] < 2 * SEGMENT_S * (bearing.sample_rate or math.inf):
+            inspected = _inspected(snapshots, shaft_hz, bearing, channels)
+        else:
+            rows = zip(snapshots.split(1), shaft_hz.split(1), strict=True)
+            inspected = torch.stack([_in_segments(*row, bearing, channels) for row in rows])
+        values = torch.cat([values, inspected], -1)
+    return dict(zip(GAUGES, values.unbind(-1), strict=False))
 
 
 def _in_segments(
-    x: Tensor, rate: float, shaft_hz: Tensor, bearing: Bearing, channels: tuple[Channel, ...]
+    x: Tensor, shaft_hz: Tensor, bearing: Any, channels: tuple[Channel, ...]
 ) -> Tensor:
-    """Inspect one long snapshot, and return the mean over its segments."""
+    """Inspect a batch of one long snapshot, and return the mean over its segments."""
     seconds = max(SEGMENT_S, SEGMENT_TURNS / float(shaft_hz)) if shaft_hz > 0 else SEGMENT_S
-    parts = segments(x[None], round(seconds * rate))
-    each = [_inspected(part, rate, shaft_hz[None], bearing, channels) for part in parts]
-    return torch.cat(each).nanmean(0)
+    parts = segments(x, round(seconds * bearing.sample_rate))
+    return torch.cat([_inspected(part, shaft_hz, bearing, channels) for part in parts]).nanmean(0)
 
 
 def _inspected(
-    x: Tensor, rate: float, shaft_hz: Tensor, bearing: Bearing, channels: tuple[Channel, ...]
+    x: Tensor, shaft_hz: Tensor, bearing: Bearing, channels: tuple[Channel, ...]
 ) -> Tensor:
     """``(rows, channels, samples)`` -> ``(rows, channels, len(INSPECTION_GAUGES))``"""
     values = shaft_hz.new_full((*x.shape[:2], len(INSPECTION_GAUGES)), math.nan)
+    rate, samples = bearing.sample_rate, x.shape[-1]
+    if not rate or samples < MIN_SAMPLES:
+        return values
     scores, turns, severity = values.split([len(FAULTS), 1, 4], -1)
     if orders := fault_orders(bearing.geometry, bearing.fault_orders):
-        turns[:] = shaft_hz[:, None, None] * (x.shape[-1] / rate)
+        shaft = shaft_hz[:, None, None]
+        turns[:] = shaft * (samples / rate)
         turning = shaft_hz > 0
-        fault_hz = shaft_hz[turning, None, None] * shaft_hz.new_tensor(orders)
-        if len(fault_hz):
-            turning_x = x if len(fault_hz) == len(x) else x[turning]
-            scores[turning] = fault_scores(turning_x, rate, fault_hz).double()
+        fault_hz = shaft[turning] * shaft.new_tensor(orders)
+        scores[turning] = fault_scores(x[turning], rate, fault_hz).double()
     for place in range(x.shape[1]):
         unit = channels[place].unit if channels else ""
         base = _BASE_UNITS.get(units.kind(unit), "mm/s")
@@ -88,9 +87,11 @@ def signal_summary(snapshots: Tensor) -> Tensor:
     The clipped share counts repeats of the largest and of the smallest value.
     """
     low, high = snapshots.amin(-1, keepdim=True), snapshots.amax(-1, keepdim=True)
-    above, below = snapshots - low, high - snapshots
-    repeats = snapshots.shape[-1] - 2 - torch.minimum(above, below).sign_().sum(-1)
-    spread = above.sub_(above.mean(-1, keepdim=True)).square_().mean(-1).sqrt()
-    peak = torch.maximum(high, -low)[..., 0]
-    length = torch.full_like(peak, snapshots.shape[-1])
-    return torch.stack([peak, spread, repeats / length, length], -1).double()
+    mean = snapshots.mean(-1, keepdim=True).clamp(low, high)  # Exact for a constant signal.
+    # Temporaries as long as a long recording would cost several times as much per sample.
+    parts = snapshots.split(SEGMENT_SAMPLES, -1)
+    extremes = sum((part - low).minimum(high - part).eq_(0).sum(-1, True) for part in parts)
+    squares = sum((part - mean).square_().sum(-1, True) for part in parts)
+    length = torch.full_like(low, snapshots.shape[-1])
+    columns = high.maximum(-low), (squares / length).sqrt(), (extremes - 2) / length, length
+    return torch.cat(columns, -1).double()

@@ -78,16 +78,14 @@ def grouped(runs: Sequence[Run | FeatureTable], tables: list[FeatureTable]) -> l
     """
     pairs = chain(_copied_trends(tables), _shared_snapshots(tables), _shared_files(runs))
     roots = connected(len(tables), pairs if len(tables) > 1 else ())
-    members: dict[int, list[str]] = {}
-    for root, table in zip(roots, tables, strict=True):
-        members.setdefault(root, []).append(table.bearing.name)
-    for names in members.values():
+    marked = list(tables)
+    for root in set(roots):
+        members = {index: tables[index] for index in np.flatnonzero(np.equal(roots, root))}
+        names = [table.bearing.name for table in members.values()]
         if len(names) > 1:
             log.warning("%s share recordings, so they are held out together", ", ".join(names))
-    origins = {root: uuid4().hex for root in members}
-    marked = []
-    for root, table in zip(roots, tables, strict=True):
-        group = members[root][0] if len(members[root]) > 1 else table.bearing.group
-        bearing = replace(table.bearing, group=group)
-        marked.append(replace(table, bearing=bearing, origin=table.origin or origins[root]))
+        origin = uuid4().hex
+        for index, table in members.items():
+            bearing = replace(table.bearing, group=names[0]) if len(names) > 1 else table.bearing
+            marked[index] = replace(table, bearing=bearing, origin=table.origin or origin)
     return marked

@@ -10,7 +10,7 @@ from torch import Tensor
 from rulkit.core import Bearing
 from rulkit.errors import InputError, check_count
 from rulkit.extraction.feature_set import Features
-from rulkit.features.spectral import amplitude_spectrum
+from rulkit.features.spectral import power_spectrum
 
 MOST_SAMPLES = 32_768
 SILENCE = 1e-12
@@ -46,11 +46,10 @@ class LogSpectrum(Features):
                 f"features.bands={self.bands}: {bearing.name}'s snapshots of {samples} samples "
                 f"have only {lines} spectral lines"
             )
-        power = amplitude_spectrum(x - x[..., :1]).square()
-        # Turn squared amplitudes into mean squares. The Nyquist line already is one.
-        power[..., : (samples + 1) // 2] /= 2
         edges = [lines * band // self.bands for band in range(1, self.bands)]
-        bands = torch.stack([part.sum(-1) for part in power[..., 1:].tensor_split(edges, -1)], -1)
+        bands = torch.stack(
+            [part.sum(-1) for part in power_spectrum(x).tensor_split(edges, -1)], -1
+        )
         names = [f"spectrum{band}" for band in range(self.bands)]
         return names, bands.clamp_min(SILENCE**2).log10() / 2
 

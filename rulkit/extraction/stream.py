@@ -2,10 +2,10 @@
 
 import logging
 import time
-from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -13,8 +13,7 @@ from rulkit.core import FeatureTable, Run
 from rulkit.devices import resolve_device
 from rulkit.errors import InputError
 from rulkit.extraction.batches import CPU_BATCH_BYTES
-from rulkit.extraction.cache import Rows, cached_rows
-from rulkit.extraction.code_digest import digest
+from rulkit.extraction.cache import cached_rows
 from rulkit.extraction.feature_set import Features
 from rulkit.extraction.groups import grouped
 from rulkit.extraction.job import Job, Pending, measure
@@ -40,25 +39,23 @@ def extract(
     ``skipped``. Ready-made tables pass through. With ``cache_dir=None`` nothing is cached.
     ``inspect`` adds the gauges for diagnosis and severity.
     """
-    device, runs = resolve_device(device), _with_one_order(runs)
-    tables = {i: run for i, run in enumerate(runs) if isinstance(run, FeatureTable)}
-    queue = deque((i, run, False) for i, run in enumerate(runs) if isinstance(run, Run))
-    with progress("Features", sum(len(run.age_s) for _, run, _ in queue)) as advance:
-        while queue:
-            index, run, wait = queue.popleft()
-            job = Job(run, features, device, inspect)
-            with cached_rows(cache_dir, job.key, job.code, wait) as rows:
-                if rows is None:  # Another process is on this run, so take the others first.
-                    queue.append((index, run, True))
-                else:
-                    tables[index] = _completed(job, rows, advance)
-    ordered = [tables[index] for index in range(len(runs))]
-    for table in ordered:
+    device = resolve_device(device)
+    tables: list[Any] = _with_one_order(runs)
+    with progress("Features", sum(len(run.age_s) for run in runs)) as advance:
+        for wait in (False, True):  # The runs that another process is on come last.
+            for index, run in enumerate(tables):
+                if isinstance(run, Run):
+                    job = Job(run, features, device, inspect)
+                    with cached_rows(cache_dir, job.key, job.code, wait) as rows:
+                        if rows:
+                            job.rows = rows
+                            tables[index] = _completed(job, advance)
+    for table in tables:
         for skipped in table.skipped[:_NAMED_IN_LOG]:
             log.warning("Left out: %s", skipped.message)
         if (more := len(table.skipped) - _NAMED_IN_LOG) > 0:
             log.warning("%s: and %d more were left out", table.bearing.name, more)
-    return [table.to(device) for table in grouped(runs, ordered)]
+    return [table.to(device) for table in grouped(runs, tables)]
 
 
 def extract_each(
@@ -73,7 +70,7 @@ def extract_each(
     waiting: list[Pending] = []
     held_bytes = 0
     for job in jobs:
-        for batch in job.read():
+        for batch in job.read(job.missing()):
             waiting += batch
             held_bytes += sum(one.snapshot.samples.nbytes for one in batch)
             if held_bytes > CPU_BATCH_BYTES:
@@ -84,29 +81,29 @@ def extract_each(
 
 
 def extraction_key(run: Run, features: Features, device: str | torch.device = "auto") -> str:
-    """Return a digest that changes whenever :func:`extract_each` may give a stamp other values."""
+    """Return a text that changes whenever :func:`extract_each` may give a stamp other values."""
     job = Job(run, features, resolve_device(device))
-    return digest(job.key + job.code)
+    return job.key + job.code
 
 
-def _completed(job: Job, rows: Rows, advance: Callable[[int], None]) -> FeatureTable:
+def _completed(job: Job, advance: Callable[[int], None]) -> FeatureTable:
     """Measure the snapshots that the cache lacks, and save them in it."""
-    job.rows, saved, measured = rows, time.monotonic(), 0
-    for batch in job.read():
+    name = job.run.bearing.name
+    missing = job.missing()
+    advance(len(job.stamps) - len(missing))
+    saved = time.monotonic()
+    for batch in job.read(missing):
         measure(batch)
         if job.error:
             raise job.error
         advance(len(batch))
-        measured += len(batch)
         if time.monotonic() - saved > SAVE_EVERY_S:
-            rows.keep(job.stamps)
-            rows.save()
+            job.rows.save(job.stamps)
             saved = time.monotonic()
-    advance(len(job.stamps) - measured)
-    table, name = job.table(), job.run.bearing.name
-    if job.has_read:
-        rows.save()
-        log.info("%s: extracted %d snapshots", name, measured)
+    if missing:
+        job.rows.save(job.stamps)
+        log.info("%s: extracted %d snapshots", name, len(missing))
+    table = job.table()
     if not len(table):
         lost = table.skipped[len(job.run.skipped) :]
         raise InputError(lost[0].message if lost else f"{name}: has no snapshots")
@@ -115,11 +112,13 @@ def _completed(job: Job, rows: Rows, advance: Callable[[int], None]) -> FeatureT
 
 def _with_one_order(runs: Sequence[Run | FeatureTable]) -> list[Run | FeatureTable]:
     """Match the runs to the first with the fewest channels, and to the first units stated."""
-    known = {i: run for i, run in enumerate(runs) if isinstance(run, Run) and run.channels}
+    matched = list(runs)
+    known = {index: run for index, run in enumerate(runs) if isinstance(run, Run) and run.channels}
     if len(known) < 2:
-        return list(runs)
+        return matched
     first = min(known.values(), key=lambda run: (len(run.channels), not run.channels[0].name))
-    want, name, matched = list(first.channels), first.bearing.name, list(runs)
+    want = list(first.channels)
+    name = first.bearing.name
     for index, run in known.items():
         # Channels that have no names and differ in number cannot be matched here. The setting
         # features.channels picks among them.

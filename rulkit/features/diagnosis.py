@@ -7,7 +7,6 @@ import math
 from collections.abc import Sequence
 from itertools import repeat
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -63,15 +62,16 @@ def diagnose(x: Tensor, sample_rate: float, fault_hz: Sequence[float] | Tensor) 
     return leading_fault(fault_scores(x.detach(), sample_rate, fault_hz))
 
 
-def leading_fault(scores: Tensor, least: Tensor | float = CLEAR) -> Tensor:
-    """``(..., 4)`` scores -> the part that reaches ``least`` and leads by ``MARGIN``, or −1."""
-    (best, second), parts = _two_best(scores.nan_to_num(-math.inf))
-    return parts.masked_fill(~((best >= least) & (best - second >= MARGIN)), -1)
+def leading_fault(scores: Tensor) -> Tensor:
+    """``(..., 4)`` scores -> the part that is clear and leads by ``MARGIN``, or −1."""
+    best, second, parts = _two_best(scores.nan_to_num(-math.inf))
+    return parts.where((best >= CLEAR) & (best - second >= MARGIN), -1)
 
 
-def _two_best(values: Tensor) -> tuple[tuple[Tensor, Tensor], Tensor]:
-    best, place = values.max(-1, keepdim=True)
-    return (best[..., 0], values.scatter(-1, place, -math.inf).amax(-1)), place[..., 0]
+def _two_best(values: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The two highest values along the last axis, and the place of the highest."""
+    best, place = values.max(-1)
+    return best, values.scatter(-1, place[..., None], -math.inf).amax(-1), place
 
 
 def fault_scores(x: Tensor, sample_rate: float, fault_hz: Sequence[float] | Tensor) -> Tensor:
@@ -82,22 +82,22 @@ def fault_scores(x: Tensor, sample_rate: float, fault_hz: Sequence[float] | Tens
     snapshot holds under four of the part's impacts, or under eight samples of each.
     """
     signals, fault_bins = checked(x, sample_rate, fault_hz)
-    needed, seconds = bins_needed(fault_bins, x.shape[-1]), x.shape[-1] / sample_rate
+    samples = x.shape[-1]
+    needed = bins_needed(fault_bins, samples)
     impacts = signals.new_tensor(fault_bins * IMPACTS_PER_CYCLE)
-    if len(lengths := np.unique(needed).tolist()) == 1:
-        scores = _batched_scores(signals, impacts, lengths[0], seconds)
-    else:
-        scores = signals.new_empty(len(signals), len(FAULTS))
-        for bins in lengths:
-            rows = torch.from_numpy(np.flatnonzero(needed == bins)).to(x.device)
-            scores[rows] = _batched_scores(signals[rows], impacts[rows], bins, seconds)
-    unresolved = (impacts < MIN_IMPACTS) | (impacts > x.shape[-1] / MIN_PERIOD)
+    scores = signals.new_empty(signals.shape[0], len(FAULTS))
+    for bins in set(needed.tolist()):
+        alike = needed == bins
+        rows = slice(None) if alike.all() else torch.from_numpy(alike.nonzero()[0]).to(x.device)
+        scores[rows] = _batched_scores(signals[rows], impacts[rows], bins, samples / sample_rate)
+    unresolved = (impacts < MIN_IMPACTS) | (impacts > samples / MIN_PERIOD)
     return scores.masked_fill(unresolved, math.nan).view(*x.shape[:-1], len(FAULTS))
 
 
 def _batched_scores(x: Tensor, impacts: Tensor, bins: int, seconds: float) -> Tensor:
     """Score signals that need equally many bins. ``impacts`` has one row, or one for each."""
-    power, faults = line_power(x, bins), STEPS * impacts
+    power = line_power(x, bins)
+    faults = STEPS * impacts
     if torch.compiler.is_compiling():
         return _scores(x, power, faults, seconds)
     if not power[:, 1].isfinite().all():
@@ -145,7 +145,7 @@ def _family(lines: Tensor) -> Tensor:
 
     One line alone may come from anything, so the strongest counts little more than the next.
     """
-    (best, second), _ = _two_best(lines.mT)
+    best, second, _ = _two_best(lines.mT)
     return _net_evidence(lines) - (best - second - 3).clamp_min_(0)
 
 

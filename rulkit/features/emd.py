@@ -9,10 +9,10 @@ from torch.linalg import vector_norm
 from torch.nn.functional import pad
 
 from rulkit.devices import batch_size
-from rulkit.errors import InputError
+from rulkit.errors import InputError, check_count
 from rulkit.features.extrema import envelope_mean, has_gap
 from rulkit.features.splines import BLOCK
-from rulkit.tensors import at_least_float32
+from rulkit.tensors import at_least_float32, check_signals
 
 SIFT_THRESHOLD = 0.1
 """A candidate is an IMF once a sift removes less than this share of its energy."""
@@ -51,10 +51,9 @@ def emd(x: Tensor, imfs: int = 9) -> Tensor:
     """
     signals = _signals(x, imfs)
     result = signals.new_zeros(len(signals), imfs + 1, x.shape[-1])
-    for batch, out in _batches(signals, result):
-        for rows, levels, imf, scale in _modes(batch, imfs):
-            out.flatten(0, 1).index_copy_(0, rows * (imfs + 1) + levels, imf * scale[:, None])
-        torch.sub(batch, out[:, :-1].sum(1), out=out[:, -1])
+    for rows, levels, imf, scale in _all_modes(signals, imfs):
+        result[rows, levels] = imf * scale[:, None]
+    result[:, -1] = signals - result.sum(1)
     return result.view(*x.shape[:-1], *result.shape[1:])
 
 
@@ -67,30 +66,26 @@ def imf_rms(x: Tensor, imfs: int = 9) -> Tensor:
     """
     signals = _signals(x, imfs)
     result = signals.new_zeros(len(signals), imfs)
-    for batch, out in _batches(signals, result):
-        for rows, levels, imf, scale in _modes(batch, imfs):
-            out[rows, levels] = vector_norm(imf, dim=1) / x.shape[-1] ** 0.5 * scale
+    for rows, levels, imf, scale in _all_modes(signals, imfs):
+        result[rows, levels] = vector_norm(imf, dim=1) / x.shape[-1] ** 0.5 * scale
     return result.view(*x.shape[:-1], imfs)
 
 
 def _signals(x: Tensor, imfs: int) -> Tensor:
-    if imfs < 1:
-        raise InputError(f"imfs={imfs}: expected at least 1")
-    if x.ndim == 0 or x.shape[-1] < 2 or x.is_complex():
-        raise InputError(
-            f"x: expected real signals of 2 or more samples, got {x.dtype} {tuple(x.shape)}"
-        )
+    check_count("imfs", imfs)
+    check_signals(x, 2)
     return at_least_float32(x.reshape(-1, x.shape[-1]))
 
 
-def _batches(signals: Tensor, result: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
+def _all_modes(signals: Tensor, imfs: int) -> Iterator[tuple[Tensor, ...]]:
+    """Run :func:`_modes` on batches of bounded size."""
     item_bytes = _TEMPORARIES * (signals.shape[1] + 2 * BLOCK) * signals.element_size()
-    most = batch_size(signals.device, item_bytes, _CPU_BYTES)
-    if count := -(-len(signals) // most):
-        yield from zip(signals.tensor_split(count), result.tensor_split(count), strict=True)
+    size = batch_size(signals.device, item_bytes, _CPU_BYTES)
+    for start in range(0, len(signals), size):
+        yield from _modes(signals[start : start + size], imfs, start)
 
 
-def _modes(x: Tensor, imfs: int) -> Iterator[tuple[Tensor, Tensor, Tensor, Tensor]]:
+def _modes(x: Tensor, imfs: int, first_row: int) -> Iterator[tuple[Tensor, ...]]:
     """Yield IMFs of ``(signals, samples)`` as they finish: rows, levels, IMFs and their scales.
 
     Each signal goes on to its next IMF at once, so none waits for the others' sifts. What is left
@@ -100,9 +95,9 @@ def _modes(x: Tensor, imfs: int) -> Iterator[tuple[Tensor, Tensor, Tensor, Tenso
     samples = x.shape[1]
     candidate, scale = _padded(x)
     trend = torch.zeros_like(candidate)
-    gapped = np.array(has_gap(candidate, samples).tolist())
+    gapped = has_gap(candidate, samples).numpy(force=True)
     rows = np.arange(len(x))
-    levels, sifts = np.zeros_like(rows), np.zeros_like(rows)
+    levels, sifts = np.zeros((2, len(x)), int)
     while len(rows):
         mean, oscillates = envelope_mean(
             candidate, samples, _to_device(x, np.flatnonzero(gapped[rows]))
@@ -110,20 +105,21 @@ def _modes(x: Tensor, imfs: int) -> Iterator[tuple[Tensor, Tensor, Tensor, Tenso
         weight = oscillates[:, None].to(x.dtype)
         trend.addcmul_(mean, weight)
         candidate.addcmul_(mean, weight, value=-1)
-        oscillating, needs_sifting = np.array(
-            torch.stack([oscillates, _needs_sifting(mean, candidate)]).tolist()
-        )
-        exhausted, sifts = ~oscillating & (sifts == 0), sifts + 1
+        large = vector_norm(mean, dim=1) >= SIFT_THRESHOLD**0.5 * vector_norm(candidate, dim=1)
+        oscillating, needs_sifting = torch.stack([oscillates, large]).numpy(force=True)
+        exhausted = ~oscillating & (sifts == 0)
+        sifts += 1
         finished = np.flatnonzero(~exhausted & ~(oscillating & needs_sifting & (sifts < MAX_SIFTS)))
         if len(finished):
             places, signals, level = _to_device(
                 x, np.stack([finished, rows[finished], levels[finished]])
             )
             imf = candidate.index_select(0, places)[:, BLOCK : BLOCK + samples]
-            yield signals, level, imf, scale.index_select(0, signals)
+            yield first_row + signals, level, imf, scale[signals]
             candidate.index_copy_(0, places, trend.index_select(0, places))
             trend.index_fill_(0, places, 0)
-            levels[finished], sifts[finished] = levels[finished] + 1, 0
+            levels[finished] += 1
+            sifts[finished] = 0
         if len(kept := np.flatnonzero(~exhausted & (levels < imfs))) < len(rows):
             rows, levels, sifts, places = rows[kept], levels[kept], sifts[kept], _to_device(x, kept)
             candidate, trend = candidate.index_select(0, places), trend.index_select(0, places)
@@ -147,7 +143,3 @@ def _padded(x: Tensor) -> tuple[Tensor, Tensor]:
     scale = torch.frexp(rms).exponent.double().exp2()
     scaled = centred.div_(scale[:, None]).to(x.dtype)
     return pad(scaled, (BLOCK, BLOCK - samples % BLOCK)), scale.to(x.dtype)
-
-
-def _needs_sifting(mean: Tensor, sifted: Tensor) -> Tensor:
-    return vector_norm(mean, dim=1) >= SIFT_THRESHOLD**0.5 * vector_norm(sifted, dim=1)

@@ -9,7 +9,14 @@ from torch import Tensor
 
 from rulkit.devices import batch_size
 from rulkit.errors import InputError
-from rulkit.tensors import at_least_float32, in_batches, root, squared_magnitude
+from rulkit.tensors import (
+    at_least_float32,
+    check_rate,
+    check_signals,
+    in_batches,
+    root,
+    squared_magnitude,
+)
 
 HARMONICS = 5
 """How many harmonics of each fault frequency the spectrum reaches."""
@@ -56,24 +63,15 @@ def checked(
     x: Tensor, sample_rate: float, fault_hz: Sequence[float] | Tensor
 ) -> tuple[Tensor, np.ndarray]:
     """Return float ``(signals, samples)``, and the frequencies in bins, ``(1 or signals, 4)``."""
-    if x.ndim == 0 or x.shape[-1] < MIN_SAMPLES or x.is_complex():
-        raise InputError(
-            f"x: expected real signals of {MIN_SAMPLES} or more samples, "
-            f"got {x.dtype} {tuple(x.shape)}"
-        )
-    if sample_rate is None or not 0 < sample_rate < math.inf:
-        raise InputError(f"sample_rate={sample_rate}: expected a positive rate in Hz")
-    given = fault_hz.detach().double().cpu().numpy() if isinstance(fault_hz, Tensor) else fault_hz
-    hz = np.array(given, float)
+    check_signals(x, MIN_SAMPLES)
+    check_rate(sample_rate)
+    hz = np.array(
+        fault_hz.double().numpy(force=True) if isinstance(fault_hz, Tensor) else fault_hz, float
+    )
     if hz.shape[-1:] != (4,) or not ((hz > 0) & (hz < math.inf)).all():
         raise InputError("fault_hz: expected positive BPFO, BPFI, FTF and BSF along its last axis")
     if hz.ndim > 1:
-        try:
-            hz = np.broadcast_to(hz, (*x.shape[:-1], 4))
-        except ValueError:
-            raise InputError(
-                f"fault_hz: the shape {hz.shape} does not fit signals {tuple(x.shape)}"
-            ) from None
+        hz = np.broadcast_to(hz, (*x.shape[:-1], 4))
     signals = at_least_float32(x.reshape(-1, x.shape[-1]))
     return signals, hz.reshape(-1, 4) * (x.shape[-1] / sample_rate)
 

@@ -18,7 +18,6 @@ from rulkit.features.spectral import (
     spectral_features,
 )
 from rulkit.features.time import time_features
-from rulkit.tensors import at_least_float32
 
 _TIME = (
     *("peak", "mean_abs", "peak_to_peak", "rms", "std", "skewness", "kurtosis", "variance"),
@@ -50,11 +49,11 @@ def health_features(
     if not x.numel():
         missing = len(FAULT_FEATURES) if fault_hz is None else 0
         return in_time.new_empty(*x.shape[:-1], len(HEALTH_FEATURES) - missing)
-    signals = at_least_float32(x.reshape(-1, x.shape[-1]))
-    size = batch_size(x.device, 8 * x.shape[-1] * signals.element_size(), 16 << 20)
+    signals = x.reshape(-1, x.shape[-1])
+    size = batch_size(x.device, 32 * x.shape[-1], 16 << 20)
     in_frequency = torch.cat([_spectral(b, sample_rate, fault_hz) for b in signals.split(size)])
-    others = torch.cat([imf_rms(signals, len(_IMFS)), in_frequency], 1)
-    return torch.cat([in_time, others.view(*x.shape[:-1], -1).double()], -1)
+    others = imf_rms(x, len(_IMFS)), in_frequency.view(*x.shape[:-1], -1)
+    return torch.cat([in_time, *others], -1)
 
 
 def _spectral(x: Tensor, sample_rate: float, fault_hz: Sequence[float] | None) -> Tensor:
@@ -93,7 +92,7 @@ def run_features(
         raise InputError(f"values: expected (rows, {len(names)}), got {tuple(values.shape)}")
     past = dict(past or {})
     if columns := _peak_columns(names):
-        peak = torch.stack([values[:, column] for column in columns], 1).amax(1, keepdim=True)
+        peak = values[:, columns].amax(1, keepdim=True)
         index, past["peaks"] = history_index(peak, past.get("peaks"))
         values = torch.cat([values, peak, index], 1)
     values = torch.cat([values, floored_log(values)], 1)

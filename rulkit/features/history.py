@@ -7,7 +7,7 @@ Feeding a run in pieces gives what feeding it whole does.
 import torch
 from torch import Tensor
 
-from rulkit.errors import InputError
+from rulkit.errors import check_count
 from rulkit.tensors import at_least_float32
 
 LOG_FLOOR = 1e-9
@@ -29,8 +29,7 @@ def trailing_mean(x: Tensor, window: int, past: Tensor | None = None) -> tuple[T
     >>> means.tolist(), trailing_mean(torch.tensor([0.0]), 2, past)[0].tolist()
     ([2.0, 3.0, 6.0], [4.0])
     """
-    if window < 1:
-        raise InputError(f"window={window}: expected at least 1 row")
+    check_count("window", window)
     x = at_least_float32(x)
     past = x[:0] if past is None else past
     padded = torch.cat([x.new_zeros(window - len(past), *x.shape[1:]), past, x])

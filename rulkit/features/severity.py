@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from rulkit.errors import InputError
-from rulkit.tensors import at_least_float32, root, squared_magnitude
+from rulkit.tensors import at_least_float32, check_rate, check_signals, root, squared_magnitude
 
 ZONES = ("A", "B", "C", "D")
 BAND_HZ = (10.0, 1000.0)
@@ -48,10 +48,11 @@ def velocity_rms(
     >>> round(velocity_rms((2 * math.pi * 100 * t).sin(), 5000, "g").item(), 2)
     11.04
     """
-    if not 0 <= band_hz[0] < band_hz[1]:
+    low, high = band_hz
+    if not 0 <= low < high:
         raise InputError(f"band_hz={band_hz}: expected a lower and a higher frequency")
     hz, power = _velocity_power(x, sample_rate, unit)
-    return root((power * ((hz >= band_hz[0]) & (hz <= band_hz[1]))).sum(-1))
+    return root((power * ((hz >= low) & (hz <= high))).sum(-1))
 
 
 def shaft_severity(x: Tensor, sample_rate: float, unit: str, shaft_hz: Tensor) -> Tensor:
@@ -61,7 +62,8 @@ def shaft_severity(x: Tensor, sample_rate: float, unit: str, shaft_hz: Tensor) -
     the shaft frequency and elsewhere, on one scale; and the shaft frequency's share of the
     velocity's power. NaN marks an unknown speed, and what a snapshot is too short to show.
     """
-    seconds, shaft = x.shape[-1] / sample_rate, shaft_hz[:, None]
+    seconds = x.shape[-1] / sample_rate
+    shaft = shaft_hz[:, None]
     hz, power = (values[..., 1:] for values in _velocity_power(x, sample_rate, unit))
     # The stated speed may be off, and the window spreads a line over two bins on either side.
     at_shaft = (hz - shaft.to(hz)).abs() < (2 / seconds + SPEED_ERROR * shaft).to(hz)
@@ -89,22 +91,19 @@ def _velocity_power(x: Tensor, sample_rate: float, unit: str) -> tuple[Tensor, T
     """
     if unit not in _UNITS:
         raise InputError(f"unit={unit}: expected one of {', '.join(_UNITS)}")
-    if sample_rate is None or not 0 < sample_rate < math.inf:
-        raise InputError(f"sample_rate={sample_rate}: expected a positive rate in Hz")
-    if x.ndim == 0 or x.shape[-1] < 4 or x.is_complex():
-        raise InputError(
-            f"x: expected real signals of 4 or more samples, got {x.dtype} {tuple(x.shape)}"
-        )
+    check_rate(sample_rate)
+    check_signals(x, 4)
     size, integrations = _UNITS[unit]
     x = at_least_float32(x)
     samples = x.shape[-1]
     window = torch.hann_window(samples, dtype=x.dtype, device=x.device)
-    if integrations < 0:
-        x = x.diff(prepend=x[..., :1])
-    x = x - (x * window).sum(-1, keepdim=True) / window.sum()
+
+    def centred(v: Tensor) -> Tensor:
+        return v - (v * window).sum(-1, keepdim=True) / window.sum()
+
+    x = centred(x.diff(prepend=x[..., :1]) if integrations < 0 else x)
     if integrations > 0:
-        x = x.cumsum(-1)
-        x = x - (x * window).sum(-1, keepdim=True) / window.sum()
+        x = centred(x.cumsum(-1))
     spectrum = torch.fft.rfft(x * window, norm="forward")
     cycles = torch.arange(spectrum.shape[-1], dtype=x.dtype, device=x.device)
     # Sums and differences of samples fall short of integrals and derivatives by this sinc.

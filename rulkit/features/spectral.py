@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from rulkit.errors import InputError
-from rulkit.tensors import at_least_float32, root
+from rulkit.tensors import at_least_float32, check_rate, root, squared_magnitude
 
 SPECTRAL_FEATURES = (
     "spectrum_mean",
@@ -28,10 +28,17 @@ def amplitude_spectrum(x: Tensor) -> Tensor:
     >>> amplitude_spectrum(torch.tensor([4.0, 1.0, -2.0, 1.0])).tolist()
     [1.0, 3.0, 0.0]
     """
-    transform = torch.fft.rfft(at_least_float32(x), norm="forward")
-    amplitude = _magnitude(transform.real, transform.imag)
+    amplitude = root(squared_magnitude(torch.fft.rfft(at_least_float32(x), norm="forward")))
     amplitude[..., 1 : (x.shape[-1] + 1) // 2] *= 2
     return amplitude
+
+
+def power_spectrum(x: Tensor) -> Tensor:
+    """Each line's mean square, without the line at 0 Hz. A constant signal gives exact zeros."""
+    x = at_least_float32(x)
+    power = amplitude_spectrum(x - x[..., :1]).square_()
+    power[..., : (x.shape[-1] + 1) // 2] /= 2  # The line at half the sample rate needs no halving.
+    return power[..., 1:]
 
 
 def hilbert_envelope(x: Tensor) -> Tensor:
@@ -40,7 +47,8 @@ def hilbert_envelope(x: Tensor) -> Tensor:
     >>> hilbert_envelope(torch.tensor([3.0, 0.0, -3.0, 0.0])).tolist()
     [3.0, 3.0, 3.0, 3.0]
     """
-    x, samples = at_least_float32(x), x.shape[-1]
+    x = at_least_float32(x)
+    samples = x.shape[-1]
     shifted = torch.fft.rfft(x) * -1j
     shifted[..., 0] = 0
     shifted[..., (samples + 1) // 2 :] = 0
@@ -57,7 +65,7 @@ def spectral_features(x: Tensor, sample_rate: float, spectrum: Tensor | None = N
     >>> spectral_features(torch.tensor([3.0, 0.0, -3.0, 0.0]), sample_rate=400).tolist()
     [1.0, 100.0, 100.0, 0.0, 0.0, 0.0]
     """
-    _check_rate(sample_rate)
+    check_rate(sample_rate)
     x = at_least_float32(x)
     spectrum = amplitude_spectrum(x) if spectrum is None else spectrum
     hz = torch.fft.rfftfreq(x.shape[-1], 1 / sample_rate, dtype=x.dtype, device=x.device)
@@ -129,7 +137,7 @@ def fault_amplitudes(
     >>> fault_amplitudes(torch.tensor([3.0, 0.0, -3.0, 0.0]), 400, [120]).tolist()
     [3.0]
     """
-    _check_rate(sample_rate)
+    check_rate(sample_rate)
     spectrum = amplitude_spectrum(x) if spectrum is None else spectrum
     amplitudes = []
     for hz in fault_hz:
@@ -143,13 +151,8 @@ def fault_amplitudes(
     return torch.stack(amplitudes, -1)
 
 
-def _check_rate(sample_rate: float | None) -> None:
-    if sample_rate is None or not 0 < sample_rate < math.inf:
-        raise InputError(f"sample_rate={sample_rate}: spectral features need a positive rate in Hz")
-
-
 def _magnitude(real: Tensor, imaginary: Tensor) -> Tensor:
-    # Several times faster on a CPU than the complex abs, which guards against overflow.
+    # Several times faster on a CPU than hypot, which guards against overflow.
     return root(real.square().addcmul_(imaginary, imaginary))
 
 

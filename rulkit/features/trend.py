@@ -1,16 +1,12 @@
 """The few features of a snapshot whose trends the forecaster follows."""
 
-from itertools import pairwise
-
 import torch
 from torch import Tensor
 
-from rulkit.features.spectral import amplitude_spectrum
-from rulkit.tensors import at_least_float32, root, segments
+from rulkit.features.spectral import power_spectrum
+from rulkit.tensors import SEGMENT_SAMPLES, root, segments
 
 TREND_FEATURES = tuple(f"band{band}_rms" for band in range(6))
-SEGMENT_SAMPLES = 1 << 20
-"""A recording of more than twice this length is measured in segments, which fit the cache."""
 
 
 def trend_features(x: Tensor, sample_rate: float | None = None) -> Tensor:
@@ -23,15 +19,13 @@ def trend_features(x: Tensor, sample_rate: float | None = None) -> Tensor:
     >>> trend_features(torch.tensor([5.0, -1.0]).repeat(32)).tolist()
     [0.0, 0.0, 0.0, 0.0, 0.0, 3.0]
     """
-    if x.shape[-1] > 2 * SEGMENT_SAMPLES:
+    samples = x.shape[-1]
+    if samples > 2 * SEGMENT_SAMPLES:
         each = [trend_features(part) for part in segments(x, SEGMENT_SAMPLES)]
         return root(torch.stack(each).square().mean(0))
-    x, samples = at_least_float32(x), x.shape[-1]
-    power = amplitude_spectrum(x - x[..., :1]).square_()
-    power[..., : (samples + 1) // 2] /= 2
-    edges = [0, *(samples >> halvings for halvings in range(len(TREND_FEATURES), 0, -1))]
-    bands = [power[..., low + 1 : high + 1].sum(-1) for low, high in pairwise(edges)]
-    return root(torch.stack(bands, -1))
+    edges = [samples >> halvings for halvings in (6, 5, 4, 3, 2)]
+    bands = power_spectrum(x).tensor_split(edges, -1)
+    return root(torch.stack([band.sum(-1) for band in bands], -1))
 
 
 def band_edges(band: int, sample_rate: float) -> tuple[float, float]:

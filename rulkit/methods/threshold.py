@@ -34,10 +34,6 @@ class Threshold(Method):
         check_count("method.reference_rows", self.reference_rows)
         check_count("method.confirm_rows", self.confirm_rows)
 
-    @property
-    def alarm_level(self) -> float:
-        return self.factor
-
     def fit(self, tables: Sequence[FeatureTable]) -> Self:
         return self
 

@@ -1,6 +1,6 @@
 """The sixty time-domain features of a snapshot."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
@@ -10,7 +10,7 @@ from rulkit.errors import InputError
 from rulkit.features.time.formulas import FORMULAS
 from rulkit.features.time.passes import BLOCKS
 from rulkit.features.time.statistics import Statistics
-from rulkit.tensors import is_recorded
+from rulkit.tensors import check_signals, is_recorded
 
 TIME_FEATURES = tuple(FORMULAS)
 """The names of the sixty features, in column order."""
@@ -23,8 +23,6 @@ _ROW_BYTES = 4096
 
 
 def _check_names(names: Sequence[str]) -> None:
-    if isinstance(names, str):
-        raise InputError(f"names: expected a list of feature names, got the string {names!r}")
     if unknown := [name for name in names if name not in FORMULAS]:
         known = ", ".join(TIME_FEATURES)
         raise InputError(f"names: unknown time feature {unknown[0]!r}; choose from {known}")
@@ -109,33 +107,27 @@ def time_features(x: Tensor, names: Sequence[str] = TIME_FEATURES) -> Tensor:
     torch.Size([5, 2, 60])
     """
     _check_names(names)
-    if not isinstance(x, Tensor) or x.is_complex():
-        kind = x.dtype if isinstance(x, Tensor) else type(x).__name__
-        raise InputError(f"x: expected a real torch.Tensor, got {kind}")
-    if x.ndim == 0 or x.shape[-1] < BLOCKS:
-        raise InputError(
-            f"x: time features need (..., samples) with at least {BLOCKS} samples, "
-            f"got shape {tuple(x.shape)}"
-        )
-    shape, samples = (*x.shape[:-1], len(names)), x.shape[-1]
+    check_signals(x, BLOCKS)
+    samples = x.shape[-1]
+    shape = *x.shape[:-1], len(names)
     if not names or (not torch.compiler.is_compiling() and not x.numel()):
         return x.new_empty(shape, dtype=torch.float64)
     # Use float32 if it holds every sample exactly, and float64 otherwise.
     dtype = torch.float32 if x.itemsize <= 2 or x.dtype == torch.float32 else torch.float64
+    rows = x.reshape(-1, samples)
+
+    def features(batch: Tensor) -> Tensor:
+        statistics = Statistics(batch.to(dtype).contiguous())
+        columns = torch.stack([FORMULAS[name](statistics) for name in names], 1).nan_to_num(0)
+        return columns.where(statistics.peak.isfinite()[:, None], torch.nan)
+
     if is_recorded(x):
-        return _features(_without_nan_gradient(x).reshape(-1, samples).to(dtype), names).view(shape)
+        return features(_without_nan_gradient(rows)).view(shape)
     row_bytes = _COPIES * dtype.itemsize * samples + _ROW_BYTES
     size = min(batch_size(x.device, row_bytes, _CPU_BYTES), _MOST_BYTES // row_bytes + 1)
     with torch.inference_mode():
-        chunks = _chunks(x.detach(), size)
-        parts = [_features(chunk.reshape(-1, samples).to(dtype), names) for chunk in chunks]
+        parts = list(map(features, rows.detach().split(size)))
     return torch.cat(parts).view(shape)
-
-
-def _features(rows: Tensor, names: Sequence[str]) -> Tensor:
-    statistics = Statistics(rows if rows.stride(1) == 1 else rows.contiguous())
-    features = torch.stack([FORMULAS[name](statistics) for name in names], 1).nan_to_num(0)
-    return features.masked_fill(~statistics.peak.isfinite()[:, None], torch.nan)
 
 
 def _without_nan_gradient(x: Tensor) -> Tensor:
@@ -144,17 +136,6 @@ def _without_nan_gradient(x: Tensor) -> Tensor:
         x = x.view_as(x)
         x.register_hook(lambda gradient: gradient.nan_to_num(0, 0, 0))
     return x
-
-
-def _chunks(v: Tensor, size: int) -> Iterator[Tensor]:
-    """Yield views of at most ``size`` rows. Flattening first could copy the whole input."""
-    if v.shape[:-1].numel() <= size:
-        yield v
-    elif (item_rows := v.shape[1:-1].numel()) <= size:
-        yield from v.split(size // item_rows)
-    else:
-        for item in v:
-            yield from _chunks(item, size)
 
 
 class TimeFeatures(nn.Module):

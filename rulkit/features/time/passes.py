@@ -113,7 +113,8 @@ def _ordinal_patterns(x: Tensor) -> Tensor:
     first, second = fall[:, :-1], fall[:, 1:]
     lower = _below(x[:, 2:], x[:, :-2])  # c < a
     firsts, falling, lowers = total(first), total(first * second), total(lower)
-    seconds, first_and_lower = firsts - first[:, :1] + second[:, -1:], total(lower.mul_(first))
+    seconds = total(second)
+    first_and_lower = total(lower.mul_(first))
     valleys = first_and_lower - falling, firsts - first_and_lower
     peaks = lowers - first_and_lower, seconds - falling - lowers + first_and_lower
     rising = x.shape[1] - 2 - firsts - seconds + falling

@@ -1,17 +1,16 @@
 """Statistics of each row of samples, in float64 and in the signal's own units."""
 
 import math
-from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from types import SimpleNamespace
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from rulkit.devices import batch_size
 from rulkit.features.time import passes
 from rulkit.features.time.passes import Pass, RowScale, Sums, total
+from rulkit.parallel import core_each
 from rulkit.tensors import is_recorded
 
 BINS = 32
@@ -27,18 +26,8 @@ def _sort(x: Tensor) -> Tensor:
     """
     if not x.is_cpu or is_recorded(x):
         return x.sort().values
-    ordered = torch.empty_like(x)
-
-    def sort(source: np.ndarray, target: np.ndarray) -> None:
-        target[:] = source
-        target.sort()
-
-    threads = min(torch.get_num_threads(), x.numel() >> 18)
-    if threads < 2:
-        sort(x.numpy(), ordered.numpy())
-    else:
-        with ThreadPoolExecutor(threads) as pool:
-            list(pool.map(sort, *(np.array_split(v.numpy(), threads) for v in (x, ordered))))
+    ordered = x.clone()
+    core_each(lambda part: part.numpy().sort(), ordered.chunk(torch.get_num_threads()), x)
     return ordered
 
 

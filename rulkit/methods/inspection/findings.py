@@ -48,7 +48,7 @@ class Findings(NamedTuple):
 
 
 def velocity_columns(rows: FeatureTable) -> dict[int, float]:
-    """Return the places of the columns of RMS velocity, with what turns each into mm/s."""
+    """Return the places of a table's columns of RMS velocity, with what turns each into mm/s."""
     return {
         place: factor
         for place, name in enumerate(rows.names)
@@ -65,102 +65,70 @@ def find(
     ``columns`` are a table's velocities. A row in which the machine stands still keeps the
     findings of the last running row.
     """
-    last = np.fmax(_recalled(state, "findings", len(Findings._fields)), NOTHING)
-    last_running = running.cumsum()
-    if not last_running[-1]:
-        found = {}
-    elif columns:
-        found = {"velocity": _highest_velocity(state, rows, columns, running)}
-    else:
-        found = _in_snapshots(state, rows, running)
-    # What is not found repeats its last value, in a view that takes no memory.
-    findings = list(np.broadcast_to(last, (len(running), len(last))).T)
-    final = last.copy()
-    for name, values in found.items():
-        place = Findings._fields.index(name)
-        findings[place] = np.concatenate([last[place : place + 1], values])[last_running]
-        final[place] = values[-1]
-    _remember(state, "findings", final)
-    return Findings(*findings)
+    table = np.full((np.count_nonzero(running), len(Findings._fields)), NOTHING)
+    found = Findings(*table.T)
+    for place, factor in columns.items():
+        mm_s = factor * rows.values.numpy(force=True)[running, place, None]
+        mm_s[(mm_s < 0) | (mm_s >= ERROR_CODE_MM_S)] = np.nan
+        # Each column has a memory of its own, because later rows may bring further columns.
+        latest = _latest(state, f"velocity.{rows.names[place]}", mm_s)
+        found.velocity[:] = np.fmax(found.velocity, latest[:, 0])
+    if rows.signal and len(table):
+        gauges = {name: gauge.numpy(force=True)[running] for name, gauge in rows.signal.items()}
+        speeds = rows.operating.get(SPEED, rows.age_s * np.nan).numpy(force=True)[running]
+        rpm = np.nan_to_num(abs(speeds), nan=60 * (rows.bearing.shaft_hz or 1))
+        velocity = np.fmax(_latest(state, "velocity.", gauges["velocity"]), NOTHING)
+        roughest = range(len(table)), velocity.argmax(1)
+        found.velocity[:] = velocity[roughest]
+        found.shaft_share[:] = gauges["shaft_share"][roughest]
+        with np.errstate(all="ignore"):
+            found.fault[:], found.has_lines[:], found.too_few_turns[:] = _diagnosis(state, gauges)
+            found.shaft_rise[:] = _shaft_rise(state, gauges, rpm)
+    return Findings(*held(state, "findings", table, running).T)
 
 
-def held(state: State, key: str, values: np.ndarray) -> np.ndarray:
-    """Replace each NaN by the last value before it, across calls. The start is ``NOTHING``."""
-    values = np.concatenate([np.fmax(_recalled(state, key, ()), [NOTHING]), values])
-    values = values[np.maximum.accumulate(np.arange(len(values)) * ~np.isnan(values))]
-    _remember(state, key, values[-1])
-    return values[1:]
+def held(state: State, key: str, values: np.ndarray, fresh: np.ndarray) -> np.ndarray:
+    """Give the ``fresh`` rows these values, and each other row the last one before it.
+
+    That holds across calls, and the start is ``NOTHING``.
+    """
+    last = np.fmax(_recalled(state, key, values.shape[1:]), NOTHING)
+    joined = np.concatenate([[last], values])
+    _remember(state, key, joined[-1])
+    return joined[fresh.cumsum()]
 
 
-def _highest_velocity(
-    state: State, rows: FeatureTable, columns: Mapping[int, float], running: np.ndarray
-) -> np.ndarray:
-    """The highest of a table's velocities in each running row, in mm/s."""
-    mm_s = rows.values.numpy(force=True).take(list(columns), 1)[running]
-    mm_s *= list(columns.values())
-    mm_s[(mm_s < 0) | (mm_s >= ERROR_CODE_MM_S)] = np.nan
-    # Each column has a memory of its own, because later rows may bring further columns.
-    keys = [f"velocity.{rows.names[place]}" for place in columns]
-    earlier = np.concatenate([_recalled(state, key, (RECENT_ROWS - 1, 1)) for key in keys], 1)
-    joined = np.concatenate([earlier, mm_s])
-    for place, key in enumerate(keys):
-        _remember(state, key, joined[1 - RECENT_ROWS :, place : place + 1])
-    return np.fmax.reduce(_latest(joined), 1, initial=NOTHING)
+def _diagnosis(state: State, gauges: Mapping[str, np.ndarray]) -> tuple[np.ndarray, ...]:
+    """Return ``fault``, ``has_lines`` and ``too_few_turns``.
 
-
-def _in_snapshots(state: State, rows: FeatureTable, running: np.ndarray) -> dict[str, np.ndarray]:
-    """The findings of the running rows, from gauges of the shape ``(rows, channels)``."""
-    gauges = {name: gauge.numpy(force=True)[running] for name, gauge in (rows.signal or {}).items()}
-    velocity = np.fmax(
-        _latest(_after_earlier(state, "velocity.", gauges["velocity"], RECENT_ROWS)), NOTHING
-    )
-    roughest = np.arange(len(velocity)), velocity.argmax(1)
-    rpm = np.full(len(velocity), 60.0 * (rows.bearing.shaft_hz or 1))
-    if SPEED in rows.operating:
-        logged = np.abs(rows.operating[SPEED].numpy(force=True)[running])
-        rpm = np.where(np.isnan(logged), rpm, logged)
-    with np.errstate(all="ignore"):
-        return _diagnosis(state, gauges) | {
-            "velocity": velocity[roughest],
-            "shaft_share": np.fmax(gauges["shaft_share"][roughest], NOTHING),
-            "shaft_rise": _shaft_rise(state, gauges, rpm),
-        }
-
-
-def _diagnosis(state: State, gauges: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """Judge each part by its mean score over the recent rows, in the channel where it is best."""
-    scores = np.stack([gauges[part] for part in FAULTS], -1)
+    Each part is judged by its mean score over the recent rows, in the channel where it is best.
+    """
+    scores = np.dstack([gauges[part] for part in FAULTS])
     recent = _windows(state, "scores", scores)
     counts = np.isfinite(recent).sum(-1)
-    means = np.where(counts > 0, np.nansum(recent, -1) / counts, -np.inf).max(1)
+    means = np.fmax.reduce(np.nansum(recent, -1) / counts, 1, initial=-np.inf)
     # Chance averages out over snapshots, but the faint lines of a sound bearing do not.
     needed = MARGIN + (CLEAR - MARGIN) / np.sqrt(counts.max((1, 2)))
     second, best = np.sort(means)[:, -2:].T
     has_lines = best >= needed
     turns = gauges["turns"][:, 0]
     rate_too_low = np.isnan(scores[:, 0, 0]) & (turns > 0)
-    return {
-        "fault": np.where(has_lines & (best - second >= MARGIN), means.argmax(1), NOTHING),
-        "has_lines": has_lines,
-        "too_few_turns": np.where(turns < ENOUGH_TURNS, turns, np.where(rate_too_low, 0, NOTHING)),
-    }
+    fault = np.where(has_lines & (best - second >= MARGIN), means.argmax(1), NOTHING)
+    return fault, has_lines, np.select([turns < ENOUGH_TURNS, rate_too_low], [turns, 0], NOTHING)
 
 
 def _shaft_rise(state: State, gauges: Mapping[str, np.ndarray], rpm: np.ndarray) -> np.ndarray:
     """The rise at the shaft frequency since the first rows, where nothing else has risen."""
-    logs = np.log(np.stack(np.broadcast_arrays(gauges["shaft"], gauges["rest"], rpm[:, None]), -1))
-    shaft, rest, faster = np.moveaxis(_above_baseline(state, logs), -1, 0)
+    logs = np.log(np.dstack(np.broadcast_arrays(gauges["shaft"], gauges["rest"], rpm[:, None])))
+    shaft, rest, faster = _above_baseline(state, logs).transpose(2, 0, 1)
     # A bearing gets quieter as it runs in, so damage is measured from its quietest stretch.
-    level = np.sort(_windows(state, "rest", rest - 2 * np.minimum(faster, 0)))
-    level = np.where(np.isnan(level[..., -1]), 0, level[..., (RECENT_ROWS - 1) // 2])
-    quietest = np.minimum.accumulate(np.fmin(level, np.fmin(_recalled(state, "quietest", ()), 0)))
+    level = _running_median(state, "rest", rest - 2 * faster.clip(max=0), RECENT_ROWS)
+    quietest = np.fmin.accumulate(np.fmin(level, np.fmin(_recalled(state, "quietest", ()), 0)))
     _remember(state, "quietest", quietest[-1])
     # Below resonance, the same unbalance gives an acceleration that grows as speed⁴.
-    faster = np.maximum(faster, 0)
-    rises = np.stack([shaft - 4 * faster, rest - 2 * faster - quietest], -1)
-    # The median of three rows. NaN sorts last, and of fewer than three values the lowest counts.
-    lowest, middle, highest = np.moveaxis(np.sort(_windows(state, "rises", rises, 3)), -1, 0)
-    shaft, rest = np.moveaxis(np.exp(np.where(np.isnan(highest), lowest, middle)), -1, 0)
+    faster = faster.clip(0)
+    rises = np.dstack([shaft - 4 * faster, rest - 2 * faster - quietest])
+    shaft, rest = np.exp(_running_median(state, "rises", rises, 3)).transpose(2, 0, 1)
     rise = np.where((gauges["shaft_share"] > 0.5) & (shaft >= SHAFT_RISE), shaft, NOTHING).max(1)
     # The window leaks a few percent of a line into the rest.
     rest_has_risen = (rest >= STEADY_RISE) & (gauges["rest"] > 0.05 * gauges["shaft"])
@@ -178,17 +146,19 @@ def _above_baseline(state: State, logs: np.ndarray) -> np.ndarray:
     return np.where(complete, logs - totals[..., :3] / totals[..., 3:], np.nan)
 
 
-def _latest(joined: np.ndarray) -> np.ndarray:
-    """Return the rows after the remembered ones, with each NaN filled from the recent rows.
-
-    Sensors may report in turns, a row each.
-    """
-    values = joined[RECENT_ROWS - 1 :]
+def _latest(state: State, key: str, values: np.ndarray) -> np.ndarray:
+    """Fill each NaN from the recent rows. Sensors may report in turns, a row each."""
+    joined = _after_earlier(state, key, values, RECENT_ROWS)
     for lag in range(1, RECENT_ROWS):
         if not (missing := np.isnan(values)).any():
             break
         values = np.where(missing, joined[RECENT_ROWS - 1 - lag : -lag], values)
     return values
+
+
+def _running_median(state: State, key: str, values: np.ndarray, count: int) -> np.ndarray:
+    """The lower median of each row's latest ``count`` rows. NaN counts as the highest value."""
+    return np.sort(_windows(state, key, values, count))[..., (count - 1) // 2]
 
 
 def _windows(state: State, key: str, values: np.ndarray, count: int = RECENT_ROWS) -> np.ndarray:
