@@ -21,6 +21,8 @@ _CLOCK = re.compile(
     r"(\d+([-:/.]\w+[-:/.]| [A-Za-z]{3,9} )|[A-Za-z]{3,9} \d+, )\d[-+:/.,\dTZUC APM]*"
     r"|\d+:\d+([.,]\d+)?"
 )
+_POSITIONS = re.compile(r",?0(,1(,2(,\d+)*)?)?")
+"""pandas heads unnamed columns with their positions, and its index with nothing."""
 _UNIT_LIKE = re.compile(r"[(\[].*[)\]]|units?:?|-|[ymdhs]{2,4}[-:/.].*", re.IGNORECASE)
 
 
@@ -111,34 +113,38 @@ def find_header(
     rows: list[Row] = []
     for row in islice(top, MAX_HEADER_ROWS):
         rows.append(row)
-        # pandas heads unnamed columns with their positions, and its index with nothing.
-        is_positions = len(rows) == 1 and re.fullmatch(r",?0(,1(,2(,\d+)*)?)?", ",".join(row))
-        if kinds_of(row) == kinds != "" and len(rows) > (line or 0) and not is_positions:
+        least_height = line or bool(_POSITIONS.fullmatch(",".join(rows[0])))
+        if is_sound := kinds and kinds_of(row) == kinds and len(rows) > least_height:
             break
     filled = {number: row for number, row in enumerate(rows, 1) if any(row)}
-    counts = {number: known_count(row, known) for number, row in filled.items()}
-    # A title such as "Machine: P1" has a known name too, but fewer cells than the table.
-    counts = {n: count for n, count in counts.items() if count > 1 or len(filled[n]) >= len(kinds)}
-    if not line and any(counts.values()):
-        line = max(counts, key=lambda number: (counts[number], "n" not in kinds_of(filled[number])))
+    line = line or _line_of_known_names(filled, len(kinds), known)
     if line in filled and not _is_data(filled[line], kinds):
         # Whatever follows the names is data, except for a row of units.
         height = min((number for number in filled if number > line), default=line)
         height = height if kinds and _is_units(filled[height]) else line
-    elif kinds and kinds_of(rows[-1]) == kinds:
-        height = len(rows) - 1
-        while height > 1 and _is_data(rows[height - 1], kinds):  # The first rows may be damaged.
+    elif is_sound:
+        line, height = 0, len(rows) - 1
+        # Damaged rows may lead up to the first sound one.
+        while height > least_height and _is_data(rows[height - 1], kinds):
             height -= 1
-        if height == 1 and _is_data(rows[0], kinds) and not re.match(",?0(,|$)", ",".join(rows[0])):
-            height = 0
-        line = None
     else:
         wanted = f"no header names any of the columns {', '.join(list(known)[:4])}"
         raise NoTable(f"{where}: {wanted if known else 'holds no rows of numbers'}")
     return _named({n: row for n, row in filled.items() if n <= height}, len(kinds), height, line)
 
 
-def _named(above: dict[int, Row], width: int, height: int, line: int | None) -> Header:
+def _line_of_known_names(rows: dict[int, Row], width: int, known: Collection[str]) -> int:
+    """Return the line of the row with the most known names, or 0 if none has any."""
+    scores = {}
+    for line, row in rows.items() if known else ():
+        count = known_count(row, known)
+        # A title such as "Machine, P1" has a known name too, but fewer cells than the table.
+        if count > 1 or (count and len(row) >= width):
+            scores[line] = count, "n" not in kinds_of(row)
+    return max(scores, key=scores.__getitem__, default=0)
+
+
+def _named(above: dict[int, Row], width: int, height: int, line: int) -> Header:
     """Tell the rows of names and of units from the titles. ``above`` has them by their lines."""
     fitting = [number for number, row in above.items() if _heads(row, width)]
 

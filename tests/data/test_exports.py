@@ -360,3 +360,43 @@ def test_an_event_marks_who_failed_and_is_no_feature(tmp_path):
         (True, ("rms",)),
         (False, ("rms",)),
     ]
+
+
+def test_alike_files_keep_their_own_rows_lines_and_notes(tmp_path):
+    rows = WIDE[:3].assign(note=['"greased,\nand cleaned"', "", ""]).to_csv(index=False)
+    table(tmp_path, rows.replace('"""', '"') + "Exported by PI\n", "a.csv")
+    table(tmp_path, "timestamp,peak,rms,note\n\n2025-03-13,1.5,Bad,\n2025-03-14,2.5,1.5,", "b.csv")
+    table(
+        tmp_path,
+        "timestamp,peak,rms,note\n" + "2025-03-12,1.5,1.5,,7\n" + "2025-03-14,3.5,4.5,\n" * 2,
+        "c.csv",
+    )
+    a, b, c = map(Table(tmp_path, failed="none").open, "abc")
+    same(a.values, WIDE[["peak", "rms"]][:3])
+    same(b.values, [[1.5, NAN], [2.5, 1.5]])
+    same(c.values, [[3.5, 4.5]])
+    expected = ["a.csv: passed over: 'Exported", "b.csv: line 3: rms", "c.csv: line 2 has more"]
+    assert [[note in notes(run) for note in expected] for run in (a, b, c)] == np.eye(3).tolist()
+
+
+def test_one_files_dates_settle_those_of_a_file_with_other_columns(tmp_path):
+    table(tmp_path, "time,rms\n13/03/2025,2.5\n")
+    table(tmp_path, "time,peak\n01/03/2025,2.5\n", "pump.csv")
+    same(Table(tmp_path, failed="none").open("pump").time_s, pd.Timestamp("2025-03-01").timestamp())
+
+
+def test_unclear_dates_are_no_error_beside_ages(tmp_path):
+    run = table(tmp_path, "age_h,date,rms\n1,01/03/2025,2.5\n", failed="none").open("fan")
+    assert (run.age_s.tolist(), run.time_s) == ([HOUR], None)
+
+
+def test_a_failure_counts_though_a_speed_is_logged_after_it(tmp_path):
+    table(tmp_path, WIDE.assign(failure=[""] * 29 + ["x"]))
+    speeds = pd.DataFrame({"time": TIMES + pd.Timedelta("5s"), "rpm": 900})
+    table(tmp_path, speeds, "fan speed.csv")
+    assert Table(tmp_path).open("fan").bearing.failed
+
+
+def test_a_table_keeps_the_users_words_for_its_columns(tmp_path):
+    run = table(tmp_path, "age_h,Outside RMS [mm/s]\n1,2.5\n", failed="none").open("fan")
+    assert run.headings == {"outside_rms": "Outside RMS"}

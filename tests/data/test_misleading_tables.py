@@ -185,6 +185,7 @@ def test_unknown_quality_words_are_asked_about(tmp_path, heading, good, bad):
     ("points", "bearing", "names"),
     [
         (["MIH", "MIV", "MOH"], "K-201 MI", ("h", "v")),
+        (["P1 RH", "P1 RV", "P2 AX"], "K-201 P1", ("rh", "rv")),
         (["1HV", "1VV", "2AV"], "K-201 1", ("hv", "vv")),
         (["Motor IB H", "Motor IB V", "Motor OB H"], "K-201 Motor IB", ("h", "v")),
     ],

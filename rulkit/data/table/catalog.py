@@ -3,8 +3,9 @@
 import logging
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from copy import copy
 from dataclasses import replace
 from functools import cache, partial
 from operator import attrgetter
@@ -49,10 +50,13 @@ class Catalog:
         self.listed = read_runs(root if root.is_dir() else root.parent, self.stated.time.day_first)
         self.names, self.readings = file_names(root, files), list[Reading]()
         self.errors: dict[Path, InputError] = {}
-        for sheet, names in self._sheets():
-            try:
-                self.readings.append(Reading(plain(sheet), names, guide, len(files) > 1))
-            except InputError as error:
+        if unclear := self._read(self._sheets(), guide):
+            # The other files or earlier data may show how these spell their dates and numbers.
+            order = Time(day_first=_agreed({one.day_first for one in self.readings} - {None}))
+            hints = Description(time=order).over(guide.earlier).time
+            guide = copy(guide)
+            guide.stated = self.stated.over(Description(time=hints))
+            for sheet, _, error in self._read(unclear, guide):
                 self.errors |= dict.fromkeys(sheet.paths, error)
         self.parts, self.unused = by_bearing([s for one in self.readings for s in signals_of(one)])
         self._check_columns()
@@ -71,6 +75,19 @@ class Catalog:
         in_order = sorted(self.entries, key=natural)
         self.places = {name: place for place in in_order for name in self._life_names(place)}
         """The name in the table, by the name of each life."""
+
+    def _read(
+        self, sheets: Iterable[Any], guide: Guide
+    ) -> list[tuple[Sheet, list[str], InputError]]:
+        """Read each sheet, and return those that cannot be read, with the cause."""
+        unclear = []
+        for sheet, names, *_ in sheets:
+            try:
+                self.readings.append(Reading(plain(sheet), names, guide, len(self.names) > 1))
+            except InputError as error:
+                decimal = sheet.given_decimal or guide.earlier.decimal
+                unclear.append((replace(sheet, given_decimal=decimal), names, error))
+        return unclear
 
     def _sheets(self) -> Iterator[tuple[Sheet, list[str]]]:
         """Yield the sheets, each with the name of the machine in each of its files."""

@@ -15,6 +15,7 @@ from rulkit.data.lives.facts import BOUNDS, HEADINGS, Bound
 from rulkit.data.lives.outcomes import says_failed
 from rulkit.data.lives.split import Life, split
 from rulkit.data.lives.timeline import Timeline
+from rulkit.data.table.reading import TIME_FIELDS
 from rulkit.data.table.scans import scan_ends
 from rulkit.data.table.signals import Signals
 from rulkit.errors import InputError
@@ -73,7 +74,7 @@ class History:
 
     def _joined(self, name: str) -> np.ndarray:
         """Return a time or a fact of every sample, with blanks where a sheet has none."""
-        blank = np.nan if name in ("age_s", "wall", "offset") else ""
+        blank = np.nan if name in TIME_FIELDS else ""
         pieces = [
             cells[part.rows]
             if (cells := part.reading.cells.get(name)) is not None
@@ -155,10 +156,14 @@ class History:
 
     def life(self, name: str) -> Life:
         """Return a life, with what its own rows add to what ``runs.csv`` says of it."""
-        entry = (life := self.lives[name]).entry
-        for fact in self.cells.keys() - {"age_s", "wall", "offset", *BOUNDS}:
-            marks = [cell for cell, _ in groupby(filter(None, self.cells[fact][life.rows]))] or [""]
-            place = self.place(life.rows[0])
+        life = self.lives[name]
+        entry, own = life.entry, life.rows
+        if self.row_ends is not None:
+            edges = np.append(0, self.row_ends + 1)
+            own = self.samples[edges[life.inside.start] : edges[life.inside.stop]]
+        for fact in self.cells.keys() - {*TIME_FIELDS, *BOUNDS}:
+            marks = [cell for cell, _ in groupby(filter(None, self.cells[fact][own]))] or [""]
+            place = self.place(own[0])
             if fact not in HEADINGS and says_failed(*entry.outcome) is None:
                 # Rows give one answer throughout, or mark the failure from some row on.
                 ending = [*dropwhile(lambda mark: not says_failed(fact, mark), marks)] or marks[-1:]  # noqa: B023

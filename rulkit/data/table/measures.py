@@ -13,14 +13,19 @@ from rulkit.data.description import Column, column_line, merged
 from rulkit.data.lives.facts import to_number
 from rulkit.data.matching import distinct_names, stem
 from rulkit.data.table.guide import FEATURES
-from rulkit.data.table.points import POSITION, machine_in, names_a_place, split_heading, split_tag
+from rulkit.data.table.points import (
+    FILE,
+    POSITION,
+    machine_in,
+    names_a_place,
+    split_heading,
+    split_tag,
+)
 from rulkit.data.table.structure import Structure, words_in
 from rulkit.errors import InputError
 from rulkit.io.cells import BAD, SWITCH
 from rulkit.io.sheet import Sheet, spelt
 
-FILE = "{file}"
-"""In the name of a bearing or a machine, this stands for the name of the file or worksheet."""
 _QUALITY_WORDS = r"(^|_)(quality|validity|dataintegrity|status|q)(_?(code|flag|detail))?(_|$)"
 _OTHER_KINDS = {"velocity": "vel|v_?rms", "acceleration": "acc|[ag]_?rms", "displacement": "disp"}
 

@@ -5,10 +5,13 @@ from collections.abc import Collection
 
 from rulkit.core.names import split_unit
 
+FILE = "{file}"
+"""In the name of a bearing or a machine, this stands for the name of the file or worksheet."""
 _EDGE = r"(?:(?<![A-Za-z])|(?![A-Za-z])|(?<=[a-z])(?=[A-Z]))"
 """Where a word starts or ends, also in camel case."""
 # V101 is a machine, and A is more often the first of several machines than the axial direction.
-_AXIS = r"[xyzhv](?!-?\d\d)|(?<=\d_)a(?=_)|(?<=de[ _.-])a|horiz[a-z]*|vert[a-z]*|axial|radial"
+_AXIS = r"[xyzhv](?!-?\d\d)|(?<=\d_)a(?=_)|(?<=de[ _.-])a"
+_AXIS += "|horiz[a-z]*|vert[a-z]*|axial|radial|r[hv]|ax"  # French routes end in RH, RV and AX.
 _MEASURE = (
     rf"{_EDGE}(?i:{_AXIS}|axis|direction|vib[a-z]*|vel(ocity)?|acc(el[a-z]*)?|disp[a-z]*|[avg]?rms"
     r"|peak|pk|kurt[a-z]*|crest|skew[a-z]*|env[a-z]*|std|overall|band|[hl]f|temp[a-z]*|speed|rpm|hz"

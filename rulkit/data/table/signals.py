@@ -13,10 +13,10 @@ from rulkit.core.names import feature_name, key, split_unit
 from rulkit.core.roles import OPERATING, SYMPTOMS
 from rulkit.data.lives.facts import spelt_alike
 from rulkit.data.matching import Known
+from rulkit.data.table.groups import Group
 from rulkit.data.table.guide import FEATURES
-from rulkit.data.table.measures import FILE
-from rulkit.data.table.points import split_point
-from rulkit.data.table.reading import Group, Reading
+from rulkit.data.table.points import FILE, split_point
+from rulkit.data.table.reading import Reading
 
 _MEASURED = (*FEATURES, *OPERATING)
 _DRIVE = r"(^|_)(motor|drive|vfd|shaft|line|machine|process|plc|scada|sensor|speed|load|operating)$"
