@@ -71,7 +71,10 @@ def checked(
     if hz.shape[-1:] != (4,) or not ((hz > 0) & (hz < math.inf)).all():
         raise InputError("fault_hz: expected positive BPFO, BPFI, FTF and BSF along its last axis")
     if hz.ndim > 1:
-        hz = np.broadcast_to(hz, (*x.shape[:-1], 4))
+        try:
+            hz = np.broadcast_to(hz, (*x.shape[:-1], 4))
+        except ValueError:
+            raise InputError(f"fault_hz: the shape {hz.shape} does not fit the signals") from None
     signals = at_least_float32(x.reshape(-1, x.shape[-1]))
     return signals, hz.reshape(-1, 4) * (x.shape[-1] / sample_rate)
 

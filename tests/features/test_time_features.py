@@ -212,12 +212,12 @@ def test_the_input_is_kept_and_the_result_can_be_trained_on():
 @pytest.mark.parametrize(
     ("x", "names", "message"),
     [
-        (torch.zeros(2, 15), ["rms"], r"at least 16 samples, got shape \(2, 15\)"),
-        (torch.tensor(1.0), ["rms"], "at least 16 samples"),
-        (np.zeros(20), ["rms"], "x: expected a real torch.Tensor, got ndarray"),
-        (torch.zeros(20, dtype=torch.complex64), ["rms"], "got torch.complex64"),
-        (torch.zeros(20), ["rsm"], "unknown time feature 'rsm'; choose from mean, median"),
-        (torch.zeros(20), "rms", "expected a list of feature names"),
+        (torch.zeros(2, 15), ["rms"], "16 or more samples"),
+        (torch.tensor(1.0), ["rms"], "16 or more samples"),
+        (np.zeros(20), ["rms"], "x: expected a real torch.Tensor"),
+        (torch.zeros(20, dtype=torch.complex64), ["rms"], "x: expected a real torch.Tensor"),
+        (torch.zeros(20), ["rsm"], "unknown time feature 'rsm'; expected a list from mean, median"),
+        (torch.zeros(20), "rms", "expected a list"),
     ],
 )
 def test_bad_input(x, names, message):

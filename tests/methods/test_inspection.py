@@ -141,6 +141,13 @@ def test_unbalance_is_not_bearing_damage(unit, heard):
     assert (found.fault == -1).all() and (found.status[:11] == OK).all()
 
 
+@pytest.mark.parametrize("row", [1, 10])
+def test_one_loud_snapshot_is_no_unbalance(row):
+    mm_s = np.where(np.arange(12) == row, 4.0, 0.3)
+    found = inspected(recorded(snapshots(12, mm_s), replace(PUMP, machine_group=1)))
+    assert not any("unbalance" in reason for reason in found.reason)
+
+
 def test_damage_beside_an_unbalance_keeps_its_alarm():
     x = snapshots(20, [0.5] * 10 + [4.0] * 10)
     x[10:] += 0.2 * torch.randn(10, 1, SAMPLES, generator=torch.Generator().manual_seed(0))

@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from rulkit.data import Pronostia
+from rulkit.errors import InputError
 from rulkit.extraction import FeatureSet, extract
 from rulkit.methods import LifeFraction
 from rulkit.methods.life_fraction import halving
@@ -55,6 +56,21 @@ def test_tables_in_float32_choose_the_same_point(fleet):
     tables = fleet()[:3]
     single = [replace(t, age_s=t.age_s.float(), values=t.values.float()) for t in tables]
     assert replace(HALVED).fit(single).chosen == replace(HALVED).fit(tables).chosen
+
+
+@pytest.mark.parametrize("target", ["life_fraction", "onset"])
+def test_a_training_bearing_that_has_not_failed_is_named(fleet, target):
+    first, *others = fleet()[:3]
+    running = replace(first, bearing=replace(first.bearing, failed=False))
+    with pytest.raises(InputError, match=f"{first.bearing.name}.* has not failed"):
+        replace(HALVED, target=target).fit([*others, running])
+
+
+@pytest.mark.parametrize("exhaustive", [False, True])
+def test_too_few_rows_for_the_neighbours_are_counted(fleet, exhaustive):
+    method = replace(HALVED, grid=replace(GRID, exhaustive=exhaustive), max_rows=4)
+    with pytest.raises(InputError, match=r"k=10: .* below the number of rows, which is 8"):
+        method.fit(fleet()[:3])
 
 
 def test_the_best_candidates_go_on_to_wider_layers():

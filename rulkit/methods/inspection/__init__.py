@@ -7,7 +7,6 @@ status, and they lower it only where a method has taken unbalance for bearing da
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -79,17 +78,19 @@ def after_event(state: State, event: str) -> State:
 
 def _with_stated_limits(rows: FeatureTable, prediction: Prediction) -> Prediction:
     """Apply the user's own limits for a method that has no limits of its own."""
-    limits = rows.bearing.watch_above, rows.bearing.alarm_above
-    over_watch, over_alarm = (stated.passed(limit, rows) for limit in limits)
+    watch_above, alarm_above = rows.bearing.watch_above, rows.bearing.alarm_above
+    over_watch, over_alarm = stated.passed(watch_above, rows), stated.passed(alarm_above, rows)
     answer = _Answer(prediction)
     answer.ask_for_watch(over_watch)
     answer.raise_alarm(over_alarm, _PLAN)
 
     def sentences(row: int) -> list[str]:
-        passed = compress(limits, (over_watch[row], over_alarm[row]))
-        return [f"A reading is above the stated limit of {stated.in_words(x)}" for x in passed][-1:]
+        for limit, is_over in (alarm_above, over_alarm), (watch_above, over_watch):
+            if limit and is_over[row]:
+                return [f"A reading is above the stated limit of {stated.in_words(limit)}"]
+        return []
 
-    return answer.amended(sentences, rows.bearing.alarm_above)
+    return answer.amended(sentences, alarm_above)
 
 
 def _with_arrays(prediction: Prediction, **arrays: np.ndarray) -> Prediction:

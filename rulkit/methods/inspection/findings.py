@@ -123,7 +123,7 @@ def _shaft_rise(state: State, gauges: Mapping[str, np.ndarray], rpm: np.ndarray)
     shaft, rest, faster = _above_baseline(state, logs).transpose(2, 0, 1)
     # A bearing gets quieter as it runs in, so damage is measured from its quietest stretch.
     level = _running_median(state, "rest", rest - 2 * faster.clip(max=0), RECENT_ROWS)
-    quietest = np.fmin.accumulate(np.fmin(level, np.fmin(_recalled(state, "quietest", ()), 0)))
+    quietest = np.minimum.accumulate(np.fmin(level.clip(max=0), _recalled(state, "quietest", ())))
     _remember(state, "quietest", quietest[-1])
     # Below resonance, the same unbalance gives an acceleration that grows as speed⁴.
     faster = faster.clip(0)
@@ -157,8 +157,8 @@ def _latest(state: State, key: str, values: np.ndarray) -> np.ndarray:
 
 
 def _running_median(state: State, key: str, values: np.ndarray, count: int) -> np.ndarray:
-    """The lower median of each row's latest ``count`` rows. NaN counts as the highest value."""
-    return np.sort(_windows(state, key, values, count))[..., (count - 1) // 2]
+    """The lower median of each row's latest ``count`` rises. An unknown one counts as none."""
+    return np.sort(np.nan_to_num(_windows(state, key, values, count)))[..., (count - 1) // 2]
 
 
 def _windows(state: State, key: str, values: np.ndarray, count: int = RECENT_ROWS) -> np.ndarray:

@@ -19,12 +19,15 @@ from rulkit.errors import InputError
 from rulkit.methods.neural.inputs import Inputs
 
 
-def lightning_package(kind: type) -> str | None:
-    """Name the package whose ``LightningModule`` a class derives from, without importing it."""
+def lightning_package(kind: type) -> str:
+    """Name the package whose ``LightningModule`` a class derives from, or "" for a plain network.
+
+    This does not import Lightning, which serving does not need.
+    """
     for base in kind.__mro__:
         if base.__module__.endswith(".core.module") and base.__name__ == "LightningModule":
             return base.__module__.removesuffix(".core.module")
-    return None
+    return ""
 
 
 def check_class(kind: Any, window: int, arguments: Mapping[str, Any]) -> None:
@@ -104,7 +107,10 @@ def _names_a_file(setting: Any) -> bool:
 
 @contextmanager
 def seeded(seed: int, device: torch.device) -> Iterator[None]:
-    """Draw from ``seed``, and leave the caller's random numbers as they were."""
+    """Draw from ``seed``, and leave the caller's random numbers as they were.
+
+    It also leaves a caller's inference mode, whose tensors could not be trained.
+    """
     gpus = [device.index or 0] if device.type == "cuda" else []
     with forked(gpus), torch.inference_mode(False):
         random.seed(seed)

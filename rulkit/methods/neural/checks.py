@@ -66,11 +66,11 @@ def check_rebuilt(trained: nn.Module, rebuilt: nn.Module, x: Tensor, name: str) 
         )
 
 
-@torch.no_grad()
 def _answers(network: nn.Module, x: Tensor, seed: int = 0) -> Tensor:
-    """Return the network's answers, with any random numbers drawn from ``seed``."""
-    with seeded(seed, x.device):
-        return network.eval()(x.clone())
+    """Return ``(batch, outputs)``, with any random numbers drawn from ``seed``."""
+    with seeded(seed, x.device), torch.no_grad():
+        # A network that ends in squeeze() drops the axis of a batch of one.
+        return network.eval()(x.clone()).reshape(len(x), -1)
 
 
 def _differ(ours: Tensor, theirs: Tensor) -> bool:

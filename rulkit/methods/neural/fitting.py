@@ -90,13 +90,13 @@ class NetworkTraining:
         for fold in folds:
             trainings.append(FoldTraining(fold, self.sampling, lr, start=len(members)))
             members += first[: fold.members]
-        objectives = (Stacked(members) if stackable else Looped(members)).train()
-        module = Regression(objectives, trainings, self.weight_decay, self.patience)
         with seeded(self.builder.seed, folds[0].device):
-            trainer = fit_module(module, folds[0], self.options, lr=lr)
+            objectives = (Stacked(members) if stackable else Looped(members)).train()
+            module = Regression(objectives, trainings, self.weight_decay, self.patience)
+            epochs = fit_module(module, folds[0], self.options, lr=lr)
         for own in trainings:
             if not own.weights:  # The Trainer's limits allowed no validation, or none was finite.
-                own.keep(objectives, math.inf, trainer.current_epoch)
+                own.keep(objectives, math.inf, epochs)
         return trainings
 
     def _objectives(self, fold: TrainingSet, count: int) -> list[Objective]:

@@ -1,10 +1,10 @@
 """One call of ``Trainer.fit``, for our ``LightningModule`` and a user's alike."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from lightning.pytorch import Trainer
+import torch
 
 from rulkit.methods.neural.building import lightning_package
 from rulkit.methods.neural.sampling import Batches, TrainingSet
@@ -12,16 +12,26 @@ from rulkit.models.neural.trainer import quiet_trainer
 
 
 def fit_module(
-    module: Any, fold: TrainingSet, options: Mapping[str, Any], *loaders: Batches, **logged: float
-) -> Trainer:
-    """Train a module in place. A logger also gets the fold's bearings, and the ``logged`` values."""
+    module: Any,
+    fold: TrainingSet,
+    options: Mapping[str, Any],
+    loaders: Sequence[Batches] = (),
+    **logged: float,
+) -> int:
+    """Train a module in place, and return the number of epochs that it ran.
+
+    It keeps its last weights, or the best of its ``ModelCheckpoint``. A logger also gets the fold's
+    bearings, and the ``logged`` values.
+    """
+    package = lightning_package(type(module))
     # The options are copied because a logger or a callback serves one training only.
-    with quiet_trainer(
-        copy.deepcopy(options), fold.device, str(lightning_package(type(module)))
-    ) as trainer:
+    with quiet_trainer(copy.deepcopy(options), fold.device, package) as trainer:
         for logger in trainer.loggers:
-            logger.log_hyperparams(
-                {**logged, "train": " ".join(t.bearing.name for t in fold.tables)}
-            )
-        trainer.fit(module, *loaders)
-    return trainer
+            bearings = " ".join(table.bearing.name for table in fold.tables)
+            logger.log_hyperparams({**logged, "train": bearings})
+        trainer.fit(module, *loaders)  # type: ignore[arg-type]
+        # The checkpoint may lie in a temporary folder, which is removed with the trainer.
+        if best := getattr(trainer.checkpoint_callback, "best_model_path", ""):
+            # This training has just written the file, so its pickles are the user's own.
+            module.load_state_dict(torch.load(best, "cpu", weights_only=False)["state_dict"])
+    return trainer.current_epoch

@@ -44,7 +44,7 @@ def train_modules(
 
 
 def _warn_of_unused_hooks(builder: NetworkBuilder) -> None:
-    base = import_module(str(lightning_package(builder.kind))).LightningModule
+    base = import_module(lightning_package(builder.kind)).LightningModule
     for hook in UNUSED_HOOKS:
         if getattr(builder.kind, hook) is not getattr(base, hook):
             log.warning(
@@ -59,9 +59,6 @@ def _train(module: Any, member: int, batches: BatchSource, options: Mapping[str,
     fold = batches.fold
     training = Batches(batches.sampling.batches_per_epoch, partial(batches.training, member))
     validation = Batches(1, partial(batches.batch, fold.held_out_items[member]))
-    trainer = fit_module(module, fold, options, training, validation)
-    if best := getattr(trainer.checkpoint_callback, "best_model_path", ""):
-        # This training has just written the file, so its pickles are the user's own.
-        module.load_state_dict(torch.load(best, "cpu", weights_only=False)["state_dict"])
+    epochs = fit_module(module, fold, options, [training, validation])
     module.to(fold.device, torch.float32)
-    return trainer.current_epoch
+    return epochs
