@@ -24,7 +24,6 @@ from rulkit.extraction import FeatureSet, extract
 from rulkit.methods import Forecast
 from rulkit.methods.forecast.damaged import DamageLaw, Ending
 
-
 TRUST = 0.3
 """How strongly the builtin law is drawn to one that knows nothing, in lives."""
 ALARM = ("silent", "warned", "flagged", "false_alarms", "episodes")

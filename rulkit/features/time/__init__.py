@@ -25,7 +25,9 @@ _ROW_BYTES = 4096
 def _check_names(names: Sequence[str]) -> None:
     if unknown := [name for name in names if name not in FORMULAS]:
         known = ", ".join(TIME_FEATURES)
-        raise InputError(f"names: unknown time feature {unknown[0]!r}; expected a list from {known}")
+        raise InputError(
+            f"names: unknown time feature {unknown[0]!r}; expected a list from {known}"
+        )
 
 
 def time_features(x: Tensor, names: Sequence[str] = TIME_FEATURES) -> Tensor:
