@@ -42,6 +42,7 @@ REMOVALS: dict[str, dict[str, float]] = {
     "Fewer rows for sparse readings": {"enough_days": HUGE},
     "Stops by the history": {"stop_ratio": HUGE},
     "Possible starts": {"start_ratio": HUGE},
+    "A run-up as one leap": {"run_up_s": TINY},
     "The doubt about a new level": {"rows_to_trust": 1},
     "Learning a new speed or load": {"new_point": HUGE},
     "Standstill by the velocity": {"still_mm_s": TINY, "sound_mm_s": TINY},

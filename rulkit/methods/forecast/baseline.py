@@ -69,6 +69,9 @@ def _review(settings: DetectorSettings, column: Column, columns: Any, count: int
     column.lowest = ordered[0]
     column.baseline = ordered[last // 2]
     column.highest = ordered[last]
+    if column.kind == Kind.SIGNED:
+        # A range from few samples may be far too small, and a constant column has none.
+        column.step = np.ptp(ordered) * (2 + 40 / len(ordered)) or 1.0
     column.scatter = (ordered[last * 9 // 10] - column.baseline) / column.step
 
 

@@ -6,6 +6,7 @@ The functions here are compiled into the detector's loop.
 import math
 from typing import Any
 
+import numpy as np
 from numba.extending import register_jitable
 
 from rulkit.methods.forecast.settings import DetectorSettings
@@ -41,7 +42,9 @@ def compare(settings: DetectorSettings, columns: Any, cells: Any) -> float:
 def _read(settings: DetectorSettings, column: Column, cell: float) -> None:
     """Blanks, copies and the zeros of a logarithmic column are no fresh readings."""
     if cell < 0 and column.may_be_signed and column.learned_rows < settings.learning_rows:
-        column.kind = Kind.UNUSED  # A column that takes both signs has no multiple.
+        column.kind = Kind.SIGNED
+        column.logarithmic = column.may_be_signed = False
+        np.exp(column.samples, column.samples)
     column.fresh = column.kind != Kind.UNUSED and math.isfinite(cell)
     if column.logarithmic:
         column.fresh &= cell > 0 and (cell != column.cell or column.finest_change > FINE * cell)

@@ -16,10 +16,12 @@ _FINDINGS = {
     "running, this is severe damage. A speed column or the setting stopped_below settles it.",
 }
 _PROBLEMS = {
-    Problem.BLANK: "No new readings: the sensor is dead, its values are zero or negative, or the "
-    "logger has stopped or repeats itself.",
+    Problem.BLANK: "No new readings: the sensor is dead or reads zero, or the logger has stopped "
+    "or repeats itself.",
     Problem.QUIET_AT_SPEED: "The machine is said to run, but is far quieter than it ever ran: "
     "check the sensor. If it was moved, record remounted in events.csv.",
+    Problem.LOUD_AT_REST: "The speed says that it stands still, but it vibrates as when it runs: "
+    "check the speed.",
 }
 _HELD = (
     "The alarm holds until the readings have stayed under their limit for a while. If the bearing "
@@ -52,7 +54,7 @@ def _indicator(track: Track, table: FeatureTable, row: int, result: Any) -> str:
         return f"{label} has stopped giving readings. The others are at their usual level."
     words = f"{label} is {_amount(value, unit)}"
     if name in table.names and not math.isnan(baseline := track.limits[0, place, row]):
-        change = f"{result['damage']:.1f} times"
+        change = f"{result['damage']:.1f} times" if result["damage"] > 0 else "far above"
         if role == TEMPERATURE:
             change = f"{value - baseline:.0f} degrees above"
         words += f", {change} its baseline of {_amount(baseline, unit)}"

@@ -1,9 +1,9 @@
 """Every threshold of the detector. docs/forecast.md gives the equations."""
 
-import math
 from dataclasses import dataclass
 
 from rulkit.errors import InputError, check_count
+from rulkit.models.checks import positive_number
 
 
 @dataclass
@@ -48,6 +48,8 @@ class DetectorSettings:
     """A machine stands still when most of its vibration is this many times below the baseline."""
     start_ratio: float = 4.0
     """A leap of most vibration by this factor may be the start of a machine that stood still."""
+    run_up_s: float = 900.0
+    """The seconds within which a rise from standstill counts as one leap."""
     rows_to_trust: int = 40
     """Readings at one level before a stop, a second start or its unit proves it the running one."""
     new_point: float = 0.1
@@ -64,11 +66,7 @@ class DetectorSettings:
 
     def __post_init__(self) -> None:
         for key, kind in DetectorSettings.__annotations__.items():
-            name = f"method.{key}"
-            value = getattr(self, key)
-            if kind is int:
-                check_count(name, value)
-            elif not 0 < value < math.inf:
-                raise InputError(f"{name}={value}: expected a positive number")
+            check = check_count if kind is int else positive_number
+            check(f"method.{key}", getattr(self, key))
         if self.alarm_at < 1.2:
             raise InputError(f"method.alarm_at={self.alarm_at}: expected 1.2 times healthy or more")

@@ -17,10 +17,12 @@ from numba.extending import register_jitable
 from rulkit.methods.forecast.baseline import STEEPEST, forget
 from rulkit.methods.forecast.readings import compare, overall_rise, rows_needed
 from rulkit.methods.forecast.settings import DetectorSettings
-from rulkit.methods.forecast.state import History, Machine, Motion, Problem
+from rulkit.methods.forecast.state import History, Kind, Machine, Motion, Problem
 
 CRAWL = math.log(20)
 """A speed this far below the usual one is the noise of a tachometer at rest."""
+AS_LOUD = math.log(1.25)
+"""Vibration that is less than this below its baseline is that of a running machine."""
 STAYS_STARTED = 0.75
 """A machine stays at level 1 until its rise falls to this share of the leap that opens it."""
 
@@ -57,6 +59,8 @@ def choose_level(
     step = overall - machine.last_overall
     if overall > -math.log(settings.stop_ratio):  # A return from a stop is no leap in itself.
         machine.last_overall = overall
+    if above_still < 0 < step:  # From a standstill, a run-up over several rows is one leap.
+        machine.last_overall -= step * max(1 - machine.spacing_s / settings.run_up_s, 0)
     leap = math.log(settings.start_ratio)
     was_started = machine.level
     least = leap / 2 if above_sound < 0 else leap  # A very low velocity needs less of a leap.
@@ -83,7 +87,8 @@ def choose_level(
     compare(settings, levels[1], cells)
     rise, _ = overall_rise(levels[1], buffer)
     above_still, above_sound = _against_units(levels[1])
-    if above_still <= 0 and step > leap / 2 and rise > leap / 2:
+    may_be_starting = above_still <= 0 or machine.spacing_s < settings.run_up_s
+    if may_be_starting and min(step, rise) > leap / 2:
         forget(started, levels[1])  # The earlier leap was to another level.
         machine.alarm = False
     # The level is confirmed by a second start, a sound velocity, or damage on top of it.
@@ -114,12 +119,13 @@ def find_motion(
     """Set ``machine.running``, and return the problem if the vibration contradicts the speed."""
     speed = columns[-1]
     faster = speed.reading - speed.baseline if speed.tells_motion and speed.fresh else 0.0
+    lower, overall = overall_rise(columns, buffer)
+    if history.rows < rows_needed(machine, settings.learning_rows):
+        lower = overall = math.nan  # A few wild readings must not pass for the running level.
     if motion == Motion.STOPPED or faster < -CRAWL:
         machine.running = False
-        return Problem.NONE
-    _, overall = overall_rise(columns, buffer)
-    if history.rows < rows_needed(machine, settings.learning_rows):
-        overall = math.nan  # A few wild readings must not pass for the running level.
+        loud = speed.tells_motion and speed.kind == Kind.OPERATING and lower > -AS_LOUD
+        return Problem.LOUD_AT_REST if loud else Problem.NONE
     stop = -math.log(settings.stop_ratio)
     if motion != Motion.UNKNOWN:
         machine.running = machine.known_to_run = True

@@ -35,8 +35,10 @@ class Kind(IntEnum):
     SHAPE = 1
     """By its multiple."""
     TEMPERATURE = 2
-    OPERATING = 3
-    UNUSED = 4
+    SIGNED = 3
+    """A column that takes both signs has no multiple, so it is judged against its own range."""
+    OPERATING = 4
+    UNUSED = 5
 
 
 class Finding(IntEnum):
@@ -56,6 +58,7 @@ class Problem(IntEnum):
     NONE = 0
     BLANK = 1
     QUIET_AT_SPEED = 2
+    LOUD_AT_REST = 3
 
 
 class Motion(IntEnum):
@@ -251,6 +254,8 @@ class DetectorState(NamedTuple):
         self.machine["repaired"] = self.machine["alarm"]
         self.levels[["recent", "evidence", "peak", "ceiling"]] = 0
         sound_rows = histories["sound_rows"]
+        if not self.machine["known_to_run"]:  # What looked like a start may have been this fault.
+            sound_rows[1] = 0
         histories["count"] = histories["count"] * sound_rows / histories["rows"].clip(1)
         histories["rows"] = sound_rows
         histories["next_review"] = 0

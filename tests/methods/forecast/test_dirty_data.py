@@ -52,10 +52,11 @@ def test_scale_decibels_and_the_rate_of_rows_do_not_matter(builtin, machine):
     torch.testing.assert_close(other.baseline, 20 * plain.baseline.log10(), equal_nan=True)
 
 
-def test_signed_columns_are_not_judged(judge, machine):
+def test_signed_columns_are_judged_against_their_range(judge, machine):
     table = replace(machine(FAILING, units=False), names=("a", "b", "c"))
-    said = judge(replace(table, values=-5 - table.values.log()))
-    assert said.status[-1] == "no data" and "negative" in said.reason[-1]
+    said = judge(replace(table, values=table.values.log() - 5))
+    assert_alarm_only_at_the_end(said)
+    assert "far above its baseline of -" in said.reason[-1]
     skewness = np.random.default_rng(0).normal(0.05, 0.1, 3000)
     said = judge(with_column(machine(FAILING), "skewness", skewness))
     assert set(said.status[10:2800]) == {"ok"} and said.alarm[-1]

@@ -79,6 +79,11 @@ def test_a_sensor_that_has_fallen_off_a_running_machine_is_no_data(judge, machin
     assert "stands still" not in said.reason[-1] and said.running.all()
 
 
+def test_a_dead_tachometer_is_not_taken_for_a_long_stop(judge, machine):
+    said = judge(machine(np.ones(200), speed=np.repeat([900, 0], 100)))
+    assert said.status[-1] == "no data" and "speed" in said.reason[-1]
+
+
 def test_the_speed_outranks_stopped_below(judge, machine):
     table = machine(np.ones(50), speed_rpm=np.full(50, 1480))
     assert judge(with_facts(table, stopped_below=Limit(5, "mm/s"))).running.all()
@@ -136,9 +141,10 @@ def test_a_failure_at_a_new_speed_is_not_learned(judge, machine):
     assert judge(table).alarm[203:].all()
 
 
+@pytest.mark.parametrize("minutes", [5, 10, 30])
 @pytest.mark.parametrize("ramp", [np.linspace, np.geomspace])
-def test_a_run_up_over_a_few_rows_is_a_start(judge, machine, ramp):
-    gain = np.r_[np.full(200, 0.03), ramp(0.03, 1, 5), DAMAGE]
+def test_a_run_up_over_many_rows_is_a_start(judge, machine, ramp, minutes):
+    gain = np.r_[np.full(200, 0.03), ramp(0.03, 1, minutes), DAMAGE]
     said = judge(machine(gain, hours=1 / 60))
     assert not said.alarm[:-100].any() and said.status[-101] == "ok" and said.alarm[-1]
 

@@ -191,6 +191,13 @@ def test_importing_the_methods_does_not_import_numba():
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
+def test_a_leap_that_returns_after_a_repair_is_no_second_start(builtin, machine):
+    table = machine(np.repeat([1, 6, 1, 6], [300, 50, 100, 20]), units=False)
+    _, state = builtin.step({}, table[:350])
+    said, _ = builtin.step(builtin.after_event(state, "repaired"), table[350:])
+    assert {STATUSES[status] for status in said.status[100:]} == {"watch"}
+
+
 def test_a_reason_names_its_column_as_the_user_typed_it(judge, machine):
     table = replace(machine(RAMP), headings={"velocity_rms": "Outside RMS"})
     table = replace(table, names=table.names[:1], values=table.values[:, :1])
