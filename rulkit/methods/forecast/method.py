@@ -28,7 +28,7 @@ from rulkit.methods.forecast.settings import DetectorSettings
 from rulkit.methods.forecast.state import DetectorState, Finding
 from rulkit.models.lognormal import expected_fraction, remaining_quantiles
 
-BUILTIN_LAW = DamageLaw((-0.007, -0.405, -1.038, -0.325), (-2.58, 3.164))
+BUILTIN_LAW = DamageLaw((-0.008, -0.41, -1.047, -0.326), (-2.581, 3.182))
 """The law that benchmarks/forecast.py fits to the public rigs, and prints."""
 EXPECTED_SIGMA = 0.8
 """The scatter of ln life around the life that an owner expects."""
