@@ -46,7 +46,8 @@ def test_every_command_prints_what_the_tutorial_shows(tmp_path, monkeypatch, cap
                 print(statuses[-1])
             else:
                 statuses.append(run(command, monkeypatch))
-            printed = [line.split() for line in capsys.readouterr().out.splitlines()]
+            output = capsys.readouterr().out
+            printed = [line.split() for line in output.splitlines()]
             for line in shown.splitlines():
-                assert line == "..." or line.split() in printed, (command, line, printed)
+                assert line == "..." or line.split() in printed, f"{command}\n{line}\n{output}"
     assert [status for status in statuses if status] == [3]
