@@ -12,7 +12,7 @@ from rulkit.errors import InputError
 CPU_BATCH_BYTES = 16 << 20
 GPU_BATCH_BYTES = 128 << 20
 """Two batches wait in host memory, however much the GPU could take."""
-_OVERHEAD_BYTES = 256
+OVERHEAD_BYTES = 256
 """What Python itself needs for a snapshot, however short it is."""
 
 
@@ -36,7 +36,7 @@ def read_batches(
     with ThreadPoolExecutor(1) as reader:
         while batch:
             sizes = [one.samples.nbytes for one in batch.values() if isinstance(one, Snapshot)]
-            count = 1 + budget // (max(sizes, default=budget) + _OVERHEAD_BYTES)
+            count = 1 + budget // (max(sizes, default=budget) + OVERHEAD_BYTES)
             following, rest = rest[:count], rest[count:]
             # On a CPU both already use every core, and would only hold each other up.
             early = None if on_cpu else reader.submit(read, following)

@@ -1,80 +1,70 @@
-"""Features on disk: a file per run and feature set, a row per snapshot."""
+"""Features in memory and on disk: a file per run and feature set, and a row per snapshot."""
 
 import hashlib
 import json
 import logging
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from itertools import compress, count, repeat
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
-from rulkit.files import locked, replacing
+from rulkit.files import replacing
 
 log = logging.getLogger(__name__)
 
 
-class Row(NamedTuple):
-    """What is kept of one snapshot."""
-
-    values: np.ndarray
-    gauges: np.ndarray
-    """``(channels, gauges)``"""
-    operating: Mapping[str, float]
-
-
-@dataclass
-class Rows:
-    """The snapshots of one run that have been looked at, by their stamps."""
-
-    path: Path | None = None
-    code: str = ""
-    """A digest of the code that made them."""
-    names: tuple[str, ...] = ()
-    measured: dict[str, Row] = field(default_factory=dict)
-    broken: dict[str, str] = field(default_factory=dict)
-    """Why each of these snapshots has no row."""
-
-    def save(self, stamps: list[str]) -> None:
-        """Store the rows of these snapshots. A cache that cannot be written only costs time."""
-        kept = {stamp: self.measured[stamp] for stamp in stamps if stamp in self.measured}
-        if not (self.path and kept):
-            return
-        values, gauges, operating = zip(*kept.values(), strict=True)
-        about = json.dumps([self.code, self.names, [*kept], operating, self.broken], default=float)
-        arrays = {"values": values, "gauges": gauges, "about": bytearray(about, "ascii")}
-        try:
-            with replacing(self.path) as scratch:
-                scratch.write_bytes(save({name: np.array(each) for name, each in arrays.items()}))
-        except OSError as error:
-            log.warning("%s: the cache cannot be written: %s", self.path.parent, error.strerror)
-            self.path = None
-
-
-def _load(path: Path, code: str) -> Rows:
-    """An absent, damaged or outdated file is an empty one."""
-    with suppress(OSError, SafetensorError, KeyError, ValueError):
-        arrays = load(path.read_bytes())
-        made_by, names, stamps, operating, broken = json.loads(arrays["about"].tobytes())
-        if made_by == code:
-            rows = map(Row, arrays["values"], arrays["gauges"], operating)
-            return Rows(path, code, tuple(names), dict(zip(stamps, rows, strict=True)), broken)
-    return Rows(path, code)
-
-
-@contextmanager
-def cached_rows(
-    cache_dir: str | Path | None, key: str, code: str, wait: bool
-) -> Iterator[Rows | None]:
-    """Hold one entry against other processes. Unless told to wait, yield None if it is held."""
-    if cache_dir is None:
-        yield Rows()
-        return
+def cache_path(cache_dir: str | Path, key: str) -> Path:
+    """Return the file of the entry with this key."""
     name = hashlib.sha256(key.encode()).hexdigest()
-    path = Path(cache_dir, "features", f"{name}.safetensors").expanduser()
-    with locked(path.with_suffix(".lock"), wait) as free:
-        yield _load(path, code) if free else None
+    return Path(cache_dir, "features", f"{name}.safetensors").expanduser()
+
+
+class Rows:
+    """What has been measured of a run: named arrays with a row for each of its snapshots."""
+
+    names: tuple[str, ...] = ()
+    """The names of the features."""
+
+    def __init__(self, stamps: Sequence[str]) -> None:
+        self.stamps = stamps
+        self.is_measured = np.zeros(len(stamps), bool)
+        self.arrays: dict[str, np.ndarray] = {}
+
+    def put(self, index: int | np.ndarray, values: Mapping[str, Any]) -> None:
+        """Fill the row of one snapshot, or the rows of several."""
+        self.is_measured[index] = True
+        for key, value in values.items():
+            if key not in self.arrays:
+                row_shape = np.shape(value)[np.ndim(index) :]
+                self.arrays[key] = np.full((len(self.stamps), *row_shape), np.nan)
+            self.arrays[key][index] = value
+
+    def measured(self) -> dict[str, np.ndarray]:
+        """Return the arrays without the rows that have not been filled."""
+        return {key: array[self.is_measured] for key, array in self.arrays.items()}
+
+    def save(self, path: Path, code: str) -> None:
+        """Store the rows with a digest of the code that made them. A failure only costs time."""
+        stamps = list(compress(self.stamps, self.is_measured))
+        about = json.dumps([code, self.names, list(self.arrays), stamps]).encode()
+        try:
+            with replacing(path) as scratch:
+                scratch.write_bytes(save(self.measured() | {"": np.frombuffer(about, np.uint8)}))
+        except OSError as error:
+            log.warning("%s: the cache cannot be written: %s", path.parent, error.strerror)
+
+    def load(self, path: Path, code: str) -> None:
+        """Take the stored rows whose stamps still hold. A damaged or outdated file has none."""
+        with suppress(OSError, SafetensorError, KeyError, ValueError):
+            arrays = load(path.read_bytes())
+            made_by, names, keys, stamps = json.loads(arrays[""].tobytes())
+            index_of = dict(zip(self.stamps, count()))
+            indices = np.fromiter(map(index_of.get, stamps, repeat(-1)), int)
+            if made_by == code and (holds := indices >= 0).any():
+                self.names = tuple(names)
+                self.put(indices[holds], {key: arrays[key][holds] for key in keys})

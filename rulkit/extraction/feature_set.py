@@ -144,7 +144,7 @@ class FeatureSet(Features):
                 f"{bearing.name}: the health features need the sample rate in Hz",
                 line="sample_rate = 25600",
             )
-        orders = bearing.shaft_hz and fault_orders(bearing.geometry, bearing.fault_orders)
-        fault_hz = [bearing.shaft_hz * order for order in orders] if orders else None
+        shaft_hz, orders = bearing.shaft_hz, fault_orders(bearing.geometry, bearing.fault_orders)
+        fault_hz = [shaft_hz * order for order in orders] if shaft_hz and orders else None
         values = health_features(x, bearing.sample_rate, fault_hz)
         return HEALTH_FEATURES[: values.shape[-1]], values

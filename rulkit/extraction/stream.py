@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,10 +14,11 @@ from rulkit.core import FeatureTable, Run
 from rulkit.devices import resolve_device
 from rulkit.errors import InputError
 from rulkit.extraction.batches import CPU_BATCH_BYTES
-from rulkit.extraction.cache import cached_rows
+from rulkit.extraction.cache import cache_path
 from rulkit.extraction.feature_set import Features
 from rulkit.extraction.groups import grouped
 from rulkit.extraction.job import Job, Pending, measure
+from rulkit.files import locked
 from rulkit.progress import progress
 
 log = logging.getLogger(__name__)
@@ -46,10 +48,11 @@ def extract(
             for index, run in enumerate(tables):
                 if isinstance(run, Run):
                     job = Job(run, features, device, inspect)
-                    with cached_rows(cache_dir, job.key, job.code, wait) as rows:
-                        if rows:
-                            job.rows = rows
-                            tables[index] = _completed(job, advance)
+                    path = None if cache_dir is None else cache_path(cache_dir, job.key)
+                    lock = locked(path.with_suffix(".lock"), wait) if path else nullcontext(True)
+                    with lock as is_free:
+                        if is_free:
+                            tables[index] = _completed(job, path, advance)
     for table in tables:
         for skipped in table.skipped[:_NAMED_IN_LOG]:
             log.warning("Left out: %s", skipped.message)
@@ -70,7 +73,7 @@ def extract_each(
     waiting: list[Pending] = []
     held_bytes = 0
     for job in jobs:
-        for batch in job.read(job.missing()):
+        for batch in job.read():
             waiting += batch
             held_bytes += sum(one.snapshot.samples.nbytes for one in batch)
             if held_bytes > CPU_BATCH_BYTES:
@@ -86,27 +89,26 @@ def extraction_key(run: Run, features: Features, device: str | torch.device = "a
     return job.key + job.code
 
 
-def _completed(job: Job, advance: Callable[[int], None]) -> FeatureTable:
-    """Measure the snapshots that the cache lacks, and save them in it."""
-    name = job.run.bearing.name
-    missing = job.missing()
-    advance(len(job.stamps) - len(missing))
+def _completed(job: Job, path: Path | None, advance: Callable[[int], None]) -> FeatureTable:
+    """Measure the snapshots that the cache's file lacks, and save them in it."""
+    name, rows = job.run.bearing.name, job.rows
+    if path:
+        rows.load(path, job.code)
+    advance(cached := int(rows.is_measured.sum()))
     saved = time.monotonic()
-    for batch in job.read(missing):
+    for batch in job.read():
         measure(batch)
         if job.error:
             raise job.error
         advance(len(batch))
-        if time.monotonic() - saved > SAVE_EVERY_S:
-            job.rows.save(job.stamps)
+        if path and time.monotonic() - saved > SAVE_EVERY_S:
+            rows.save(path, job.code)
             saved = time.monotonic()
-    if missing:
-        job.rows.save(job.stamps)
-        log.info("%s: extracted %d snapshots", name, len(missing))
-    table = job.table()
-    if not len(table):
-        lost = table.skipped[len(job.run.skipped) :]
-        raise InputError(lost[0].message if lost else f"{name}: has no snapshots")
+    if not len(table := job.table()):
+        raise InputError(job.lost[0].message if job.lost else f"{name}: has no snapshots")
+    if path and len(table) > cached:
+        rows.save(path, job.code)
+        log.info("%s: extracted %d snapshots", name, len(table) - cached)
     return table
 
 

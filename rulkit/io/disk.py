@@ -14,10 +14,6 @@ _SERIES = 3
 """This many snapshots make a folder a bearing, whatever lies below it."""
 
 
-class Unreachable(InputError):
-    """The operating system refused. Unlike damage to a file, that may pass."""
-
-
 class NoRows(InputError):
     """A file is empty, or has only a header."""
 
@@ -28,7 +24,7 @@ def naming(path: Path | str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise Unreachable(f"{path}: cannot be read: {error.strerror or error}") from error
+        raise InputError(f"{path}: cannot be read: {error.strerror or error}") from error
 
 
 def read_bytes(path: Path | str, limit: int) -> bytes:

@@ -6,7 +6,7 @@ import os
 import queue
 import signal
 import time
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
@@ -14,10 +14,10 @@ import torch
 
 from rulkit.core import Channel
 from rulkit.data import Bearing, Folder, Run, Xjtu
+from rulkit.data.description import Description
 from rulkit.errors import InputError
-from rulkit.extraction import FeatureSet, batches, cut_at_20g, extract, extract_each, job, stream
+from rulkit.extraction import Features, FeatureSet, batches, cut_at_20g, extract, extract_each, job, stream
 from rulkit.features import TIME_FEATURES, time_features
-from rulkit.io import formats
 
 SIGNALS = np.random.default_rng(0).normal(size=(20, 2, 64)).astype(np.float32)
 TIME = FeatureSet("time", [0])
@@ -41,8 +41,14 @@ def taken(log):
     return words
 
 
+def room_for(count):
+    """The budget in bytes that gives batches of so many snapshots."""
+    return (count - 1) * (SIGNALS[0].nbytes + batches.OVERHEAD_BYTES)
+
+
 def test_batches_are_bounded_and_change_nothing(tmp_path, device, monkeypatch):
-    monkeypatch.setattr(batches, "LARGEST_BATCH_BYTES", 3 * SIGNALS[0].nbytes)
+    for budget in ("CPU_BATCH_BYTES", "GPU_BATCH_BYTES"):
+        monkeypatch.setattr(batches, budget, room_for(3))
     sizes = []
     run = logged_run(tmp_path / "log", before_read=lambda indices: sizes.append(len(indices)))
     (table,) = extract([run], FeatureSet("time", [1]), device)
@@ -77,24 +83,75 @@ def test_the_cache_reads_only_what_changed(tmp_path, monkeypatch):
         for path in tmp_path.glob("features/*.safetensors"):
             path.write_bytes(damage(path.read_bytes()))
         assert reads(run) == 20
-    monkeypatch.setattr(job, "own_code", lambda: "edited")
+    monkeypatch.setattr(job, "release", lambda: "edited")
     assert [reads(run), reads(run)] == [20, 0]
 
 
-def test_a_broken_file_is_parsed_once_and_again_when_it_is_mended(tmp_path, monkeypatch):
+def test_a_broken_file_counts_as_soon_as_it_is_mended(tmp_path):
     (folder := tmp_path / "pump").mkdir()
     for number in range(1, 9):
         np.save(folder / f"{number}.npy", SIGNALS[number, :, : 30 if number == 3 else 64])
-    opened, read = [], formats.read_bytes
-    monkeypatch.setattr(formats, "read_bytes", lambda *a: opened.append(a[0].name) or read(*a))
 
     def lost():
         (table,) = extract([Folder(folder, interval_s=1).open("pump")], TIME, "cpu", tmp_path)
         return [skipped.age_s for skipped in table.skipped]
 
-    assert [lost(), lost(), opened.count("3.npy")] == [[3], [3], 1]
+    assert [lost(), lost()] == [[3], [3]]
     np.save(folder / "3.npy", SIGNALS[3])
     assert lost() == []
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        'columns.n = { role = "speed", unit = "Hz" }',
+        'columns.n = { role = "ignore" }',
+        'columns.aux = { role = "speed" }',
+        'columns.aux = { role = "vibration" }',
+        'columns.de = { unit = "mg" }',
+        'columns.de = { name = "front" }\ncolumns.drive = { name = "front" }',
+        'columns.drive = { name = "de" }',
+        'columns.late = { role = "load" }',
+        "scale = 2",
+        "sample_rate = 2000",
+        "shaft_rpm = 900",
+        "geometry = [9, 8, 39]",
+        "interval_s = 7",
+        'pattern = "[12].csv"',
+    ],
+)
+def test_the_cache_follows_the_description(tmp_path, edit):
+    (folder := tmp_path / "pump").mkdir()
+    pulses = 5 * (np.arange(1280) % 80 < 8)
+    columns = np.c_[SIGNALS[:, 0].ravel(), np.full(1280, 25), pulses, SIGNALS[:, 1].ravel()]
+    usual = "de [g],n,aux,other"
+    for number, header in enumerate([usual] * 3 + ["drive [g],n,aux,other", "de [g],n,aux,late"]):
+        np.savetxt(folder / f"{number + 1}.csv", columns, "%g", ",", header=header, comments="")
+    first = Description.from_toml(
+        'interval_s = 1\nsample_rate = 1000\nshaft_rpm = 1200\ngeometry = [8, 8, 35]\n'
+        'columns.n = { role = "speed", unit = "rpm" }\ncolumns.aux = { role = "load" }'
+    )
+
+    def numbers(description, cache_dir):
+        run = Folder(folder, description=description).open("pump")
+        (table,) = extract([run], TIME, "cpu", cache_dir, inspect=True)
+        return {"values": table.values, "age": table.age_s, **table.signal, **table.operating}
+
+    numbers(first, tmp_path)
+    edited = Description.from_toml(edit).over(first)
+    torch.testing.assert_close(numbers(edited, tmp_path), numbers(edited, None), equal_nan=True)
+
+
+@dataclass(frozen=True)
+class ByCondition(Features):
+    def measure(self, x, bearing):
+        return ["load"], x.new_full((*x.shape[:2], 1), float(bearing.condition))
+
+
+def test_the_cache_follows_all_that_a_users_features_may_know_of_a_bearing(tmp_path):
+    for load in (1, 2):
+        run = replace(logged_run(tmp_path / "log"), bearing=Bearing("a", str(load)))
+        assert extract([run], ByCondition(), "cpu", tmp_path)[0].values.unique().tolist() == [load]
 
 
 def test_a_users_source_loses_only_the_snapshots_that_it_refuses(tmp_path):
@@ -138,10 +195,9 @@ def test_trouble_with_the_cache_stops_nothing(tmp_path, monkeypatch, caplog, tro
 def killed_job(folder):
     def die_late(indices):
         if 13 in indices:
-            time.sleep(1)
             os.kill(os.getpid(), signal.SIGKILL)
 
-    stream.SAVE_EVERY_S, batches.LARGEST_BATCH_BYTES = 0, 4 * SIGNALS[0].nbytes
+    stream.SAVE_EVERY_S, batches.CPU_BATCH_BYTES = 0, room_for(4)
     extract([logged_run(folder / "log", before_read=die_late)], TIME, "cpu", folder)
 
 
@@ -193,13 +249,13 @@ def test_xjtu_check_values(real_data, cache_dir):
 
 
 def test_off_the_cpu_the_next_batch_is_read_during_the_work(tmp_path, monkeypatch):
-    monkeypatch.setattr(batches, "LARGEST_BATCH_BYTES", 8 * SIGNALS[0].nbytes)
+    monkeypatch.setattr(batches, "GPU_BATCH_BYTES", room_for(8))
     asked = queue.Queue()
     run = logged_run(tmp_path / "log", before_read=asked.put)
     found = batches.read_batches(run, list(range(20)), torch.device("meta"))
     first = next(found)
     assert [asked.get(timeout=10), asked.get(timeout=10)] == [[0], list(range(1, 9))]
-    snapshots = [one.samples for batch in (first, *found) for one in batch.snapshots.values()]
+    snapshots = [one.samples for batch in (first, *found) for one in batch.values()]
     np.testing.assert_array_equal(snapshots, SIGNALS)
 
 

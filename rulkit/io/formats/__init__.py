@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from rulkit.errors import InputError
-from rulkit.io.disk import Unreachable, read_bytes, split_name
+from rulkit.io.disk import read_bytes, split_name
 from rulkit.io.formats import arrays, delimited, instruments, matlab
 from rulkit.io.recording import MAX_SNAPSHOT_BYTES, Recording, Spelling
 from rulkit.io.sheet import PARQUET_SUFFIXES, TEXT_SUFFIXES
@@ -40,7 +40,7 @@ def open_recording(path: Path, spelling: Spelling) -> Recording:
     except InputError:
         raise
     except ModuleNotFoundError as error:
-        raise Unreachable(f"{path}: needs {error.name}: pip install 'rulkit[formats]'") from None
+        raise InputError(f"{path}: needs {error.name}: pip install 'rulkit[formats]'") from None
     except Exception as error:  # On damaged bytes, these libraries fail in every way there is.
         raise InputError(
             f"{path}: is cut short, or no {suffix} file of one snapshot: {error}"
