@@ -1,6 +1,5 @@
 """A bearing's raw recordings."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -43,12 +42,11 @@ class OtherLength(InputError):
         self.snapshot = snapshot
 
 
-class Reader(ABC):
+class Reader:
     """A run's ``read`` that also knows each snapshot's own length, operating data or fault."""
 
-    @abstractmethod
-    def each(self, indices: Sequence[int]) -> list[Snapshot | InputError]:
-        """Return each snapshot, or why it cannot be used."""
+    each: Callable[[Sequence[int]], list[Snapshot | InputError]]
+    """Returns each snapshot, or why it cannot be used."""
 
     def __call__(self, indices: Sequence[int]) -> np.ndarray:
         """Stack the snapshots, cut to the shortest of them."""
@@ -59,6 +57,14 @@ class Reader(ABC):
             arrays.append(snapshot.samples)
         length = min((array.shape[1] for array in arrays), default=0)
         return np.array([array[:, :length] for array in arrays], np.float32)
+
+
+@dataclass
+class View(Reader):
+    """Reads through another ``read``, whose code the cache must still see."""
+
+    __wrapped__: Callable[[Sequence[int]], np.ndarray]
+    each: Callable[[Sequence[int]], list[Snapshot | InputError]]
 
 
 @dataclass(frozen=True)
@@ -107,7 +113,7 @@ class Run:
             self,
             age_s=self.age_s[rows],
             stamps=[self.stamps[row] for row in rows],
-            read=_Subset(self, rows),
+            read=View(self.read, lambda places: self.each([rows[place] for place in places])),
             time_s=None if self.time_s is None else self.time_s[rows],
         )
 
@@ -126,29 +132,19 @@ class Run:
         )
         if order == list(range(len(self.channels))) and set(factors) == {1}:
             return replace(self, channels=meant)
-        origin = f"{self.origin} {order} {factors}"
-        return replace(self, channels=meant, origin=origin, read=_Matched(self, order, factors))
+        gains = np.array(factors, np.float32)[:, None]
+        run = self.converted(lambda samples: samples[order] * gains, f"{order} {factors}")
+        return replace(run, channels=meant)
 
+    def converted(self, convert: Callable[[np.ndarray], np.ndarray], key: str) -> "Run":
+        """Return the run with each snapshot's samples converted. ``key`` tells the cache how."""
 
-class _Subset(Reader):
-    def __init__(self, run: Run, rows: list[int]) -> None:
-        self.run, self.rows, self.__wrapped__ = run, rows, run.read
+        def one_converted(one: Any) -> Any:
+            if isinstance(one, Snapshot):
+                return Snapshot(convert(one.samples), one.operating)
+            if isinstance(one, OtherLength):
+                one.snapshot = one_converted(one.snapshot)
+            return one
 
-    def each(self, indices: Sequence[int]) -> list[Snapshot | InputError]:
-        return self.run.each([self.rows[index] for index in indices])
-
-
-class _Matched(Reader):
-    def __init__(self, run: Run, order: list[int], factors: list[float]) -> None:
-        self.run, self.order, self.factors = run, order, np.array(factors, np.float32)[:, None]
-        self.__wrapped__ = run.read
-
-    def each(self, indices: Sequence[int]) -> list[Snapshot | InputError]:
-        return list(map(self._converted, self.run.each(indices)))
-
-    def _converted(self, one: Any) -> Any:
-        if isinstance(one, Snapshot):
-            return Snapshot(one.samples[self.order] * self.factors, one.operating)
-        if isinstance(one, OtherLength):
-            one.snapshot = self._converted(one.snapshot)
-        return one
+        read = View(self.read, lambda indices: list(map(one_converted, self.each(indices))))
+        return replace(self, origin=f"{self.origin} {key}", read=read)

@@ -49,7 +49,7 @@ class Column:
     """For the role ``quality``: the codes or words of a good value."""
     applies_to: list[str] | None = None
     """For the role ``quality``: the headings that it speaks of. By default, all."""
-    reason: str | None = field(default=None, compare=False)
+    reason: str | None = field(default=None, compare=False, repr=False)
     """Why it has this role. It is written as a comment."""
 
 

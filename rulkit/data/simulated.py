@@ -10,7 +10,6 @@ import numpy as np
 from rulkit.core import Bearing, Run
 from rulkit.data.checks import check_name, is_positive
 from rulkit.errors import InputError, check_count
-from rulkit.io.disk import stamp
 
 GEOMETRY = (9.0, 7.94, 39.04, 0.0)
 """A 6205 deep-groove ball bearing."""
@@ -87,13 +86,11 @@ class Simulated:
         def read(indices: Sequence[int]) -> np.ndarray:
             return np.array([snapshot(range(life)[index]) for index in indices], np.float32)
 
-        # Cached features must not outlive an edit of the simulator.
-        version = stamp(Path(__file__))
         return Run(
             Bearing(name, str(condition + 1), True, self.sample_rate, shaft_hz, GEOMETRY),
             age_s=np.arange(1.0, life + 1) * self.interval_s,
             origin=f"{self} {name}",
-            stamps=[f"{index} {version}" for index in range(life)],
+            stamps=list(map(str, range(life))),
             read=read,
         )
 

@@ -78,7 +78,8 @@ class Job:
         names, values = self.features(samples, bearing)
         rpm = values.new_tensor([one.get(SPEED, np.nan) for one in operating])
         signal = gauges(samples, bearing, self.run.channels, rpm, self.inspect)
-        return names, values.numpy(force=True), torch.stack([*signal.values()], -1).numpy(force=True)
+        stacked = torch.stack([*signal.values()], -1)
+        return names, values.numpy(force=True), stacked.numpy(force=True)
 
     def add(
         self, one: Pending, names: tuple[str, ...], values: np.ndarray, signal: np.ndarray

@@ -3,16 +3,14 @@
 import logging
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from rulkit.core import FeatureTable, Method, Run, Snapshot, Source
+from rulkit.core import FeatureTable, Method, Run, Source
 from rulkit.core.method import Tables
-from rulkit.core.run import Reader
 from rulkit.core.source import open_checked
 from rulkit.errors import InputError
 from rulkit.evaluation.answering import snapshot_lengths
@@ -88,21 +86,6 @@ def _opened(source: Source) -> Runs:
     return [open_checked(source, name) for name in names]
 
 
-class _Shortened(Reader):
-    """Reads the first ``samples`` of each of a run's snapshots."""
-
-    def __init__(self, run: Run, samples: int) -> None:
-        self.run, self.samples, self.__wrapped__ = run, samples, run.read
-
-    def each(self, indices: Sequence[int]) -> list[Snapshot | InputError]:
-        return [
-            one._replace(samples=one.samples[:, : self.samples].copy())
-            if isinstance(one, Snapshot)
-            else one
-            for one in self.run.each(indices)
-        ]
-
-
 def _like_training(training: Sequence[FeatureTable], run: Run | FeatureTable) -> Run | FeatureTable:
     """Give another rig's run the training runs' channels and units.
 
@@ -114,7 +97,8 @@ def _like_training(training: Sequence[FeatureTable], run: Run | FeatureTable) ->
     run = run.matched(first.channels, "the training data", first.bearing.name)
     if not (lengths := snapshot_lengths(training)):
         return run
-    return replace(run, origin=f"{run.origin} :{lengths[-1]}", read=_Shortened(run, lengths[-1]))
+    longest = lengths[-1]
+    return run.converted(lambda samples: samples[:, :longest].copy(), f":{longest}")
 
 
 def _check_alike(tables: Sequence[FeatureTable]) -> None:

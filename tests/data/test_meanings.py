@@ -161,7 +161,7 @@ def test_operating_data_from_titles_pulses_and_the_users_choice(tmp_path):
     assert found.operating[SPEED].tolist() == [1500, 1500, 0]
     assert found.operating["tacho"].tolist() == pytest.approx([25, 25, 0], rel=0.01)
     assert found.operating["valve"].tolist() == [40] * 3
-    with pytest.raises(InputError, match="needs one column of numbers 'vane'"):
+    with pytest.raises(InputError, match="have no column vane"):
         tables(tmp_path, operating=["vane"])
 
 

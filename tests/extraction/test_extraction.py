@@ -16,7 +16,16 @@ from rulkit.core import Channel
 from rulkit.data import Bearing, Folder, Run, Xjtu
 from rulkit.data.description import Description
 from rulkit.errors import InputError
-from rulkit.extraction import Features, FeatureSet, batches, cut_at_20g, extract, extract_each, job, stream
+from rulkit.extraction import (
+    Features,
+    FeatureSet,
+    batches,
+    cut_at_20g,
+    extract,
+    extract_each,
+    job,
+    stream,
+)
 from rulkit.features import TIME_FEATURES, time_features
 
 SIGNALS = np.random.default_rng(0).normal(size=(20, 2, 64)).astype(np.float32)
@@ -128,7 +137,7 @@ def test_the_cache_follows_the_description(tmp_path, edit):
     for number, header in enumerate([usual] * 3 + ["drive [g],n,aux,other", "de [g],n,aux,late"]):
         np.savetxt(folder / f"{number + 1}.csv", columns, "%g", ",", header=header, comments="")
     first = Description.from_toml(
-        'interval_s = 1\nsample_rate = 1000\nshaft_rpm = 1200\ngeometry = [8, 8, 35]\n'
+        "interval_s = 1\nsample_rate = 1000\nshaft_rpm = 1200\ngeometry = [8, 8, 35]\n"
         'columns.n = { role = "speed", unit = "rpm" }\ncolumns.aux = { role = "load" }'
     )
 

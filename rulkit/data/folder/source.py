@@ -42,6 +42,8 @@ class _Fleet(NamedTuple):
     """What was found below a root."""
 
     description: Description
+    own_columns: str
+    """What the user says of columns. That may concern files which are unlike the usual one."""
     groups: dict[str, list[list[Entry]]]
     """By a bearing's name, the lives that follow one another in its folder and columns."""
     forms: dict[str, Form]
@@ -127,7 +129,7 @@ class Folder:
 
     def open(self, name: str) -> Run:
         """List one bearing's snapshots, and work out from a few of them how they are read."""
-        stated, groups, forms = self._fleet(fresh=name not in self._fleet().groups)
+        stated, own, groups, forms = self._fleet(fresh=name not in self._fleet().groups)
         check_name(name, groups, self.root)
         group, *others = groups[name]
         if others and others[0][0].place:
@@ -156,7 +158,7 @@ class Folder:
         return Run(
             replace(bearing, sample_rate=form.rate, shaft_hz=shaft_hz),
             life.age_s,
-            origin=f"{place} {name if life.position else ''} {fingerprint(form, stated)}",
+            origin=f"{place} {name if life.position else ''} {fingerprint(form, stated)} {own}",
             stamps=stamped,
             read=reader,
             # Lives that follow one another share no file, unless other bearings are in them too.
@@ -210,7 +212,7 @@ class Folder:
                     names = dict.fromkeys(self._listed(group, stated).lives)
             for name in names:
                 groups[name].append(group)
-        return _Fleet(stated, dict(groups), {})
+        return _Fleet(stated, repr(stated_for(self).columns), dict(groups), {})
 
     def _listed(self, group: list[Entry], stated: Description) -> _Listed:
         series, lines = Series(folder := group[0].folder, stated.pattern, stated.time), None

@@ -16,15 +16,14 @@ from rulkit.io.recording import Recording, ticks_evenly
 
 _JUDGED_SAMPLES = 100_000
 _AXIS = re.compile(r"ac?c?_?[xyz]\d*")
-_MAY_BE_SENSOR = re.compile(r"volt|(^|_)(mic(rophone)?|sound|acoustic)(?![a-z])")
+_MICROPHONE = re.compile(r"(^|_)(mic(rophone)?|sound|acoustic)(?![a-z])")
 _NO_CHANNEL = re.compile(
     r"magnitude|resultant|absolute|vector_sum|total|^(at|tgf)$|\bte?mp(?!er)|temperat"
 )
 _SPECTRUM_AXIS = re.compile(r"(?i)^(fr[eé][qck]|частота|频率|(f|orders?|ordnung|cpm)\b)|hz$")
-_MAYBE_TIMES = re.compile(r"|x(_\d+)?|.*time.*")
 NOT_LISTED = "it is not listed as a channel"
 _UNKNOWN = "it is not known to be vibration, as other columns are"
-_COUNTER = "it counts up, as an index does"
+_SOUND = "it is a microphone, beside other sensors"
 
 
 def labels(header: Header) -> list[str]:
@@ -53,16 +52,13 @@ def described(
 
     What the user has ``stated`` comes first, and any ``listed`` places are the only vibration.
     """
-    header, longest = recording.header, max(map(len, recording.arrays))
-    arrays = [values[:_JUDGED_SAMPLES].astype(float) for values in recording.arrays]
+    header = recording.header
     # Headings that only count the columns, as pandas' do, are no names.
     names = ["" if name.isdecimal() else name for name in header.names]
-    guesses = [
-        _suggested(*column, min(longest, _JUDGED_SAMPLES), where)
-        for column in zip(names, header.units, arrays, strict=True)
-    ]
-    if arrays[3:] and _counts_up(arrays[3]) and np.isin(np.hstack(arrays[:3]), range(60)).all():
-        guesses[:3] = [("ignore", "it is the hour, the minute or the second")] * 3
+    guesses = _guesses(names, recording, where)
+    roles, reasons = zip(*guesses, strict=True)
+    # If no column is known to be vibration, the unknown ones are used, or else a microphone.
+    fallback = None if VIBRATION in roles else _UNKNOWN if _UNKNOWN in reasons else _SOUND
     given, columns = {find(header, name): column for name, column in stated.items()}, []
     for place, (role, reason) in enumerate(guesses):
         own = given.get(place, Column())
@@ -72,8 +68,8 @@ def described(
             role, reason = VIBRATION, "it is listed as a channel"
         elif listed and role in (VIBRATION, "feature"):
             role, reason = "ignore", NOT_LISTED
-        elif not own.role and reason == _UNKNOWN and VIBRATION not in dict(guesses):
-            _check_swings(arrays[place], labels(header)[place], where)
+        elif not own.role and reason == fallback:
+            _check_swings(recording, place, where)
             role, reason = VIBRATION, "no column is known to be vibration, so this may be"
         unit = own.unit or header.units[place]
         columns.append(
@@ -82,30 +78,48 @@ def described(
     return columns
 
 
+def _guesses(names: list[str], recording: Recording, where: object) -> list[tuple[str, str]]:
+    """Suggest a role for each column, and give the reason."""
+    arrays = [values[:_JUDGED_SAMPLES].astype(float) for values in recording.arrays]
+    columns = list(zip(names, recording.header.units, arrays, strict=True))
+    # A tachometer may be sampled faster than the vibration.
+    longest = max(
+        0 if suggest_role(name, unit).role in OPERATING else len(values)
+        for name, unit, values in columns
+    )
+    guesses = [_suggested(*column, longest, where) for column in columns]
+    if arrays[3:] and _counts_up(arrays[3]) and np.isin(np.hstack(arrays[:3]), range(60)).all():
+        guesses[:3] = [("ignore", "it is the hour, the minute or the second")] * 3
+    return guesses
+
+
 def _suggested(
     name: str, unit: str, values: np.ndarray, longest: int, where: object
 ) -> tuple[str, str]:
-    """Adapt the role that a table's column would get to a waveform, and give the reason."""
+    """Adapt the role that a table's column would get to a waveform."""
     role, reason = suggest_role(name or "unnamed", unit)
     words, kind = key(name), units.kind(unit)
     if kind not in units.VIBRATION and unit != "rpm" and _counts_up(values):
         if _SPECTRUM_AXIS.search(f"{name} {unit}".strip()):
             raise InputError(f"{where}: holds a spectrum, not samples in time")
-        is_clock = (is_time(name, unit) or _MAYBE_TIMES.fullmatch(words)) and ticks_evenly(values)
-        if is_clock and len(values) == longest and (unit or values[1] - values[0] != 1):
+        may_be_time = is_time(name, unit) or "time" in words or (role == "feature" and not unit)
+        is_index = not unit and values[1] - values[0] == 1
+        if may_be_time and not is_index and len(values) == longest and ticks_evenly(values):
             return "time", "it rises in even steps"
-        return "ignore", _COUNTER
+        return "ignore", "it counts up, as an index does"
     if role in OPERATING and len(values):
         return role, reason
     if 2 * len(values) <= longest:
         return "feature" if role == VIBRATION else "ignore", "it holds too few numbers"
     if kind == "temperature" or _NO_CHANNEL.search(words):
         return "feature", "it is a temperature, or the magnitude of other columns"
-    if role != VIBRATION and _AXIS.fullmatch(words):
+    if role == VIBRATION:
+        return role, reason
+    if _AXIS.fullmatch(words):
         return VIBRATION, "it is named as an accelerometer's axis"
-    if role == "feature" or (role == "ignore" and _MAY_BE_SENSOR.search(words)):
-        return "feature", _UNKNOWN
-    return role, reason
+    if _MICROPHONE.search(words):
+        return "feature", _SOUND
+    return ("feature", _UNKNOWN) if role == "feature" or "volt" in words else (role, reason)
 
 
 def _counts_up(values: np.ndarray) -> bool:
@@ -116,10 +130,15 @@ def _counts_up(values: np.ndarray) -> bool:
     return len(steps) > 16 and (rises > max(1, 100 * falls) or (values[0] > 1e9 and not falls))
 
 
-def _check_swings(values: np.ndarray, label: str, where: object) -> None:
+def _check_swings(recording: Recording, place: int, where: object) -> None:
     """Vibration swings to both sides of its median. Pulses and spectra rise from a floor."""
-    low, median, high = np.quantile(values, [0, 0.5, 1])
-    if len(values) > 100 and abs(high + low - 2 * median) > 0.8 * (high - low):
+    # A converter's first sample may be a glitch. But the first number on a line may be a speed.
+    start = 0 if recording.waveform == "lines" else 1
+    if len(values := recording.arrays[place][start:_JUDGED_SAMPLES]) < 100:
+        return
+    low, median, high = np.quantile(values.astype(float), [0, 0.5, 1])
+    if abs(high + low - 2 * median) > 0.8 * (high - low):
+        label = labels(recording.header)[place]
         raise InputError(
             f"{where}: column {label} swings to one side only, so it may be a tachometer's pulses,"
             " begin with a number that is no sample, or be a spectrum, which cannot be used",

@@ -27,7 +27,8 @@ class Reading(NamedTuple):
 def summed_up(name: str, column: Column, values: np.ndarray, rate: float | None) -> Reading:
     """Sum a column up: by its pulses per second, its RMS if it alternates, or else its median."""
     values, unit, role = values.astype(float), column.unit or "", str(column.role)
-    level = np.median(values)
+    # Some loggers write a speed in the first row only, and fill the others with zeros.
+    level = np.median(values) if values[1:].any() else values[0]
     if role == "running":
         is_inverted = is_stop_flag(name) if column.inverted is None else column.inverted
         return Reading(role, float(bool(level) != is_inverted), "", role)

@@ -1,16 +1,12 @@
 """Reading one bearing's files by the form of its usual one, and refusing those that do not fit."""
 
-import math
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain, repeat
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 
 from rulkit.core import Reader, Snapshot, units
 from rulkit.core.channels import matching
@@ -23,8 +19,6 @@ from rulkit.io.recording import Recording
 
 _GROUP_CELLS = 3 << 19
 """This many in one call to the parser hide the cost of the call. More gain nothing."""
-_THREADED_CELLS = 50_000
-"""A smaller binary file costs mostly Python's time, which threads can only compete for."""
 _SHORTEST_RECORD = 256
 """Analysers record no fewer samples, so a file with fewer than that is cut short."""
 _UNEVEN_PERCENT = 3
@@ -48,7 +42,7 @@ class SnapshotReader(Reader):
 
     @cached_property
     def usual(self) -> Form:
-        """The form of the first file that another one fits, or else of the longest one seen.
+        """The form of the first file that another one fits, or else of the soundest one seen.
 
         The files that are tried lie far apart, since broken and trial recordings come in a row.
         """
@@ -69,19 +63,13 @@ class SnapshotReader(Reader):
                 errors.append(error)
         if not seen:
             raise errors[0]
-        return max(seen, key=lambda form: (bool(form.known.ending), form.length))
+        return max(seen, key=_soundness)
 
     def each(self, indices: Sequence[int]) -> list[Snapshot | InputError]:
         usual, paths = self.usual, [f"{self.folder}/{self.files[index]}" for index in indices]
-        cells = usual.length * len(usual.columns)
-        threads = torch.get_num_threads() if usual.known.layout or cells > _THREADED_CELLS else 1
-        size = min(_GROUP_CELLS // cells, math.ceil(len(paths) / threads)) or 1
-        groups = [paths[start : start + size] for start in range(0, len(paths), size)]
-        with ThreadPoolExecutor(threads) as pool:
-            found = (pool.map if len(groups) > 1 < threads else map)(
-                self._group, repeat(usual), groups
-            )
-            return list(chain.from_iterable(found))
+        size = _GROUP_CELLS // (usual.length * len(usual.columns)) or 1
+        groups = (paths[start : start + size] for start in range(0, len(paths), size))
+        return [snapshot for group in groups for snapshot in self._group(usual, group)]
 
     def _group(self, usual: Form, paths: list[str]) -> list[Snapshot | InputError]:
         """Read together the files that are just like the usual one, and any other alone."""
@@ -141,6 +129,11 @@ class SnapshotReader(Reader):
                 f"{path}: is damaged or cut short: sample {row + 1} is no finite number"
             )
         return samples
+
+
+def _soundness(form: Form) -> tuple[bool, bool, int]:
+    """Prefer a file that ends its last line, then one that states a unit, and then a long one."""
+    return bool(form.known.ending), bool(form.channels[0].unit), form.length
 
 
 def _outline(recording: Recording) -> tuple[object, ...]:

@@ -2,8 +2,8 @@
 
 import logging
 import math
+from collections import defaultdict
 from collections.abc import Collection
-from dataclasses import replace
 from typing import Any
 
 from rulkit.core import Channel, units
@@ -40,26 +40,24 @@ def run_fields(form: Form, stated: Description, is_listed: bool) -> dict[str, An
 
 
 def fingerprint(form: Form, stated: Description) -> str:
-    """Return all that decides how the bearing's files are read, and which of them are refused."""
+    """Return all that decides how files of this form are read, and which of them are refused."""
     length = round(8 * math.log2(form.length))  # Lengths may differ a little.
-    operating = [*form.operating_data, *(bool(form.columns[i].inverted) for i in form.operating)]
     spelling = stated.decimal, stated.delimiter, stated.header_line, stated.waveform, stated.scale
-    return repr((spelling, form.places, form.channels, operating, length, form.rate))
+    return repr((spelling, form.columns, form.places, form.channels, length, form.rate))
 
 
 def common_description(forms: Collection[Form]) -> Description:
     """Return what was worked out from these files, as far as they agree."""
-    columns: dict[str, Column] = {}
-    disputed = set()
+    found: dict[str, set[Column]] = defaultdict(set)
     for form in forms:
         for heading, column in zip(labels(form.known.header), form.columns, strict=True):
             # Only a unit in the heading goes into the description. One that is stated elsewhere may
             # differ between files, so it is read from each file.
-            own = Column(column.role, split_unit(heading)[1] or None, reason=column.reason)
-            if column.unit and not own.unit:
-                own = replace(own, reason=f"{column.reason}; it is read in {column.unit}")
-            if column.reason != NOT_LISTED and columns.setdefault(heading, own) != own:
-                disputed.add(heading)
-    columns = {heading: column for heading, column in columns.items() if heading not in disputed}
+            unit, reason = split_unit(heading)[1] or None, column.reason
+            if column.unit and not unit:
+                reason = f"{reason}; it is read in {column.unit}"
+            if column.reason != NOT_LISTED:
+                found[heading].add(Column(column.role, unit, reason=reason))
+    columns = {heading: seen.pop() for heading, seen in found.items() if len(seen) == 1}
     waveforms = {form.known.waveform for form in forms}
     return Description(waveform=waveforms.pop() if len(waveforms) == 1 else None, columns=columns)

@@ -3,7 +3,6 @@
 import io
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -18,26 +17,15 @@ _UNKNOWN_SIZE = 0xFFFF_FFFF
 
 
 def npy(data: bytes, path: Path) -> Recording:
-    """Read an array with time as its longer axis, or one with named fields."""
-    start = data.index(b"\n") + 1
-    shape, is_fortran, dtype = _npy_header(data[:start])
-    array = np.frombuffer(data, dtype, offset=start).reshape(
-        shape, order="F" if is_fortran else "C"
-    )
+    """Read an array with time as its longer axis."""
+    array = np.lib.format.read_array(io.BytesIO(data), allow_pickle=False)
     values = long_rows(real(array))
     if values.ndim > 2 or not 0 < len(values) < values.shape[1]:
         raise InputError(
-            f"{path}: holds {dtype} and has the shape {shape}; expected real numbers, with time as"
-            " the longer of at most two axes"
+            f"{path}: holds {array.dtype} and has the shape {array.shape}; expected real numbers,"
+            " with time as the longer of at most two axes"
         )
     return Recording(header_of(*[""] * len(values)), list(values))
-
-
-@lru_cache
-def _npy_header(top: bytes) -> tuple[tuple[int, ...], bool, np.dtype]:
-    """Parsing the header costs more than all the rest of a small file, and most files share it."""
-    np.lib.format.read_magic(file := io.BytesIO(top))
-    return np.lib.format.read_array_header_1_0(file)
 
 
 def real(values: object) -> np.ndarray:
