@@ -3,14 +3,13 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import lru_cache
 from typing import NamedTuple
 
 import torch
 
 from rulkit.core import SPEED, FeatureTable, units
 from rulkit.core.names import feature_name, key, split_unit
-from rulkit.core.roles import OPERATING, is_stop_flag, rpm_factor, suggest_role, suggest_unit
+from rulkit.core.roles import is_stop_flag, rpm_factor, suggest_unit
 from rulkit.errors import InputError
 
 
@@ -82,31 +81,6 @@ def _find(name: str, unit: str, known: Mapping[str, str], taken: Collection[str]
     others = (other for other in known if other not in taken and stem(other) == stem(name))
     candidates = [name] if name in known and units.conversion(unit, known[name]) else others
     return next((other for other in candidates if units.conversion(unit, known[other])), None)
-
-
-@lru_cache(maxsize=256)
-def match_headings(
-    headings: tuple[str, ...], known: tuple[Known, ...] = (), operating: tuple[str, ...] = ()
-) -> tuple[Match, ...]:
-    """Understand a mapping's keys as the headings of a table, for the live monitor.
-
-    A heading that stands for one of the ``known`` columns gets its name, unit and role, and any
-    other the suggested role. Those in ``operating`` are operating data, whatever their names.
-
-    >>> match_headings(("RMS [in/s]", "Shaft (Hz)"), (Known("rms", "mm/s", "vibration"),))[0]
-    Match(name='rms', unit='mm/s', role='vibration', scale=25.4, offset=0.0)
-    """
-    known_units = {column.name: suggest_unit(column.name, column.unit) for column in known}
-    roles, columns = {column.name: column.role for column in known}, []
-    for heading, name in zip(headings, distinct_names(headings), strict=True):
-        unit, role = suggest_unit(heading), suggest_role(heading).role
-        if is_among(heading, operating) and role not in OPERATING:
-            role = "load"
-        if not (found := _find(name, unit, known_units, ())) and name in known_units:
-            raise InputError(f"{name} is in {unit}, but the model's is in {known_units[name]}")
-        columns.append(Known(name, unit, roles.get(found or "", role)))
-    matches = matched(columns, known_units)
-    return tuple(matches[c]._replace(unit=known_units[matches[c].name]) for c in columns)
 
 
 def as_trained(

@@ -12,11 +12,12 @@ from torch import Tensor
 
 from rulkit.core import SPEED, Bearing, Channel, FeatureTable
 from rulkit.core.channels import matching
-from rulkit.core.names import feature_name, key, split_unit
-from rulkit.core.roles import OPERATING, ROLES, VIBRATION, suggest_role, suggest_unit
-from rulkit.core.units import kind
-from rulkit.data.description import Column, Description
-from rulkit.data.matching import Known, Match, as_trained, is_among, match_headings
+from rulkit.core.names import split_unit
+from rulkit.core.roles import OPERATING, rpm_factor, suggest_role, suggest_unit
+from rulkit.core.units import canonical, conversion
+from rulkit.data.description import Column, Description, merged
+from rulkit.data.matching import Known, Match, distinct_names, matched
+from rulkit.data.table.guide import FEATURES, Guide
 from rulkit.errors import InputError
 from rulkit.extraction.gauges import gauges
 from rulkit.io.cells import NO_READING, SWITCH, is_good
@@ -79,40 +80,44 @@ class InputForm:
     ) -> tuple[FeatureTable, "InputForm"]:
         """Read a mapping of numbers. The row has every column so far, with NaN for those absent."""
         trained = model.columns if model.channels is None else ()
-        units, roles = {**self.units, **model.units}, {**model.roles, **self.roles}
-        for name in {*units, *trained, *self.columns}.difference(roles):
-            roles[name] = suggest_role(name, units.get(name, "")).role
-        known = tuple((name, units.get(name, ""), role) for name, role in roles.items())
+        units = {**dict.fromkeys(trained, ""), **self.units, **model.units}
+        roles, headings = {**model.roles, **self.roles}, {**self.headings}
         given = {**operating, **cells}
         named = (*self.operating, *(model.reader.get("operating") or ()), *operating)
-        matches = _matches(tuple(map(str, given)), known, named, model.description, self.unit)
+        keys, units = _understood(
+            tuple(given),
+            tuple(units.items()),
+            tuple(roles.items()),
+            named,
+            model.description,
+            self.unit,
+        )
 
-        features, context = {}, dict.fromkeys(self.operating_columns, math.nan)
-        takes_others, headings = not (trained and model.reader.get("columns")), {**self.headings}
-        bad_flags = []
-        for (heading, good, match), cell in zip(matches, given.values(), strict=True):
-            name, unit, role, scale, offset = match
+        features, context, bad_flags = {}, dict.fromkeys(self.operating_columns, math.nan), []
+        takes_others = not (trained and model.reader.get("columns"))
+        for (heading, good, match), cell in zip(keys, given.values(), strict=True):
+            name, _, role, scale, offset = match
+            role, headings[name] = roles.setdefault(name, role), heading
             value = _number(cell, role) * scale + offset
-            if name in trained or (takes_others and role not in (*OPERATING, "ignore", "quality")):
+            if name in trained or (takes_others and role in FEATURES):
                 features[name] = value
             if role in OPERATING:
                 context[name] = value
             if role == "quality" and not is_good(str(cell), good):
                 bad_flags.append(name)
-            roles[name], units[name], headings[name] = role, unit or units.get(name, ""), heading
         for flag in bad_flags:  # It speaks of the columns that it is named after, or else of all.
             features |= dict.fromkeys([*filter(flag.startswith, features)] or features, math.nan)
-        if context and not features.keys() >= set(trained):
-            # A model may have been trained with the speed as a feature, under another name.
-            row = _table(stamp, features, context, model.device, units=units, roles=roles)
-            row = as_trained(row, trained, units, roles)
-            features = dict(zip(row.names, row.values[0].tolist(), strict=True))
+        # A model may have been trained with the speed as a feature, under another name.
+        for name in set(trained).difference(features):
+            if SPEED in context and (to_rpm := rpm_factor(name, units[name])):
+                features[name] = context[SPEED] / to_rpm
         if cells and trained and features.keys().isdisjoint(trained):
             raise InputError(f"snapshot: expected a mapping with the keys {', '.join(trained)}")
 
         features = dict.fromkeys((*trained, *self.columns), math.nan) | features
         meanings: dict[str, Any] = {"units": units, "roles": roles, "headings": headings}
-        row = _table(stamp, features, context, model.device, **meanings)
+        # A table's reader sorts these too, and the forecaster goes by the first of two speeds.
+        row = _table(stamp, features, dict(sorted(context.items())), model.device, **meanings)
         return row, replace(self, columns=row.names, operating_columns=tuple(context), **meanings)
 
     def _with_samples(
@@ -145,36 +150,47 @@ class InputForm:
 
 
 @lru_cache(maxsize=256)
-def _matches(
-    keys: tuple[str, ...],
-    known: tuple[tuple[str, str, str], ...],
+def _understood(
+    keys: tuple[Any, ...],
+    units: tuple[tuple[str, str], ...],
+    roles: tuple[tuple[str, str], ...],
     operating: tuple[str, ...],
     description: str,
     vibration_unit: str,
-) -> list[tuple[str, Any, Match]]:
-    """Return each key without its unit, its good codes if it is a quality flag, and its column.
+) -> tuple[list[tuple[str, Any, Match]], dict[str, str]]:
+    """Read a mapping's keys as the headings of a table, beside the columns that are known.
 
-    What the user has stated of a key goes before what its name suggests.
+    For each key, return its words without the unit, its good codes if it is a quality flag, and its
+    column. Also return the units of all columns that are then known.
     """
-    stated = {key(h): column for h, column in Description.from_toml(description).columns.items()}
-    columns, headings = {name: Known(name, unit, role) for name, unit, role in known}, []
-    words, good_codes = [], []
-    for heading in keys:
-        column = stated.get(key(heading), Column())
-        words.append(split_unit(heading)[0])
-        good_codes.append(column.good)
-        name = column.name or feature_name(heading)
-        if column.inverted is not None:
-            name = "stopped" if column.inverted else "running"
-        if column.role and name not in columns and not is_among(heading, operating):
-            columns[name] = Known(name, "", column.role if column.role in ROLES else "ignore")
-        role = columns[name].role if name in columns else suggest_role(heading).role
-        unit = column.unit or suggest_unit(heading) or (vibration_unit if role == VIBRATION else "")
-        if name != feature_name(heading) or unit != suggest_unit(heading):
-            heading = f"{name} [{unit}]" if kind(unit) else name
-        headings.append(heading)
-    matches = match_headings(tuple(headings), tuple(columns.values()), operating)
-    return list(zip(words, good_codes, matches, strict=True))
+    guide = Guide(Description.from_toml(description), Description(), operating=operating)
+    unit_of = {name: suggest_unit(name, unit) for name, unit in units}
+    role_of, headings = dict(roles), list(map(str, keys))
+    columns: dict[str, Any] = {}
+    for heading, name in zip(headings, distinct_names(headings), strict=True):
+        suggested = Column(suggest_role(heading).role, suggest_unit(heading), name)
+        column: Any = merged(guide.given(heading), suggested)
+        columns[heading] = merged(Column(role_of.get(column.name)), column)
+    if vibration_unit:
+        from rulkit.data.table.measures import give_unit  # It imports Polars, which is slow.
+
+        give_unit(columns, vibration_unit)
+    given = [_known(column, unit_of) for column in columns.values()]
+    matches = matched(given, unit_of)
+    return [
+        (split_unit(heading)[0], column.good, matches[known])
+        for (heading, column), known in zip(columns.items(), given, strict=True)
+    ], unit_of
+
+
+def _known(column: Any, unit_of: Mapping[str, str]) -> Known:
+    """Refuse a column whose unit does not convert to the one that its name has had."""
+    name, unit = column.name, canonical(column.unit)
+    if column.inverted is not None:
+        name = "stopped" if column.inverted else "running"
+    if not conversion(unit, unit_of.get(name, "")):
+        raise InputError(f"{name} is in {unit}, but the model's is in {unit_of[name]}")
+    return Known(name, unit, column.role)
 
 
 def _table(
@@ -182,7 +198,6 @@ def _table(
     features: Mapping[str, float],
     operating: Mapping[str, float],
     device: torch.device,
-    roles: Mapping[str, str],
     **meanings: Any,
 ) -> FeatureTable:
     """Build a table of one row. Its tensors are views of one, which is copied to a GPU once."""
@@ -197,7 +212,6 @@ def _table(
         operating=dict(zip(operating, context, strict=True)),
         time_s=None if stamp.time_s is None else time_s,
         zoned=stamp.zoned,
-        roles={name: roles[name] for name in (*features, *operating)},
         **meanings,
     )
 

@@ -1,12 +1,14 @@
 """Building, saving and opening a model, and pointing it at new data."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
-from rulkit.core import FeatureTable, Method, Source
+from rulkit.core import Bearing, FeatureTable, Method, Source
+from rulkit.core.names import feature_name
 from rulkit.core.registry import Registry, Trusted
+from rulkit.core.roles import ROLES
 from rulkit.devices import resolve_device
 from rulkit.errors import InputError
 from rulkit.evaluation.answering import Screen
@@ -14,7 +16,10 @@ from rulkit.evaluation.engine import usable
 from rulkit.extraction import Features, FeatureSet
 from rulkit.methods import Forecast
 from rulkit.serving import readers, storage
-from rulkit.serving.monitor import Monitor
+from rulkit.serving.facts import bearing_fields
+from rulkit.serving.input_form import InputForm
+from rulkit.serving.migrations.states import upgraded_state
+from rulkit.serving.monitor import Moment, Monitor, seconds_of
 from rulkit.serving.predictor import Predictor
 
 BUILTIN = "builtin"
@@ -53,11 +58,11 @@ class Model(Predictor):
         place, trusted = resolve_device(device), Registry(trusted).listed
         if str(path) == BUILTIN:
             return cls(Forecast().fit([]), FeatureSet("trend"), identity=BUILTIN, device=place)
-        model = storage.read(Path(path), "model", place, trusted)
+        model = storage.read(path, "model", place, trusted)
         return replace(model, device=place, trusted=trusted)
 
     def save(self, path: str | Path) -> None:
-        storage.write(Path(path), "model", replace(self, identity=self.identifier))
+        storage.write(path, "model", replace(self, identity=self.identifier))
 
     def source(
         self,
@@ -86,11 +91,38 @@ class Model(Predictor):
         name: str = "bearing",
         condition: str = "",
         shaft_rpm: float | None = None,
+        *,
+        start: Moment | None = None,
+        unit: str = "",
+        operating: Sequence[str] = (),
+        roles: Mapping[str, str] | None = None,
         **known: Any,
     ) -> Monitor:
-        """Start following one bearing, a snapshot at a time. See :meth:`Monitor.started`."""
-        return Monitor.started(self, name, condition, shaft_rpm, **known)
+        """Start following one bearing, a snapshot at a time.
+
+        ``start`` is when it was fitted, and ``unit`` is that of the vibration that states none.
+        ``operating`` names keys that are operating data, and ``roles`` gives any key its role. The
+        other settings are facts, as in ``runs.csv``: ``sample_rate``, ``geometry``,
+        ``fault_orders``, ``machine``, ``machine_group``, ``mounting``, ``expected_life_s``, and
+        ``stopped_below``, ``watch_above`` and ``alarm_above``, each as text such as ``"4.5 mm/s"``.
+        """
+        facts = bearing_fields({"sample_rate": self.sample_rate, **known, "shaft_rpm": shaft_rpm})
+        bearing = self.completed(Bearing(name, str(condition), failed=False, **facts))
+        stated = {feature_name(key): role for key, role in (roles or {}).items()}
+        if unknown := set(stated.values()).difference(ROLES):
+            raise InputError(f"roles: {unknown.pop()} is none of {', '.join(ROLES)}")
+        operating = [operating] if isinstance(operating, str) else operating
+        input_form = InputForm(unit, operating, roles=stated)
+        start_s, zoned = seconds_of(start)
+        return Monitor(self, bearing, start_s=start_s, zoned=zoned, input_form=input_form)
 
     def restore_monitor(self, path: str | Path) -> Monitor:
         """Go on from where :meth:`Monitor.save` left off."""
-        return Monitor.restored(self, Path(path))
+        content = storage.read(path, "monitor", self.device, self.trusted)
+        if content.pop("model") != self.identifier:
+            raise InputError(f"{path}: this state belongs to another model")
+        old_format = content.pop("old_format", None)
+        monitor = Monitor(self, **content)
+        if old_format:
+            monitor.state = upgraded_state(monitor, old_format)
+        return monitor

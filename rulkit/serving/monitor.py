@@ -1,20 +1,16 @@
 """Following one bearing live."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 from rulkit.core import Bearing, State
-from rulkit.core.names import feature_name
-from rulkit.core.roles import ROLES
 from rulkit.errors import InputError
 from rulkit.serving import storage
-from rulkit.serving.facts import bearing_fields
 from rulkit.serving.input_form import InputForm, RowStamp
-from rulkit.serving.migrations.states import upgraded_state
 from rulkit.serving.predictor import Predictor
 
 LONGEST_GAP_S = 25 * 365.25 * 86400
@@ -28,7 +24,8 @@ Moment = datetime | str | float
 class Monitor:
     """Predicts one bearing a snapshot at a time, with the same code as ``predict``.
 
-    Its state is bounded, so the cost of a snapshot does not grow with the history.
+    Get one from :meth:`Model.monitor`. Its state is bounded, so the cost of a snapshot does not
+    grow with the history.
     """
 
     model: Predictor = field(repr=False)
@@ -40,37 +37,6 @@ class Monitor:
     """When the bearing was fitted, in seconds since 1970."""
     zoned: bool = False
     input_form: InputForm = field(default_factory=InputForm, repr=False)
-
-    @classmethod
-    def started(
-        cls,
-        model: Predictor,
-        name: str,
-        condition: str = "",
-        shaft_rpm: float | None = None,
-        *,
-        start: Moment | None = None,
-        unit: str = "",
-        operating: Sequence[str] = (),
-        roles: Mapping[str, str] | None = None,
-        **known: Any,
-    ) -> Self:
-        """Start following a bearing.
-
-        ``start`` is when it was fitted, and ``unit`` is that of the vibration that states none.
-        ``operating`` names keys that are operating data, and ``roles`` gives any key its role. The
-        other settings are facts, as in ``runs.csv``: ``sample_rate``, ``geometry``,
-        ``fault_orders``, ``machine``, ``machine_group``, ``mounting``, ``expected_life_s``, and
-        ``stopped_below``, ``watch_above`` and ``alarm_above``, each as text such as ``"4.5 mm/s"``.
-        """
-        facts = bearing_fields({"sample_rate": model.sample_rate, **known, "shaft_rpm": shaft_rpm})
-        bearing = model.completed(Bearing(name, str(condition), failed=False, **facts))
-        start_s, zoned = (None, False) if start is None else _seconds(start)
-        if unknown := set((roles or {}).values()) - set(ROLES):
-            raise InputError(f"roles: {unknown.pop()} is none of {', '.join(ROLES)}")
-        stated = {feature_name(key): role for key, role in (roles or {}).items()}
-        input_form = InputForm(unit, operating, roles=stated)
-        return cls(model, bearing, start_s=start_s, zoned=zoned, input_form=input_form)
 
     def update(
         self,
@@ -98,7 +64,7 @@ class Monitor:
 
     def _moment(self, age_s: float | None, time: Moment | None) -> tuple[float, float | None, bool]:
         """Complete an age and a time from each other, as far as the start is known."""
-        time_s, zoned = (None, self.zoned) if time is None else _seconds(time)
+        time_s, zoned = seconds_of(time, self.zoned)
         if self.start_s is not None and zoned != self.zoned:
             raise InputError(
                 f"time={time}: give a zone with every time and the start, or with none"
@@ -124,26 +90,20 @@ class Monitor:
 
     def save(self, path: str | Path) -> None:
         """Write the state, for :meth:`Model.restore_monitor`. A crash leaves the old file whole."""
-        storage.write(Path(path), "monitor", vars(self) | {"model": self.model.identifier})
-
-    @classmethod
-    def restored(cls, model: Predictor, path: Path) -> Self:
-        content = storage.read(path, "monitor", model.device, model.trusted)
-        old_format = content.pop("old_format", None)
-        monitor = cls(**content | {"model": model})
-        if content["model"] != model.identifier:
-            raise InputError(f"{path}: this state belongs to another model")
-        if old_format:
-            monitor.state = upgraded_state(monitor, old_format)
-        return monitor
+        storage.write(path, "monitor", vars(self) | {"model": self.model.identifier})
 
 
-def _seconds(moment: Moment) -> tuple[float, bool]:
-    """Return the seconds since 1970, and whether they are UTC rather than a wall clock."""
+def seconds_of(moment: Moment | None, zoned: bool = False) -> tuple[float | None, bool]:
+    """Return the seconds since 1970, and whether they are UTC rather than a wall clock.
+
+    Without a moment, ``zoned`` stays as it is.
+    """
+    if moment is None:
+        return None, zoned
     if isinstance(moment, int | float) and math.isfinite(moment):
         return float(moment), True
     try:
-        parsed = moment if isinstance(moment, datetime) else datetime.fromisoformat(str(moment))
+        parsed = datetime.fromisoformat(str(moment))
     except ValueError:
         raise InputError(f"{moment!r}: expected a datetime, ISO 8601 or Unix seconds") from None
     zoned = parsed.utcoffset() is not None

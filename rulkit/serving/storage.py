@@ -77,21 +77,20 @@ def loads(data: bytes, device: torch.device = _CPU, trusted: Trusted = ()) -> An
     return Unpacker(tensors, kinds, device).unpack(tree)
 
 
-def write(path: Path, kind: str, value: Any) -> None:
+def write(path: str | Path, kind: str, value: Any) -> None:
     text, packer = _parts(value)
     for ours in filter(is_ours, packer.kinds):
         if our_class(ours.__name__) is not ours:
             raise CannotSave(f"{ours.__module__}.{ours.__name__} would not be found again")
     about = {"rulkit": kind, "format_version": str(FORMAT_VERSION), "content": text}
     about["checksum"] = _checksum(text, packer.tensors)
-    with replacing(path.expanduser()) as scratch:
+    with replacing(Path(path).expanduser()) as scratch:
         scratch.write_bytes(save(packer.tensors, about))
 
 
-def read(path: Path, kind: str, device: torch.device, trusted: Trusted = ()) -> Any:
+def read(path: str | Path, kind: str, device: torch.device, trusted: Trusted = ()) -> Any:
     """Open a file of this or an earlier format. Users' classes are built only if ``trusted``."""
-    path = path.expanduser()
-    about, tensors = _checked(path, kind)
+    about, tensors = _checked(Path(path).expanduser(), kind)
     tree = json.loads(about["content"])
     upgrade(tree, tensors, kind, int(about["format_version"]))
     kinds = Registry(trusted).require(set(names_in(tree)), path)

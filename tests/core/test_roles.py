@@ -1,12 +1,10 @@
-"""Roles from units and names, and matching a mapping's keys with a model's columns."""
+"""Roles from units and names."""
 
 import pytest
 import torch
 
-from rulkit.core import SPEED, Bearing, FeatureTable
+from rulkit.core import Bearing, FeatureTable
 from rulkit.core.roles import rpm_factor, suggest_role
-from rulkit.data.matching import Known, match_headings
-from rulkit.errors import InputError
 
 HEADINGS = {
     "vibration": "Outside RMS [mm/s]; Pressure roller (in/s); T1 [g]; Speed (mm/s); "
@@ -54,24 +52,3 @@ def test_a_users_own_table_gets_roles_and_units_once():
     )
     assert table[:1].roles == {"vel_rms_mm_s": "vibration", "peak": "vibration", "x": "shape"}
     assert table.units == {"vel_rms_mm_s": "mm/s", "peak": "in/s pk"}
-
-
-def test_a_mappings_keys_get_the_models_names_units_and_roles():
-    known = Known("staub", "mm/s", "feature"), Known("de_temp", "°C", "temperature")
-    cells = {"Staub [in/s]": 1, "DE temp (°F)": 212, "Shaft (Hz)": 25, "stopped": 1, "Recipe": 3}
-    matches = match_headings(tuple(cells), known, ("recipe",))
-    values = [
-        cell * match.scale + match.offset
-        for cell, match in zip(cells.values(), matches, strict=True)
-    ]
-    assert values == pytest.approx([25.4, 100, 1500, 0, 3])
-    assert [match.name for match in matches] == ["staub", "de_temp", SPEED, "running", "recipe"]
-    assert [match.role for match in matches] == [
-        "feature",
-        "temperature",
-        "speed",
-        "running",
-        "load",
-    ]
-    with pytest.raises(InputError, match="staub is in g, but the model's is in mm/s"):
-        match_headings(("Staub [g]",), known)

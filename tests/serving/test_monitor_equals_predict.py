@@ -75,6 +75,13 @@ def test_the_unit_holds_for_vibration_that_states_none(tmp_path):
     assert "zone D" in batch["reason"][-1]
 
 
+def test_the_unit_of_a_velocity_is_not_given_to_an_acceleration(tmp_path):
+    facts = {"unit": "mm/s", "machine_group": 2, "mounting": "rigid"}
+    model = rulkit.load("builtin", "cpu")
+    batch = agreed(model, tmp_path, lambda h: {"rms": 1 + h / 1e3, "acc_rms": 9 + h / 1e3}, **facts)
+    assert batch["status"][-1] == "ok"
+
+
 def test_what_the_description_of_training_stated(tmp_path):
     def cells(hour):
         spare = 1 + 9 * (hour > 30) + hour / 1e3

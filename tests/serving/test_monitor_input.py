@@ -1,5 +1,6 @@
 """What a monitor takes: times, names, units and gaps."""
 
+from dataclasses import replace
 from datetime import datetime, timedelta
 
 import numpy as np
@@ -10,6 +11,7 @@ from rulkit.data import Table
 from rulkit.errors import InputError
 from rulkit.extraction import FeatureSet
 from rulkit.methods import Forecast
+from rulkit.serving.input_form import InputForm, RowStamp
 from rulkit.serving.model import Model
 from rulkit.serving.storage import digest
 
@@ -64,6 +66,39 @@ def test_a_column_is_converted_when_its_unit_changes(builtin):
         cell = {"RMS (m/s2)": level * 9.80665} if row > 30 else {"rms [g]": level}
         expected = steady.update({"rms [g]": level}, 600 * row)["damage"]
         assert switched.update(cell, 600 * row)["damage"] == pytest.approx(expected)
+
+
+def test_keys_get_the_names_units_and_roles_of_the_first_row(builtin):
+    monitor = builtin.monitor(operating="recipe", roles={"Staub": "feature"})
+    monitor.update({"Staub [mm/s]": 1, "DE bearing temp (°C)": 50}, 1)
+    cells = {"Staub [in/s]": 1, "DE bearing temp (°F)": 212, "Shaft (Hz)": 25, "stopped": 1}
+    stamp = RowStamp(monitor.bearing, 2, None, False)
+    row, _ = monitor.input_form.read(stamp, cells | {"Recipe": 3}, {}, builtin)
+    assert row.values.tolist() == [pytest.approx([25.4, 100])]
+    assert [row.roles[name] for name in row.names] == ["feature", "temperature"]
+    operating = {name: (row.roles[name], float(cell)) for name, cell in row.operating.items()}
+    assert operating == {
+        "speed_rpm": ("speed", 1500),
+        "running": ("running", 0),
+        "recipe": ("load", 3),
+    }
+    with pytest.raises(InputError, match="staub is in g, but the model's is in mm/s"):
+        monitor.update({"Staub [g]": 1}, 2)
+
+
+@pytest.mark.parametrize(
+    "setting", [{"geometery": (9, 8, 39)}, {"mounting": "soft"}, {"fault_orders": (1, 2)}]
+)
+def test_a_wrong_setting_is_named(builtin, setting):
+    with pytest.raises(InputError, match=min(setting)):
+        builtin.monitor(**setting)
+
+
+def test_a_speed_that_was_a_feature_in_training_may_come_under_another_name(builtin):
+    model = replace(builtin, columns=("rms", "shaft_hz"))
+    stamp = RowStamp(model.monitor().bearing, 1, None, False)
+    row, _ = InputForm().read(stamp, {"rms": 1, "rpm": 1500}, {}, model)
+    assert row.values.tolist() == [[1, 25]]
 
 
 def test_a_lost_channel_leaves_the_other_to_answer(builtin):

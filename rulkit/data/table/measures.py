@@ -117,12 +117,12 @@ def describe_measures(
         if guide.lists_features and not is_listed and column.role in FEATURES:
             columns[heading] = replace(column, role="ignore", reason="it is not listed")
     if guide.stated.unit:
-        _give_unit(columns, guide.stated.unit)
+        give_unit(columns, guide.stated.unit)
     _give_owners(columns, owners, bool(tags), "" if tags or has_machine else FILE)
     return columns
 
 
-def _give_unit(columns: dict[str, Column], unit: str) -> None:
+def give_unit(columns: dict[str, Column], unit: str) -> None:
     """Give the unit of all vibration to the levels that state none and are not of another kind.
 
     A table's only feature is such a level too.
