@@ -39,8 +39,6 @@ def _array_parts(value: Any) -> tuple[str, Any] | None:
             return "raw", [bytearray(value.tobytes()), dtype_to_descr(value.dtype), value.shape]
         case np.random.RandomState():
             return "random_state", value.get_state(legacy=False)
-        case np.random.Generator() if isinstance(value.bit_generator, np.random.PCG64):
-            return "generator", value.bit_generator.state
         case torch.dtype():
             return "dtype", str(value).removeprefix("torch.")
     return None
@@ -76,19 +74,12 @@ def _random_state(state: dict[str, Any]) -> np.random.RandomState:
     return generator
 
 
-def _generator(state: Any) -> np.random.Generator:
-    generator = np.random.default_rng()
-    generator.bit_generator.state = state
-    return generator
-
-
 _BUILDERS: dict[str, Callable[[Any], Any]] = {
     "bytes": bytes,
     "bytearray": bytearray,
     "objects": lambda parts: np.fromiter(parts[0], object).reshape(parts[1]),
     "raw": lambda parts: np.frombuffer(parts[0], descr_to_dtype(parts[1])).reshape(parts[2]),
     "random_state": _random_state,
-    "generator": _generator,
     "dtype": {name: v for name, v in vars(torch).items() if isinstance(v, torch.dtype)}.get,
     "attributes": _attribute_dict,
     "defaults": lambda parts: defaultdict(*parts),

@@ -33,11 +33,13 @@ def test_empty_and_odd_values_come_back_equal(tmp_path):
     assert reloaded(values, tmp_path) == values
 
 
-@pytest.mark.parametrize("kind", [np.random.RandomState, np.random.default_rng])
-def test_a_random_generator_goes_on_where_it_stopped(tmp_path, kind):
+@pytest.mark.parametrize(
+    ("kind", "trusted"), [(np.random.RandomState, []), (np.random.default_rng, ["numpy"])]
+)
+def test_a_random_generator_goes_on_where_it_stopped(tmp_path, kind, trusted):
     generator = kind(3)
     generator.normal(size=5)
-    assert reloaded(generator, tmp_path).normal() == generator.normal()
+    assert reloaded(generator, tmp_path, trusted).normal() == generator.normal()
 
 
 def test_what_an_array_of_objects_holds_needs_trust_too(tmp_path):

@@ -17,7 +17,6 @@ from rulkit.serving.fleet.store import Store
 
 LARGEST_ZONE_S = 14 * 3600
 """No wall clock lies further from UTC."""
-_EPOCH = datetime(1970, 1, 1)
 
 
 @dataclass
@@ -58,15 +57,12 @@ class Position:
 
     def time_of(self, key: float) -> datetime | None:
         """Turn a key into UTC or, if the data has no zone, the logger's wall clock."""
-        epoch = _EPOCH.replace(tzinfo=UTC if self.form["zoned"] else None)
+        epoch = datetime(1970, 1, 1, tzinfo=UTC if self.form["zoned"] else None)
         return epoch + timedelta(seconds=round(key)) if self.is_dated else None
 
     def key_of(self, time: datetime) -> float:
         """The reverse. A time without a zone, and a logger without one, are taken to be local."""
-        if self.form["zoned"]:
-            return time.timestamp()
-        wall = time.astimezone().replace(tzinfo=None) if time.tzinfo else time
-        return (wall - _EPOCH).total_seconds()
+        return (time if self.form["zoned"] else time.astimezone().replace(tzinfo=UTC)).timestamp()
 
     def table_of(self, columns: Columns, bearing: Bearing) -> FeatureTable:
         """Return stored rows as a table, with NaN for any column that they lack."""
@@ -106,24 +102,28 @@ class Position:
         Rows on another basis cannot be mixed with the stored ones. They are taken only if they
         cover the whole history, as they do when a user has corrected the description.
         """
+        exported = _basis(deliveries[-1].table, scale)
+        changed = [
+            what for what in exported.keys() & self.basis if exported[what] != self.basis[what]
+        ]
+        if self.is_dated and not changed:
+            return False
         first, oldest = deliveries[0], next(store.blocks(self.id, -math.inf))
         lag_s = first.keys[0] - oldest["key"][0]
-        for what, exported in _basis(deliveries[-1].table, scale).items():
-            if (stored := self.basis.get(what, exported)) == exported:
-                continue
-            count = sum(len(delivery.table) for delivery in deliveries)
-            if count >= store.row_count(self.id) and lag_s <= LARGEST_ZONE_S:
-                return True
-            raise InputError(
-                f"{self.name}: the {what} is {exported}, but {stored} in the store; read the data"
-                " as before, export its whole history, or give it a new name and retire the old one"
+        if not changed:
+            # Without times, only other values in the first row tell a new bearing from the old one.
+            starts_again = lag_s <= 0 and len(first.table) == len(first.keys)
+            return starts_again and any(
+                abs(value / oldest.get(f"values/{name}", [value])[0] - 1) > 1e-3
+                for name, value in zip(first.table.names, first.table.values[0], strict=True)
             )
-        if self.is_dated or lag_s > 0 or len(first.table) < len(first.keys):
-            return False
-        # Without times, only other values in the first row tell a new bearing from the stored one.
-        return any(
-            abs(value / oldest.get(f"values/{name}", [value])[0] - 1) > 1e-3
-            for name, value in zip(first.table.names, first.table.values[0], strict=True)
+        count = sum(len(delivery.table) for delivery in deliveries)
+        if count >= store.row_count(self.id) and lag_s <= LARGEST_ZONE_S:
+            return True
+        what = min(changed)
+        raise InputError(
+            f"{self.name}: the {what} is {exported[what]}, but {self.basis[what]} in the store; read"
+            " the data as before, export its whole history, or give it a new name and retire the old one"
         )
 
     def _join_columns(self, table: FeatureTable) -> None:

@@ -12,8 +12,8 @@ Columns = dict[str, np.ndarray]
 """Arrays whose first axis is the rows. ``key`` orders the rows and identifies each: it is the time
 or, without one, the age. What was measured has a slash in its name, as in ``values/rms``."""
 
-FEWEST_RESAMPLED = 4
-"""Fewer rows at new times cannot be told from rows that came late."""
+FEWEST_RETIMED, LEAST_RETIMED_SHARE = 4, 0.9
+"""Fewer rows at new times, or a smaller share of them, may be rows that came late."""
 
 
 def columns_of(table: FeatureTable) -> Columns:
@@ -53,46 +53,43 @@ def _blank(keys: np.ndarray, like: np.ndarray) -> np.ndarray:
 def merged(stored: Columns, exported: Columns) -> tuple[Columns, float]:
     """Return the rows of both in order, and the key of the first that is new or corrected.
 
-    Where both have a cell, the exported one counts. What the export lacks is kept, unless it has
-    resampled that stretch of the column.
+    Where both have a cell, the exported one counts. No row or cell is ever deleted.
 
     >>> old = {"key": np.array([1.0, 3]), "values/rms": np.array([5.0, 6])}
     >>> merged(old, {"key": np.array([1.0, 2, 3]), "values/rms": np.array([np.nan, 7, 8])})
     ({'key': array([1., 2., 3.]), 'values/rms': array([5., 7., 8.])}, 2.0)
     """
-    keys = np.union1d(stored["key"], exported["key"])
-    old_rows, new_rows = keys.searchsorted(stored["key"]), keys.searchsorted(exported["key"])
-    is_changed, has_lost, has_value = np.zeros((3, len(keys)), bool)
-    result = {}
+    stored_keys = _retimed_keys(stored, exported)
+    keys = np.union1d(stored_keys, exported["key"])
+    old_rows, new_rows = keys.searchsorted(stored_keys), keys.searchsorted(exported["key"])
+    result, is_changed = {}, ~np.isin(keys, stored["key"])
     for name, like in (stored | exported).items():
         old, new = _blank(keys, like), _blank(keys, like)
         old[old_rows], new[new_rows] = stored.get(name, np.nan), exported.get(name, np.nan)
-        # Snapshots are never interpolated.
-        if "/" in name and "fingerprint" not in exported:
-            is_stale = _resampled(keys, np.isfinite(old), np.isfinite(new))
-            old[is_stale] = np.nan
-            has_lost |= is_stale
-            has_value |= np.isfinite(old) | np.isfinite(new)
+        result[name] = np.where(np.isnan(new), old, new)
         if "/" in name:
             is_changed[np.nonzero((new != old) & ~np.isnan(new))[0]] = True
-        result[name] = np.where(np.isnan(new), old, new)
-    is_changed[np.delete(np.arange(len(keys)), old_rows)] = True
-    first_change = float(keys[is_changed].min(initial=math.inf))
-    return taken(result, has_value | ~has_lost), first_change
+    return result, float(keys[is_changed].min(initial=math.inf))
 
 
-def _resampled(keys: np.ndarray, is_stored: np.ndarray, is_exported: np.ndarray) -> np.ndarray:
-    """Mark the stored cells of one column that the export replaces by cells at other times.
+def _retimed_keys(stored: Columns, exported: Columns) -> np.ndarray:
+    """Return the stored keys, moved to the export's if it has the same rows at other times.
 
-    A historian that interpolates gives each export its own times. Within the span that it covers,
-    such an export lacks most of the stored cells, and has at least half as many between them. One
-    that is half written, or that only delivers a few late rows, does not do both.
+    A historian that interpolates gives each export its own times. That shows when, where the two
+    overlap, nearly all rows of both pair off within half a step. Those of a sparser or a denser
+    export do not, and neither do rows that came late, so they are only added.
     """
-    times = keys[is_exported]
-    if len(times) < FEWEST_RESAMPLED:
-        return np.zeros_like(is_stored)
-    margin = 0.6 * np.median(np.diff(times))  # The nearest stored cell lies within half a step.
-    in_span = is_stored & (keys > times[0] - margin) & (keys < times[-1] + margin)
-    lacking = in_span & ~is_exported
-    between = is_exported & ~is_stored & (keys < keys[in_span].max(initial=0))
-    return lacking & (max(in_span.sum() / 2, FEWEST_RESAMPLED) < lacking.sum() < 2 * between.sum())
+    keys, times = stored["key"].copy(), exported["key"]
+    if len(times) < FEWEST_RETIMED or "fingerprint" in exported:  # No snapshot is interpolated.
+        return keys
+    steps = np.diff(times)
+    nearest = times[(times[:-1] + steps / 2).searchsorted(keys)]
+    shared = [stored[name] for name in stored.keys() & exported if name.startswith("values/")]
+    is_near = np.isfinite(shared).any(0) & (abs(nearest - keys) < np.median(steps) / 2)
+    candidates = np.flatnonzero(is_near & ~np.isin(nearest, keys))
+    new_times, firsts = np.unique(nearest[candidates], return_index=True)
+    if len(new_times) >= FEWEST_RETIMED:
+        exported_rows = np.ptp(times.searchsorted(new_times)) + 1
+        if len(new_times) >= LEAST_RETIMED_SHARE * max(is_near.sum(), exported_rows):
+            keys[candidates[firsts]] = new_times
+    return keys

@@ -22,7 +22,6 @@ from rulkit.serving.fleet.readings import Columns, joined, merged, taken
 log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
-APPLICATION_ID = int.from_bytes(b"rulk")
 TABLES = {
     "documents": "name TEXT PRIMARY KEY, content BLOB",
     "readings": "position TEXT, last REAL, count INTEGER, fingerprints BLOB, data BLOB,"
@@ -171,16 +170,9 @@ def open_store(path: str | Path | None, read_only: bool = False) -> Iterator[Sto
 
 def _check_format(database: sqlite3.Connection, path: Path | None) -> None:
     """Give an empty file its tables, and refuse any file but a store of a known version."""
-    application, version, tables = database.execute(
-        "SELECT *, (SELECT count(*) FROM sqlite_master)"
-        " FROM pragma_application_id, pragma_user_version"
-    ).fetchone()
-    if not tables:
-        database.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+    if not any(database.execute("SELECT name FROM sqlite_master")):
         database.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
         for table, columns in TABLES.items():
             database.execute(f"CREATE TABLE {table} ({columns})")
-    elif application != APPLICATION_ID:
-        raise InputError(f"{path}: is a database, but no rulkit store; name another file")
-    elif version > FORMAT_VERSION:
-        raise InputError(f"{path}: has the later format version {version}; upgrade rulkit")
+    elif (FORMAT_VERSION,) not in database.execute("PRAGMA user_version"):
+        raise InputError(f"{path}: is no rulkit store, or needs an upgrade of rulkit")

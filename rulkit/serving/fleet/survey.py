@@ -100,9 +100,10 @@ def survey(
             store = stack.enter_context(open_store(store, is_another_day(as_of)))
         is_whole = not getattr(source, "bearings", None)
         given, source = source, _recall(source, store)
-        if is_whole and store.switch_to(set(source.names())):
-            source = _recall(given, store)
         names = source.names()
+        if is_whole and store.switch_to(set(names)):
+            source = _recall(given, store)
+            names = source.names()
         export, fleet.failures = read_export(model, source, names, known or {}, store, cache_dir)
         description = _remember_description(source, store)
         positions = _take_in(export, description.scale or 1, store, fleet.failures)

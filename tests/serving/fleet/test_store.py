@@ -23,6 +23,7 @@ from rulkit.core import Bearing, FeatureTable
 from rulkit.errors import InputError
 from rulkit.predict import NEW_ALARM
 from rulkit.serving.fleet import open_store, survey
+from rulkit.serving.fleet.readings import merged
 from rulkit.serving.model import Model
 
 FORMAT_1 = Path(__file__).with_name("format1")
@@ -166,7 +167,7 @@ def test_a_column_that_comes_and_goes_stays_in_the_history(tmp_path):
     assert answer(pump) == answer(*judged(None, table(range(90), values)))
 
 
-@pytest.mark.parametrize("shift_s", [1, -1, 1700, -1800])
+@pytest.mark.parametrize("shift_s", [1, -1, 1700, -1799])
 def test_an_export_at_shifted_times_takes_the_place_of_the_stored_rows(tmp_path, shift_s):
     store, flat = tmp_path / "fleet.db", levels(360)[:120]
     assert judged(store, table(range(120), flat))[0].status == "ok"
@@ -185,7 +186,7 @@ def test_a_historian_that_interpolates_to_new_times_piles_up_no_rows(tmp_path_fa
         newest = table(hours, levels(72, day))
         (pump,) = judged(store, newest)
     steps = pump.current.table.time_s.diff() / HOUR_S
-    assert steps.min() >= 0.6 and steps.max() <= 1.6 and steps.sum() > 7 * 24 + 69
+    assert steps.min() >= 0.5 and steps.max() <= 1.5 and steps.sum() > 7 * 24 + 69
     assert pump.current.table.values[-72:].tolist() == newest.values.tolist()
 
 
@@ -201,6 +202,48 @@ def test_a_half_written_export_loses_nothing(tmp_path, lost, shift_h):
     assert pump.status == "alarm"
     for kept, whole in zip(pump.current.table.values.T.numpy(), values.T, strict=True):
         assert np.isin(whole, kept).all()
+
+
+@pytest.mark.parametrize(
+    "exported",
+    [
+        np.arange(0.2, 120, 1.2),
+        np.arange(0.2, 120, 1.5),
+        np.arange(0.2, 120, 24),
+        np.arange(0.5, 120),
+        np.arange(0.1, 120, 0.5),
+    ],
+    ids=["a little sparser", "sparser", "daily", "midway", "denser"],
+)
+def test_an_export_at_another_spacing_or_midway_only_adds_rows(tmp_path, exported):
+    store, values = tmp_path / "fleet.db", levels(120)
+    judged(store, table(range(120), values))
+    (pump,) = judged(store, table(exported, levels(len(exported), seed=1)))
+    is_kept = np.isin(values, pump.current.table.values).all(1)
+    has_new_value = np.isin(np.arange(120) * HOUR_S + START_S, exported * HOUR_S + START_S)
+    assert (is_kept | has_new_value).all()
+
+
+def test_the_stored_rows_in_a_hole_of_a_shifted_export_stay(tmp_path):
+    store, values, rows = tmp_path / "fleet.db", levels(120), np.r_[0:40, 80:120]
+    judged(store, table(range(120), values))
+    (pump,) = judged(store, table(rows + 0.2, 2 * values[rows]))
+    values[rows] *= 2
+    assert pump.current.table.values.tolist() == values.tolist()
+
+
+@given(st.integers(0, 2**32 - 1))
+def test_no_export_makes_a_column_shorter_and_late_rows_replace_none(seed):
+    def rows(keys):
+        return {"key": keys, "values/rms": random.random(len(keys))}
+
+    random = np.random.default_rng(seed)
+    keys = np.cumsum(random.exponential(1, 400))
+    is_late = random.random(400) < random.uniform(0.1, 0.9)
+    stored = rows(keys[~is_late])
+    assert merged(stored, rows(keys[is_late]))[0]["key"].tolist() == keys.tolist()
+    other = np.arange(random.uniform(0, 200), 300, random.uniform(0.3, 5))
+    assert np.isfinite(merged(stored, rows(other))[0]["values/rms"]).sum() >= len(stored["key"])
 
 
 def test_a_few_late_rows_delete_nothing_between_them(tmp_path):
@@ -368,7 +411,7 @@ def test_two_jobs_at_once_take_turns(tmp_path):
 
 @pytest.mark.parametrize(
     ("statement", "message"),
-    [("PRAGMA user_version = 2", "upgrade"), ("PRAGMA application_id = 7", "no rulkit store")],
+    [("PRAGMA user_version = 2", "upgrade"), ("PRAGMA user_version = 0", "no rulkit store")],
 )
 def test_other_files_are_refused_and_left_alone(tmp_path, statement, message):
     pump, path, text = table(range(9), levels(9)), tmp_path / "fleet.db", tmp_path / "notes.db"
