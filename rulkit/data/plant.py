@@ -66,11 +66,7 @@ _LIVES = (
     _Life("compressor", last_day=11),
     _Life("blower", first_day=0.5),
 )
-_EVENTS = (
-    (14, "mixer", "repaired", "Greased"),
-    (0, "conveyor", "acknowledged", "A new bearing is on order"),
-)
-"""Each has its day, its bearing, what was done, and a note."""
+_RUNS_HEADER = "bearing,machine,start,end,failed,sample_rate,geometry,machine_group,mounting\n"
 
 
 def write_plant(root: str | Path, until: datetime | None = None, seed: int = 0) -> Path:
@@ -86,13 +82,17 @@ def write_plant(root: str | Path, until: datetime | None = None, seed: int = 0) 
     if root.exists() and any(root.iterdir()):
         raise InputError(f"{root}: is not empty; name a new folder")
     until = (until or datetime.now()).replace(minute=0, second=0, microsecond=0)
-    rows = []
+    runs, geometry = _RUNS_HEADER, " ".join(f"{size:g}" for size in GEOMETRY)
+
+    def days_ago(days: float) -> datetime:
+        return until - timedelta(days=days)
+
     for number, life in enumerate(_LIVES):
         folder = root / f"simulated {life.name}"
         folder.mkdir(parents=True, exist_ok=True)
         random, step = np.random.default_rng([seed, number]), HOURS_APART / 24
         for day in np.arange(life.last_day, life.first_day, step):
-            time = until - timedelta(days=day)
+            time = days_ago(day)
             stopped = (life.weekdays_only and time.weekday() >= 5) or (
                 life.standby and not 4 <= day % 10 < 5
             )
@@ -100,27 +100,14 @@ def write_plant(root: str | Path, until: datetime | None = None, seed: int = 0) 
             columns = {"acceleration (g)": _snapshot(life, day, rpm, random), "speed (rpm)": rpm}
             snapshot = pl.DataFrame(columns).cast(pl.Float32)
             snapshot.write_parquet(folder / f"{time:%Y-%m-%d_%H-%M-%S}.parquet")
-        start, end = (until - timedelta(days=day) for day in (life.first_day, life.last_day))
-        rows.append(
-            {
-                "bearing": folder.name,
-                "machine": life.machine or None,
-                "start": str(start),
-                "end": str(end) if life.replaced else None,
-                "failed": "no",
-                "sample_rate": SAMPLE_RATE,
-                "geometry": " ".join(f"{size:g}" for size in GEOMETRY),
-                "machine_group": 2,
-                "mounting": "rigid",
-            }
-        )
-    pl.DataFrame(rows).write_csv(root / "runs.csv")
-    events = [
-        (str(until - timedelta(days=day)), f"simulated {name}", *rest)
-        for day, name, *rest in _EVENTS
-    ]
-    headings = ["time", "bearing", "event", "note"]
-    pl.DataFrame(events, headings, orient="row").write_csv(root / "events.csv")
+        start, end = days_ago(life.first_day), days_ago(life.last_day) if life.replaced else ""
+        runs += f"{folder.name},{life.machine},{start},{end},no,{SAMPLE_RATE},{geometry},2,rigid\n"
+    (root / "runs.csv").write_text(runs)
+    (root / "events.csv").write_text(
+        "time,bearing,event,note\n"
+        f"{days_ago(14)},simulated mixer,repaired,Greased\n"
+        f"{until},simulated conveyor,acknowledged,A new bearing is on order\n"
+    )
     return root
 
 

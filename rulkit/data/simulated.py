@@ -140,8 +140,8 @@ def write_fleet(
     larger shares grows the fleet as a logger would. Returns ``root``.
     """
     root, source, running = Path(root).expanduser(), source or Simulated(), running or {}
-    if not all(name in source.names() and 0 < running[name] <= 1 for name in running):
-        raise InputError(f"running={running}: expected simulated bearings, with shares up to 1")
+    for name in running:
+        check_name(name, source.names(), "the simulator")
     rows = "bearing,condition,shaft_rpm,failed\n"
     header = ",".join(f"channel{channel + 1}" for channel in range(source.channels))
     for name in source.names():

@@ -67,6 +67,22 @@ def test_lines_run_on_over_files_and_keep_their_stamps(tmp_path, written):
     assert ["day2.csv, line 8" in note.message for note in table.skipped] == [True]
 
 
+def test_each_file_of_lines_is_read_by_its_own_titles_and_headings(tmp_path):
+    def write(day, rate, unit, gain, *facts):
+        samples = pd.DataFrame(gain * LINES).add_prefix("s").add_suffix(f" [{unit}]")
+        frame = pd.concat([named("time", DATES), *facts, samples], axis=1)[3 * day : 3 * day + 3]
+        (tmp_path / f"{day}.csv").write_text(f"Fs = {rate}\n{frame.to_csv(index=False)}")
+
+    write(0, 2560, "g", 1)
+    write(1, 2560, "mg", 1000)
+    write(2, 2560, "g", 1, named("rpm", [1480] * 12))
+    write(3, 5120, "g", 1)
+    found = opened(tmp_path).each(range(12))
+    np.testing.assert_allclose([one.samples[0] for one in found[:9]], LINES[:9], rtol=1e-6)
+    assert found[8].operating == {SPEED: 1480}
+    assert all("its sample rate is 5120 Hz" in str(error) for error in found[9:])
+
+
 def test_many_long_lines_without_times_are_settled_by_the_description(tmp_path):
     (tmp_path / "1.csv").write_text(lines())
     with pytest.raises(InputError, match="may be a snapshot, a channel") as caught:

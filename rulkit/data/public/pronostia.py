@@ -1,19 +1,15 @@
 """The PRONOSTIA (FEMTO) data set of the IEEE PHM 2012 challenge (Nectoux and others, 2012)."""
 
-import logging
 import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
 
 from rulkit.core import Run
-from rulkit.core.names import key
-from rulkit.data.checks import check_name, existing, make_plain
-from rulkit.data.public.published import Published, by_bearing
+from rulkit.data.checks import existing, make_plain
+from rulkit.data.public.published import Published, by_bearing, subset_of
 from rulkit.errors import InputError
 from rulkit.files import cache_folder
-
-log = logging.getLogger(__name__)
 
 URL = (
     "https://github.com/Lucky-Loek/ieee-phm-2012-data-challenge-dataset"
@@ -71,21 +67,13 @@ class Pronostia(Published):
     def __post_init__(self) -> None:
         make_plain(self, texts=["root", "cache_dir", "url"], lists=["bearings"])
 
-    def open(self, name: str) -> Run:
-        """List one bearing's snapshots: those of its whole life, if that is present."""
-        check_name(name, self._folders, self._root())
-        whole = [folder for folder in self._folders[name] if _subset(folder) != "test_set"]
-        if not whole:
-            log.warning("%s is only in Test_set, which cuts lives short, so it is censored", name)
-        return self._run(name, whole or self._folders[name], failed=bool(whole))
-
     def challenge(self) -> tuple[list[Run], list[Run], dict[str, float]]:
         """Return the runs of ``Learning_set``, those of ``Test_set``, and the latter's RUL in s."""
         learning, test = (
             {
-                name: self._run(name, folders, failed=subset == "learning_set")
+                name: self._run(name, folders)
                 for name in self.names()
-                if (folders := [path for path in self._folders[name] if _subset(path) == subset])
+                if (folders := [path for path in self._folders[name] if subset_of(path) == subset])
             }
             for subset in ("learning_set", "test_set")
         )
@@ -112,14 +100,9 @@ class Pronostia(Published):
         return folder
 
     def _check_complete(self, unpacked: Path) -> None:
-        count = sum(_subset(path.parent) != "test_set" for path in unpacked.rglob("acc_*.csv"))
+        count = sum(subset_of(path.parent) != "test_set" for path in unpacked.rglob("acc_*.csv"))
         if count != WHOLE_LIFE_FILES:
             raise InputError(
                 f"{self.url}: the archive is incomplete: it has {count:,} acc_ files outside"
                 f" Test_set, not {WHOLE_LIFE_FILES:,}. Pass data.root=FOLDER to use your own copy"
             )
-
-
-def _subset(folder: Path) -> str:
-    """Return the name of the folder above a bearing's, such as ``test_set``."""
-    return key(folder.parent.name)

@@ -11,6 +11,7 @@ from typing import ClassVar
 import numpy as np
 
 from rulkit.core import Bearing, Channel, Run
+from rulkit.core.names import key
 from rulkit.data.checks import check_name, chosen
 from rulkit.data.description import Column, Description
 from rulkit.data.snapshots.reader import SnapshotReader
@@ -29,6 +30,11 @@ def by_bearing(*lengths: Sequence[int]) -> dict[str, int]:
     """Name the numbers of files, which are given by condition and then by bearing."""
     rows = enumerate(lengths, 1)
     return {f"Bearing{c}_{n}": files for c, row in rows for n, files in enumerate(row, 1)}
+
+
+def subset_of(folder: Path) -> str:
+    """Return the name of the folder above a bearing's. PRONOSTIA cuts lives short in test_set."""
+    return key(folder.parent.name)
 
 
 class Published(ABC):
@@ -53,9 +59,10 @@ class Published(ABC):
         return chosen(list(self._folders), self.bearings, self._root())
 
     def open(self, name: str) -> Run:
-        """List one bearing's snapshots."""
+        """List one bearing's snapshots: those of its whole life, if that is present."""
         check_name(name, self._folders, self._root())
-        return self._run(name, self._folders[name], failed=True)
+        whole = [folder for folder in self._folders[name] if subset_of(folder) != "test_set"]
+        return self._run(name, whole or self._folders[name])
 
     @abstractmethod
     def _root(self) -> Path:
@@ -75,7 +82,7 @@ class Published(ABC):
             )
         return named
 
-    def _run(self, name: str, folders: Sequence[Path], failed: bool) -> Run:
+    def _run(self, name: str, folders: Sequence[Path]) -> Run:
         folder, *others = dict.fromkeys(map(Path.resolve, folders))
         if others:
             raise InputError(f"{name} is in {folder} and in {others[0]}: narrow data.root to one")
@@ -87,9 +94,10 @@ class Published(ABC):
                 raise InputError(
                     f"{folder}: file {expected} is missing, and {file} is in its place"
                 )
-        if failed and len(files) < (whole := self.LENGTHS.get(name, 0)):
+        whole = self.LENGTHS.get(name, 0)
+        failed = len(files) >= whole and subset_of(folders[0]) != "test_set"
+        if len(files) < whole:
             log.warning("%s has %d of its %d files, so it is censored", name, len(files), whole)
-            failed = False
         condition = match[1] if (match := BEARING_NAME.fullmatch(name)) else ""
         return Run(
             Bearing(

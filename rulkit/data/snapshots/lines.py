@@ -65,48 +65,63 @@ def _lines(path: Path) -> list[bytes]:
     return []
 
 
-class SnapshotLines:
-    """The snapshots in a folder of such files. Each is named like ``1.csv, line 3``.
+def _starts(layout: TextLayout, said: Description, where: object) -> dict[int, str]:
+    """Return where each fact and each channel begins in a line, with its heading.
 
     Neighbouring columns of numbers whose headings differ only in their digits form one channel.
     """
+    starts, times, previous = {}, _time_places(layout), None
+    for place, (heading, kind) in enumerate(
+        zip(layout.header.headings, layout.kinds, strict=False)
+    ):
+        label, channel = heading or str(place + 1), None
+        role = said.columns.get(label, Column()).role
+        is_label = (kind == "t" or _SENSOR.fullmatch(heading)) and not role
+        if is_label and len({str(row[place:][:1]) for row in layout.last_rows[1:]}) > 1:
+            raise InputError(
+                f"{where}: column {label} may name several sensors, each of which needs a folder",
+                line=column_line(label, role="ignore"),
+            )
+        if kind == "n" and place not in times and role in (None, VIBRATION):
+            channel = _NUMBERING.sub("", heading)
+        if channel is None or channel != previous:
+            starts[place] = channel or heading
+        previous = channel
+    return starts
+
+
+class SnapshotLines:
+    """The snapshots in a folder of such files. Each is named like ``1.csv, line 3``."""
 
     def __init__(
         self, folder: Path, files: list[str], layout: TextLayout, said: Description
     ) -> None:
-        self.layout, self.lines = layout, lru_cache(maxsize=2)(_lines)
-        self.starts: dict[int, str] = {}
-        """Where each fact and each channel begins in a line, and its heading."""
-        times, previous = _time_places(layout), None
-        for place, (heading, kind) in enumerate(
-            zip(layout.header.headings, layout.kinds, strict=False)
-        ):
-            label, channel = heading or str(place + 1), None
-            role = said.columns.get(label, Column()).role
-            is_label = (kind == "t" or _SENSOR.fullmatch(heading)) and not role
-            if is_label and len({str(row[place:][:1]) for row in layout.last_rows[1:]}) > 1:
-                raise InputError(
-                    f"{folder}: column {label} may name several sensors, each of which needs"
-                    " a folder",
-                    line=column_line(label, role="ignore"),
-                )
-            if kind == "n" and place not in times and role in (None, VIBRATION):
-                channel = _NUMBERING.sub("", heading)
-            if channel is None or channel != previous:
-                self.starts[place] = channel or heading
-            previous = channel
+        """``layout`` is that of the first file."""
+        self.lines = lru_cache(maxsize=2)(_lines)
+        self.layouts: dict[str, tuple[TextLayout, dict[int, str]]] = {}
+        """Each file's layout, and where the facts and the channels begin in its lines."""
         self.stamps: dict[str, str] = {}
         """By name. A line keeps its stamp as its file grows."""
-        top, spelt = self.lines(folder / files[0])[: layout.header.height], []
+        first_top, spelt = self.lines(folder / files[0])[: layout.header.height], []
+        first = layout, _starts(layout, said, folder)
         for file in files:
-            for number, line in enumerate(self.lines(folder / file), 1):
+            lines = self.lines(folder / file)
+            layout, starts = first
+            if lines[: len(first_top)] != first_top:  # Its units, rate or columns may differ.
+                with suppress(InputError):  # The lines of a damaged file are reported later.
+                    layout = layout_of(b"".join(lines), folder / file, said)
+                starts = _starts(layout, said, folder)
+            self.layouts[file] = layout, starts
+            top, times = lines[: layout.header.height], _time_places(layout)
+            top_sum = zlib.crc32(b"".join(top))
+            for number, line in enumerate(lines, 1):
                 cells = split(line[:_FACTS_BYTES].decode(errors="replace"), layout.delimiter)
                 if any(cells) and line not in top:
                     name = f"{file}, line {number}"
-                    self.stamps[name] = f"{name} {zlib.crc32(line.strip())}"
+                    self.stamps[name] = f"{name} {zlib.crc32(line.strip(), top_sum)}"
                     spelt.append(" ".join(cells[i] for i in times if i < len(cells)))
         self.ticks: Times | np.ndarray = np.arange(1.0, len(spelt) + 1)
-        if times:
+        if any(spelt):
             self.ticks = parse_times(
                 spelt, said.time.day_first, said.time.format, folder, said.time.zone
             )
@@ -114,10 +129,11 @@ class SnapshotLines:
     def open(self, path: Path, _description: Description) -> Recording:
         """Read one line. Each fact beside its samples is a column of one value."""
         file, _, number = path.name.rpartition(", line ")
-        line, layout = self.lines(path.with_name(file))[int(number) - 1], self.layout
+        line = self.lines(path.with_name(file))[int(number) - 1]
+        layout, starts = self.layouts[file]
         return Recording(
-            header_of(*self.starts.values()),
-            np.split(numbers_of_line(line, layout), list(self.starts)[1:]),
+            header_of(*starts.values()),
+            np.split(numbers_of_line(line, layout), list(starts)[1:]),
             stated(layout.header.titles),
             layout,
             "lines",
