@@ -6,7 +6,7 @@ than most commands take over their work.
 
 import html
 from base64 import b64encode
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -58,9 +58,6 @@ class Axis:
     """What it shows before any zoom; by default, everything."""
     from_zero: bool = False
     log: bool = False
-    suffix: str = ""
-    """Follows each value under the pointer."""
-    ticks: Mapping[float, str] | None = None
     labels: Sequence[str] | None = None
     """Makes it an axis of equal cells, whose values are places in this list."""
     dates: bool = False
@@ -82,14 +79,9 @@ class Axis:
         layout["type"] = "log" if self.log else "date" if self.dates else "linear"
         if self.from_zero:
             layout["rangemode"] = "tozero"
-        if self.suffix:
-            layout["ticksuffix"] = plain(self.suffix)
         if self.span:
             ends = self.scaled(self.span)
             layout["range"] = (np.log10(ends) if self.log else ends).tolist()
-        if self.ticks:
-            layout["tickvals"] = self.scaled(list(self.ticks)).tolist()
-            layout["ticktext"] = [plain(text) for text in self.ticks.values()]
         if self.labels is not None:
             layout |= {"type": "category", "categoryarray": [plain(text) for text in self.labels]}
         return layout
@@ -141,31 +133,11 @@ class Chart:
             style |= {"mode": "lines+markers", "marker": marker}
         self.add(x, y, label, **style)
 
-    def band(
-        self, x: np.ndarray, low: np.ndarray, high: np.ndarray, colour: str, label: str
-    ) -> None:
-        """The area between two curves, which keeps the extremes of both."""
-        if len(x) > 3 * self.detail:
-            known = np.isfinite(low + high)
-            rows = np.union1d(self._thinned(low, known), self._thinned(high, known))
-            x, low, high = x[rows], low[rows], high[rows]
-        outlines = [
-            np.r_[np.c_[x[a:b], high[a:b]], np.c_[x[a:b], low[a:b]][::-1], [[np.nan, np.nan]]]
-            for a, b in _runs(np.isfinite(low + high))
-        ]
-        if outlines:
-            points = np.concatenate(outlines)
-            style = {"mode": "none", "fill": "toself", "fillcolor": f"{colour}2b"}
-            self.add(points[:, 0], points[:, 1], label, hoverinfo="skip", **style)
-
     def spans(self, x: np.ndarray, on: np.ndarray, colour: str, label: str) -> None:
         """Shade from each row at which ``on`` holds up to the next row."""
-        runs = _runs(on)
+        runs = np.flatnonzero(np.diff(on, prepend=False, append=False)).reshape(-1, 2)
         if not len(runs):
             return
-        if len(runs) > 4 * self.detail:
-            runs = runs[-4 * self.detail :]
-            label += f" (last {len(runs):,})"
         left, right = x[runs.clip(max=len(x) - 1)].T
         self.traces.append(
             {
@@ -190,19 +162,22 @@ class Chart:
     def heatmap(self, values: np.ndarray) -> None:
         """Draw ``(x cells, y cells)``. The top quarter gets one colour, because of outliers."""
         known = values[np.isfinite(values)]
-        if known.size:
-            self.add(
-                range(values.shape[0]),
-                range(values.shape[1]),
-                "",
-                type="heatmap",
-                z=_packed(values.T),
-                zmin=float(known.min()),
-                zmax=float(np.quantile(known, 0.75)),
-                colorscale="Viridis",
-                reversescale=True,
-                colorbar={"thickness": 10},
-            )
+        self.add(
+            range(values.shape[0]),
+            range(values.shape[1]),
+            "",
+            type="heatmap",
+            z=_packed(values.T),
+            zmin=float(known.min()),
+            zmax=float(np.quantile(known, 0.75)),
+            colorscale="Viridis",
+            reversescale=True,
+            colorbar={"thickness": 10},
+        )
+
+    def dots(self, x: ArrayLike, y: ArrayLike, colour: str, label: str = "", size: int = 7) -> None:
+        """Points without a line."""
+        self.add(x, y, label, mode="markers", marker={"color": colour, "size": size})
 
     def add(self, x: ArrayLike, y: ArrayLike, label: str, **style: Any) -> None:
         """Any other trace, in Plotly's own terms."""
@@ -221,8 +196,3 @@ class Chart:
         rows = np.unique(np.concatenate([[0], lowest, highest, np.arange(older, len(y))]))
         gaps = np.append(np.flatnonzero(~known), len(y) - 1)
         return np.union1d(rows, gaps[np.searchsorted(gaps, rows)])
-
-
-def _runs(on: np.ndarray) -> np.ndarray:
-    """The start and stop of each run of True."""
-    return np.flatnonzero(np.diff(on, prepend=False, append=False)).reshape(-1, 2)

@@ -54,15 +54,6 @@ def test_every_drawn_point_is_its_row_and_no_line_crosses_a_gap(rows, missing, k
     assert (np.nanmin(values), np.nanmax(values)) == (np.nanmin(y), np.nanmax(y))
 
 
-def test_a_thinned_band_is_as_wide_as_its_widest_row():
-    x, low, high = np.arange(5000.0), np.full(5000, 4.0), np.full(5000, 6.0)
-    low[1234], high[4321] = 0, 10
-    chart = empty()
-    chart.band(x, low, high, "", "")
-    (outline,) = unpacked(chart.traces[0], "y")
-    np.testing.assert_allclose(np.unique(outline), [0, 4, 6, 10, np.nan])
-
-
 def test_spans_show_one_row_among_many():
     x, chart = np.arange(90_001.0), empty()
     chart.spans(x, x < 0, "", "never")

@@ -17,6 +17,7 @@ from rulkit.report.run.curves import bearing_charts
 from rulkit.report.run.page import write_run_page
 from rulkit.report.sweep.jobs import Job
 from rulkit.report.sweep.summary import Summary
+from tests.report.test_charts import unpacked
 
 RECORD = {
     "config": {"seed": 7, "data": {"name": "folder"}},
@@ -65,7 +66,7 @@ def test_the_page_of_a_job_agrees_with_its_files(train, tiny_job, read_page, rea
         point = f"C = {float(row['C']):g}, hidden = {row['hidden']}"
         assert page.legend(figure)[-1] == f"chosen: {point}"
         assert f"elm, trained on {row['train'].replace(' ', ', ')}" in page.text
-    for title in "over the grid", "RReliefF weights":
+    for title in "over the grid", "by feature count", "RReliefF weights":
         assert len(page.figures(title)) == 6
     assert wording.SIMULATED in page.text and "optimistic" not in page.text
 
@@ -105,21 +106,36 @@ def test_weights_are_named_best_first(fleet, elm, page_of, device):
     assert all(fact in page.text for fact in ("'seed': 7", "'torch': '2.99'", "c0ffee"))
 
 
+def test_the_grid_and_the_feature_counts_show_the_errors_of_the_search(fleet, elm, page_of):
+    result = cross_condition([elm], fleet())
+    page, fit = page_of(result), result.outcomes[0].fit
+    heatmap, chosen = page.plot(page.figures("over the grid")[0])["data"]
+    (errors,) = unpacked(heatmap, "z")
+    assert errors == pytest.approx(fit.scores[str(fit.n_features)].T.flatten(), nan_ok=True)
+    assert (chosen["x"], chosen["y"]) == ([f"{fit.point['C']:g}"], [str(fit.point["hidden"])])
+    (counts,) = page.plot(page.figures("by feature count")[0])["data"]
+    least = dict(zip(counts["x"], *unpacked(counts, "y"), strict=True))
+    assert list(least) == ["5", "20"]
+    assert least[str(fit.n_features)] == pytest.approx(fit.validation_error)
+
+
 def test_whatever_was_chosen_on_the_test_bearing_says_so(fleet, elm, page_of):
     result = paper([elm, LifeFraction(SVRGrid([1.0], [0.5, 2.0]), [5], max_rows=15)], fleet()[:4])
     page = page_of(result)
     assert wording.OPTIMISTIC in page.text
     assert list(main_table(page)) == ["ELM (optimistic)", "SVR (optimistic)", "ELM", "SVR", "Clock"]
-    assert len(page.figures("Test RMSE")) == len(page.figures("(optimistic): Test RMSE")) == 6
+    assert len(page.figures("Test RMSE by")) == len(page.figures("(optimistic): Test RMSE")) == 6
     assert "elm (optimistic)" in page.legend(page.figures("Life fraction")[0])
     assert not page.root.findall(".//tr[@class='optimistic']/td[@class='best']")
     assert page.root.findall(".//td[@class='best']")
 
 
-def test_health_states_show_their_timelines(fleet, page_of):
+def test_health_states_show_their_timelines_and_clusters(fleet, page_of):
     page = page_of(leave_one_out([HealthStates(C=[4.0], gamma=[1.0])], fleet("health")[:3]))
-    first, _, _ = page.figures("Health state")
-    assert page.plot(first)["layout"]["yaxis"]["ticktext"] == ["normal", "degradation", "failure"]
+    states = ["normal", "degradation", "failure"]
+    shaded = {name for figure in page.figures("Life fraction") for name in page.legend(figure)}
+    assert shaded > set(states)
+    assert [page.legend(figure) for figure in page.figures("simulated1_")] == [states] * 3
     assert wording.PARTIAL in page.text
     assert len({row["Answered"] for row in main_table(page).values()}) == 1
 
@@ -206,5 +222,5 @@ def test_the_true_time_left_is_drawn_as_it_is_scored(fleet):
     outcome.stages = outcome.stages._replace(running=running)
     with patch.object(Chart, "line") as line:
         bearing_charts([outcome])
-    age_s, end_s = outcome.stages.running_s(outcome.table)
-    assert line.call_args.args[1] == pytest.approx((end_s - age_s).numpy())
+    expected = outcome.stages.without_stops(outcome.table).rul_s
+    assert line.call_args.args[1] == pytest.approx(expected.numpy())

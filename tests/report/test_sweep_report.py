@@ -144,6 +144,14 @@ def test_settings_that_skip_the_same_snapshots_are_chosen_among(job, report):
     assert "0.300*" in printed and "0.100*" not in printed
 
 
+def test_a_leaderboards_labels_are_not_chosen_among(job, report):
+    rows = "model,bearing,rmse,validation_error\ngru,a,{},{}\nclock,a,0.5,\n"
+    for label, errors in {"life_fraction": (0.2, 0.2), "onset": (0.4, 0.1)}.items():
+        job(label, metrics=rows.format(*errors), methods={"gru": {"method": {"target": label}}})
+    found, printed = report()
+    assert len({row["table"] for row in found}) == 2 and "chosen by validation" not in printed
+
+
 def test_rows_are_named_by_what_differs(job, report):
     for seed in 0, 1:
         for trials, k in (10, 3), (5, 3), (5, 4):

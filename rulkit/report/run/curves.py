@@ -13,7 +13,7 @@ from rulkit.report.wording import time_unit
 def bearing_charts(outcomes: Sequence[Outcome]) -> list[Chart]:
     """Several models' predictions for one bearing, and the truth where it is known.
 
-    The first model is drawn on top, with its interval, its alarm and any health states.
+    The first model is drawn on top, with its interval. Its alarm and health states are shaded.
     """
     first, prediction = outcomes[0], outcomes[0].prediction
     age = _array(first.table.age_s)
@@ -23,11 +23,15 @@ def bearing_charts(outcomes: Sequence[Outcome]) -> list[Chart]:
     fraction = Chart("Life fraction", x, Axis("Age / whole life", span=(-0.04, 1.04)))
     y = _time_left_axis(_array(prediction.rul_s), true_s[0], age[-1])
     time_left = Chart("Time left", x, y, "Double-click to see any values beyond the axis.")
+    if prediction.state is not None:
+        for state, name in enumerate(first.fit.state_names):
+            fraction.spans(age, _array(prediction.state) == state, colour(state), name)
     if prediction.alarm is not None:
         time_left.spans(age, _array(prediction.alarm), RED, "alarm")
     if prediction.rul_low_s is not None and prediction.rul_high_s is not None:
-        low, high = _array(prediction.rul_low_s), _array(prediction.rul_high_s)
-        time_left.band(age, low, high, colour(0), f"90% interval of {first.model}")
+        label = f"90% interval of {first.model}"
+        time_left.line(age, _array(prediction.rul_low_s), colour(0), label, "dot")
+        time_left.line(age, _array(prediction.rul_high_s), colour(0), dash="dot")
     for place, outcome in reversed(list(enumerate(outcomes))):
         shade = GREY if outcome.model == "clock" else colour(place)
         fraction.line(age, _array(outcome.prediction.life_fraction), shade, outcome.model)
@@ -36,12 +40,7 @@ def bearing_charts(outcomes: Sequence[Outcome]) -> list[Chart]:
     time_left.line(age, true_s, INK, "true", "dash")
     # A legend of many models would hide the curves of a narrow chart.
     fraction.wide = time_left.wide = len(outcomes) > 3
-    if prediction.state is None:
-        return [fraction, time_left]
-    names, states = first.fit.state_names, _array(prediction.state)
-    health = Chart("Health state", x, Axis(ticks=dict(enumerate(names))))
-    health.line(age, np.where(states < 0, np.nan, states), colour(0))
-    return [fraction, time_left, health]
+    return [fraction, time_left]
 
 
 def _array(values: Any) -> np.ndarray:

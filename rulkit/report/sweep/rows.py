@@ -58,8 +58,12 @@ def _task(repeats: Repeats) -> str:
     job, tasks = _any(repeats), sorted({job.task for job in repeats.values()})
     protocol = job.record["config"].get("protocol", {})
     options = {key: value for key, value in protocol.items() if key not in NAMING_KEYS}
-    label = job.settings.get("method.target", "life_fraction"), job.settings.get("cap_s")
-    return digest([tasks, options, label])
+    targets = {
+        key: value
+        for key, value in job.settings.items()
+        if key.endswith("method.target") and value != "life_fraction"
+    }
+    return digest([tasks, options, targets, job.settings.get("cap_s")])
 
 
 def _rows(model: str, experiments: Sequence[Repeats], scored: Collection[str]) -> list[Row]:

@@ -1,4 +1,4 @@
-"""Charts of how each fold ranked its features and searched its grid."""
+"""Charts of what a method found while it was fitted."""
 
 from collections.abc import Iterator
 
@@ -11,13 +11,27 @@ from rulkit.report.charts import RED, Axis, Chart, colour
 from rulkit.report.wording import listing
 
 
-def searches(result: Evaluation) -> Iterator[tuple[str, Chart, Chart]]:
-    """Yield the title and the two charts of every fit that made a search."""
+def searches(result: Evaluation) -> Iterator[tuple[str, list[Chart]]]:
+    """Yield a title and the charts for every fit that ranked features and searched a grid."""
     for outcome in {id(outcome.fit): outcome for outcome in result.outcomes}.values():
         if search := outcome.fit.findings.get("search"):
             error = "Test RMSE" if outcome.model.endswith(OPTIMISTIC) else "Validation RMSE"
+            grid = _grid(search, f"{outcome.model}: {error} over the grid")
             title = f"{outcome.model}, trained on {listing(outcome.trained_on)}"
-            yield title, _grid(search, f"{outcome.model}: {error} over the grid"), _weights(search)
+            yield title, [grid, _feature_counts(search, error), _weights(search)]
+
+
+def clusters(result: Evaluation) -> dict[str, Chart]:
+    """Draw each training bearing's health states. It is labelled alone, so any fold will do."""
+    charts = {}
+    for outcome in result.outcomes:
+        for labelling in outcome.fit.findings.get("labellings", ()):
+            chart = Chart(labelling.bearing, Axis("First principal component"), Axis("Second"))
+            for state, name in enumerate(outcome.fit.state_names):
+                points = labelling.points[labelling.labels == state].numpy(force=True)
+                chart.dots(points[:, 0], points[:, -1], colour(state), name, size=5)
+            charts[labelling.bearing] = chart
+    return charts
 
 
 def _grid(search: Search, title: str) -> Chart:
@@ -28,7 +42,15 @@ def _grid(search: Search, title: str) -> Chart:
     chart.heatmap(search.scores[str(search.n_features)].numpy(force=True))
     across, up = ([list(values).index(search.point[name])] for name, values in axes)
     chosen = ", ".join(f"{name} = {search.point[name]:g}" for name in search.axes)
-    chart.add(across, up, f"chosen: {chosen}", mode="markers", marker={"color": RED, "size": 11})
+    chart.dots(across, up, RED, f"chosen: {chosen}", size=11)
+    return chart
+
+
+def _feature_counts(search: Search, error: str) -> Chart:
+    x = Axis("Features", labels=list(search.scores))
+    chart = Chart(f"{error} by feature count", x, Axis(error), "At each count's best grid point.")
+    least = [float(grid.nan_to_num(np.inf).min()) for grid in search.scores.values()]
+    chart.dots(range(len(least)), least, colour(0))
     return chart
 
 
