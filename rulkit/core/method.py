@@ -94,19 +94,9 @@ class Method(ABC):
         return True
 
     @property
-    def alarm_level(self) -> float | None:
-        """The ``damage`` at which the alarm starts."""
-        return None
-
-    @property
     def findings(self) -> dict[str, Any]:
         """What a report may draw of the fit: a ``search``, and ``labellings`` of training runs."""
         return {}
-
-    @property
-    def parts(self) -> "dict[str, Method]":
-        """The fits that answer, by operating condition. The empty name is for any other."""
-        return {"": self}
 
     @abstractmethod
     def fit(self, tables: Tables) -> Self:

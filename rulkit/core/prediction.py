@@ -105,9 +105,7 @@ class Prediction:
                 ).detach()
             shape = values.shape
             if len(shape) != (2 if name in _WITH_TWO_AXES else 1) or shape[-1] != rows:
-                raise InputError(
-                    f"{label}: step gave {name} the shape {tuple(shape)} for {rows} rows"
-                )
+                raise InputError(f"{label}: {name} has the shape {tuple(shape)} for {rows} rows")
         return replace(self, **converted) if converted else self
 
     def withheld(self, rows: Tensor) -> Self:

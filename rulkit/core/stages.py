@@ -43,19 +43,13 @@ class Stages(NamedTuple):
         stopped = [] if self.running is None else (~self.running).nonzero()[:, 0].tolist()
         return ages | {"stopped_rows": stopped}
 
-    @classmethod
-    def of_plain(cls, plain: dict[str, Any], age_s: Tensor) -> "Stages":
-        running = torch.ones_like(age_s, dtype=torch.bool)
-        running[plain["stopped_rows"]] = False
-        healthy_s, onset_s, severe_s = (plain.get(name, math.nan) for name in cls._fields[:3])
-        return cls(healthy_s, onset_s, severe_s, None if running.all() else running)
-
-    def running_s(self, table: FeatureTable) -> tuple[Tensor, float]:
-        """The age without the stops, at each row and at the end of the life."""
+    def without_stops(self, table: FeatureTable) -> FeatureTable:
+        """Return the run with its ages and its life in running time."""
         if self.running is None:
-            return table.age_s, table.end_s
+            return table
         stopped_s = (table.age_s.diff(prepend=table.age_s[:1]) * ~self.running).cumsum(0)
-        return table.age_s - stopped_s, table.end_s - float(stopped_s[-1])
+        life_s = table.end_s - float(stopped_s[-1])
+        return replace(table, age_s=table.age_s - stopped_s, life_s=life_s)
 
 
 def find_stages(table: FeatureTable) -> Stages:
@@ -79,14 +73,11 @@ def find_stages(table: FeatureTable) -> Stages:
     level = _level(table[running], logs[running])
     age_s = table.age_s[running][level.isfinite()]
     level = level[level.isfinite()]
-    stops = None if running.all() else running
-    if not len(level):
-        return Stages(math.nan, math.nan, math.nan, stops)
     stays = (level > math.log(ONSET)).flip(0).cumprod(0).flip(0) > 0
     healthy, severe = level < math.log(HEALTHY), stays & (level >= math.log(SEVERE))
     ages = age_s[healthy][-1:], age_s[stays][:1], age_s[severe][:1]
     healthy_s, onset_s, severe_s = (float(age) if len(age) else math.nan for age in ages)
-    return Stages(healthy_s, onset_s, severe_s, stops)
+    return Stages(healthy_s, onset_s, severe_s, None if running.all() else running)
 
 
 def _logarithms(table: FeatureTable) -> Tensor:

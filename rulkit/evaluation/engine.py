@@ -3,11 +3,10 @@
 import logging
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields, replace
-from functools import lru_cache
-from typing import Any, NamedTuple
+from dataclasses import dataclass, fields
+from typing import NamedTuple, cast
 
-from rulkit.core import FeatureTable, Method, clone
+from rulkit.core import FeatureTable, Method, Prediction, clone
 from rulkit.core.method import Tables
 from rulkit.errors import WHO_FAILED, InputError
 from rulkit.evaluation.answering import Screen, answer
@@ -38,10 +37,6 @@ class Split:
     others: Tables
     unlabelled: Tables = ()
     """Runs whose lives stay hidden. Only a method with ``uses_unlabelled`` gets them."""
-
-    def known(self) -> list[FeatureTable]:
-        """The others, without any that would give the test bearing away."""
-        return list(without_leaks([self])[0][0].others)
 
 
 def evaluate(
@@ -92,24 +87,18 @@ def evaluate(
 
 
 def without_leaks(splits: Sequence[Split]) -> tuple[list[Split], bool]:
-    """Take each test bearing's family out of its split, and tell whether any trains in another.
-
-    A list that needs no change is kept, so that the splits of one fold still share it.
-    """
-    lists = {id(own): own for split in splits for own in (split.others, split.unlabelled)}
-    family = families([s.test for s in splits] + [t for own in lists.values() for t in own])
-    members = {key: {family[id(table)] for table in own} for key, own in lists.items()}
+    """Take each test bearing's family out of its split, and tell whether any trains in another."""
+    family = families(
+        [t for split in splits for t in (split.test, *split.others, *split.unlabelled)]
+    )
 
     def unrelated(tables: Tables, test: FeatureTable) -> Tables:
-        if family[id(test)] not in members[id(tables)]:
-            return tables
         return [table for table in tables if family[id(table)] != family[id(test)]]
 
     safe = [
         Split(s.test, unrelated(s.others, s.test), unrelated(s.unlabelled, s.test)) for s in splits
     ]
-    training = {id(split.others): split.others for split in safe}.values()
-    trained = {family[id(table)] for tables in training for table in tables}
+    trained = {family[id(table)] for split in safe for table in split.others}
     return safe, any(family[id(split.test)] in trained for split in splits)
 
 
@@ -185,9 +174,10 @@ class _Training:
         self.fits: dict[Key, Method] = {}
         self._cleaned: dict[tuple[int, tuple[str, ...], bool], FeatureTable] = {}
         self.sets: list[_TrainingSet] = []
-        folds: dict[Key, dict[str, _TrainingSet]] = {}
+        folds: dict[tuple[Key, Key], dict[str, _TrainingSet]] = {}
         for split in splits:
-            if (fold := (id(split.others), id(split.unlabelled))) not in folds:
+            fold = tuple(map(id, split.others)), tuple(map(id, split.unlabelled))
+            if fold not in folds:
                 folds[fold] = self._sets_by_condition(split.others, split.unlabelled)
             self.sets.append(folds[fold].get(split.test.bearing.condition, folds[fold][""]))
         self.final_sets = self._sets_by_condition(final, final_unlabelled) if final else {}
@@ -228,31 +218,13 @@ class _Training:
 
     def outcomes(self, label: str) -> Iterator[Outcome]:
         """Predict each split's test bearing. They are not scored yet."""
-
-        @lru_cache(maxsize=8)  # A guard holds two copies of its fit.
-        def guarded(key: Key) -> Any:
-            return Guarded(self.fits[key])
-
         for split, own in zip(self.splits, self.sets, strict=True):
-            test, fit = split.test, self.fits.get(own.key, self.method)
-            missing = sorted(set(own.screen.columns) - set(test.names))
-            # A bearing that the saved model would refuse is left unanswered, with the reason.
-            cause = ""
-            if own.key not in self.fits:
-                cause = "no training bearing has failed"
-            elif missing and not fit.takes_missing:
-                cause = f"lacks the features {', '.join(missing[:8])}"
-                log.warning("%s %s, so it gets no answer", test.bearing.name, cause)
-            if cause:
-                outcome = Outcome(label, fit, test, no_answer(test), [cause] * len(test))
-            else:
-                outcome = answer(guarded(own.key), own.screen, {}, test)[0]
-            yield replace(
-                outcome,
-                model=label,
-                fit=fit,
-                life_s=test.end_s if test.bearing.failed else None,
-                trained_on=tuple(table.bearing.name for table in own.labelled),
+            test, fit = split.test, self.fits.get(own.key)
+            prediction, notes = _predict(fit, own.screen, test)
+            life_s = test.end_s if test.bearing.failed else None
+            names = tuple(table.bearing.name for table in own.labelled)
+            yield Outcome(
+                label, fit or self.method, test, prediction, notes, life_s, trained_on=names
             )
 
     def final(self) -> Method:
@@ -261,3 +233,19 @@ class _Training:
         joined = ByCondition(clone(self.method))
         joined.fits = {c: fit for c, fit in chosen.items() if not c or fit is not chosen[""]}
         return joined if len(joined.fits) > 1 else chosen[""]
+
+
+def _predict(
+    fit: Method | None, screen: Screen, test: FeatureTable
+) -> tuple[Prediction, list[str]]:
+    """A bearing that the saved model would refuse is left unanswered, with the reason as a note."""
+    missing = sorted(set(screen.columns) - set(test.names))
+    if fit is None:
+        cause = "no training bearing has failed"
+    elif missing and not fit.takes_missing:
+        cause = f"lacks the features {', '.join(missing[:8])}"
+        log.warning("%s %s, so it gets no answer", test.bearing.name, cause)
+    else:
+        outcome, _ = answer(cast(Method, Guarded(fit)), screen, {}, test)
+        return outcome.prediction, outcome.notes
+    return no_answer(test), [cause] * len(test)

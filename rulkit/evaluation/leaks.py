@@ -42,20 +42,13 @@ def _same_identity(tables: Tables) -> Iterator[tuple[int, int]]:
 def _same_rows(tables: Tables) -> Iterator[tuple[int, int]]:
     """Yield each table together with any other that has all of its rows."""
     checksums = [_row_checksums(table) for table in tables]
-    owners = np.repeat(np.arange(len(tables)), list(map(len, checksums)))
-    every = np.concatenate(checksums)
-    order = every.argsort()
-    every, owners = every[order], owners[order]
-    for index, own in enumerate(checksums):
-        holders: set[int] = set()
-        for checksum in own:
-            found = slice(every.searchsorted(checksum), every.searchsorted(checksum, "right"))
-            holders = holders.intersection(owners[found]) if holders else set(owners[found])
-            # No other table shares these rows. The first row usually shows that.
-            if len(holders) == 1:
-                break
-        if len(holders) > 1 and (tables[index].values.diff(dim=0) < 0).sum() >= LEAST_FALLS:
-            yield from ((index, other) for other in holders)
+    # Three rows rule out nearly all pairs, which spares comparing every table with every other.
+    samples = np.array([own[[0, len(own) // 2, -1]] for own in checksums])
+    for other, theirs in enumerate(checksums):
+        for index in np.flatnonzero(np.isin(samples, theirs).all(1)).tolist():
+            falls = (tables[index].values.diff(dim=0) < 0).sum()
+            if falls >= LEAST_FALLS and np.isin(checksums[index], theirs).all():
+                yield index, other
 
 
 def _row_checksums(table: FeatureTable) -> np.ndarray:

@@ -26,8 +26,6 @@ ROUNDING = 5e-2
 """In half precision, the size of a batch alone can change an answer by this much."""
 FIRST_CUT = 2
 """This many rows show a method that takes its baseline from the first few."""
-RECENT_ROWS = 32
-"""The rows before a cut that are predicted again for a method without memory."""
 
 
 class LooksAhead(InputError):
@@ -42,67 +40,46 @@ class Guarded:
 
     def __init__(self, fit: Method) -> None:
         self.fit = fit
-        # A fit may remember what it has been shown, so the cut runs go to a copy of their own.
-        self._for_whole_runs, self._for_cuts = copied(fit), copied(fit)
-        self._has_memory = self._is_random = False
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.fit, name)
 
     def step(self, state: State, rows: FeatureTable) -> tuple[Prediction, State]:
         """Predict a run from its start."""
-        if not self._is_random:
-            whole, state = stepped(self._for_whole_runs, state, rows)
-            for cut in _cuts(whole):
-                self._check(whole, rows, cut)
-        if self._is_random:
-            return _row_by_row(copied(self.fit), rows)
+        # A fit may remember what it has been shown, so the cut runs go to a copy of their own.
+        fit, fit_for_cuts = copied(self.fit), copied(self.fit)
+        whole, state = stepped(fit, state, rows)
+        for cut in _cuts(whole):
+            try:
+                early = stepped(fit_for_cuts, {}, rows[:cut])[0]
+            except Exception:
+                # A filter may need more rows than these. A cut in the second half must work.
+                if cut >= len(rows) // 2:
+                    raise
+                continue
+            if not (output := changed_output(early, whole, slice(cut))):
+                continue
+            if changed_output(stepped(fit, {}, rows)[0], whole):
+                log.warning("%s answers at random, so it is scored row by row", fit.label)
+                return _row_by_row(copied(self.fit), rows)
+            is_large = changed_output(early, whole, slice(cut), ROUNDING)
+            if is_large or _reads_later_rows(fit, whole, rows, cut):
+                raise LooksAhead(
+                    f"{fit.label} looks ahead: its {output} for the first {cut} snapshots of "
+                    f"{rows.bearing.name} changes when the later ones are cut off. Each row's "
+                    "answer may use only that row and earlier ones, and not the number of rows"
+                )
         return whole, state
 
-    def _check(self, whole: Prediction, rows: FeatureTable, cut: int) -> None:
-        if self._is_random or self._recent_rows_suffice(whole, rows, cut):
-            return
-        try:
-            early = stepped(self._for_cuts, {}, rows[:cut])[0]
-        except Exception:
-            # A filter may need more rows than these. A cut in the second half must work.
-            if cut >= len(rows) // 2:
-                raise
-            return
-        before = slice(cut)
-        if not (output := changed_output(early, whole, before)):
-            return
-        if changed_output(stepped(self._for_whole_runs, {}, rows)[0], whole):
-            log.warning("%s answers at random, so it is scored row by row", self.fit.label)
-            self._is_random = True
-        elif changed_output(early, whole, before, ROUNDING) or self._reads_later(whole, rows, cut):
-            raise LooksAhead(
-                f"{self.fit.label} looks ahead: its {output} for the first {cut} snapshots of "
-                f"{rows.bearing.name} changes when the later ones are cut off. Each row's answer "
-                "may use only that row and earlier ones, and not the number of rows"
-            )
 
-    def _recent_rows_suffice(self, whole: Prediction, rows: FeatureTable, cut: int) -> bool:
-        """Whether the last rows before the cut give the same answers on their own.
-
-        They do for a regressor of single rows, which then need not predict the run again.
-        """
-        if self._has_memory or cut <= RECENT_ROWS:
-            return False
-        recent, self._has_memory = slice(cut - RECENT_ROWS, cut), True
-        with suppress(Exception):
-            alone = stepped(self._for_cuts, {}, rows[recent])[0]
-            self._has_memory = changed_output(alone, whole, recent) is not None
-        return not self._has_memory
-
-    def _reads_later(self, whole: Prediction, rows: FeatureTable, cut: int) -> bool:
-        """Tell a small look ahead from rounding, by a run of the same size with another future."""
-        places = torch.arange(len(rows), device=rows.age_s.device)
-        other = rows[places.masked_fill(places >= cut, 0)]
-        other = replace(other, age_s=rows.age_s.where(places < cut, 2 * rows.age_s))
-        answers = stepped(self._for_whole_runs, {}, other)[0]
-        early = {name: values[..., :cut] for name, values in _outputs(answers).items()}
-        return changed_output(replace(answers, **early), whole, slice(cut)) is not None
+def _reads_later_rows(fit: Method, whole: Prediction, rows: FeatureTable, cut: int) -> bool:
+    """Tell a small look ahead from rounding, by a run of the same size with another future."""
+    places = torch.arange(len(rows), device=rows.age_s.device)
+    other = rows[places.masked_fill(places >= cut, 0)]
+    other = replace(other, age_s=rows.age_s.where(places < cut, 2 * rows.age_s))
+    answers = stepped(fit, {}, other)[0]
+    early = {name: values[..., :cut] for name, values in _outputs(answers).items()}
+    return changed_output(replace(answers, **early), whole, slice(cut)) is not None
 
 
 def changed_output(
@@ -119,7 +96,7 @@ def changed_output(
 def _close(found: Tensor, expected: Tensor, tolerance: float) -> bool:
     if torch.equal(found, expected):
         return True
-    if not expected.is_floating_point() or found.shape != expected.shape:
+    if not expected.is_floating_point():
         return False
     # A value near 0 is rounded like the larger ones from which it was worked out.
     scale = float(expected.nan_to_num(0, 0, 0).abs().mean())

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -39,7 +38,9 @@ def score(
     If the prediction tells running from stopped, the true age and RUL are running time. Otherwise
     they include the stops, so where machines stop, compare methods by shares and factors only.
     """
-    _check(table, prediction, where)
+    if not table.bearing.failed and prediction.alarm is None:
+        raise InputError(f"{table.bearing.name} has not failed, so its true RUL is unknown")
+    prediction = prediction.checked(table.age_s, table.bearing.name)
     stages = stages or find_stages(table)
     by_stage = stage_measures(table, prediction, stages)
     if not table.bearing.failed:
@@ -47,8 +48,7 @@ def score(
     damaged = table.age_s >= stages.onset_s
     # A method that detects stops predicts running time, so the truth must be running time too.
     if prediction.running is not None:
-        running_s, end_s = stages.running_s(table)
-        table = replace(table, age_s=running_s, life_s=end_s)
+        table = stages.without_stops(table)
     where = torch.ones_like(damaged) if where is None else where
     rows = where & ~(prediction.life_fraction.isnan() | prediction.rul_s.isnan())
     measures = (
@@ -81,16 +81,6 @@ def challenge_score(true_s: float, predicted_s: float) -> float:
         raise InputError(f"true_s={true_s}: the challenge score needs a positive true RUL")
     predicted, true = torch.tensor([predicted_s, true_s], dtype=torch.float64, device="cpu")
     return float(phm2012_score(predicted, true))
-
-
-def _check(table: FeatureTable, prediction: Prediction, where: Tensor | None) -> None:
-    if not table.bearing.failed and prediction.alarm is None:
-        raise InputError(f"{table.bearing.name} has not failed, so its true RUL is unknown")
-    for name, values in (vars(prediction) | {"where": where}).items():
-        if isinstance(values, Tensor) and values.shape[-1] != len(table):
-            raise InputError(
-                f"{table.bearing.name}: {name} has {values.shape[-1]} rows, the run {len(table)}"
-            )
 
 
 def _trials(prediction: Prediction) -> Tensor:

@@ -34,7 +34,8 @@ def paper(methods: Sequence[Method], tables: Tables) -> Evaluation:
     fair = {(o.model, o.table.bearing.name): o.metrics.get("r2") for o in result.outcomes}
     failed = [table for table in tables if table.bearing.failed]
     columns = shared_columns(failed)
-    runs = {t.bearing.name: _by_own_range(without_gaps(t, columns)) for t in failed}
+    measured = {table.bearing.name: without_gaps(table, columns) for table in failed}
+    runs = {name: _by_own_range(table) for name, table in measured.items()}
     # The feature count for each pair of a training and a test bearing. The value None means that
     # the count is still to be searched for.
     cases: dict[tuple[str, str], int | None] = {
@@ -46,7 +47,9 @@ def paper(methods: Sequence[Method], tables: Tables) -> Evaluation:
     for method, label in zip(recipes, distinct_labels(methods), strict=True):
         start = time.perf_counter()
         fits = method.tuned_on_tests(runs, cases)
-        outcomes = [_outcome(label, fit, train, runs[test]) for (train, test), fit in fits.items()]
+        outcomes = [
+            _outcome(label, fit, train, measured[test]) for (train, test), fit in fits.items()
+        ]
         result.seconds[label + OPTIMISTIC] = time.perf_counter() - start
         ordered = sorted(
             outcomes, key=lambda outcome: np.nan_to_num(outcome.metrics["r2"], nan=-np.inf)
@@ -79,6 +82,7 @@ def _by_own_range(table: FeatureTable) -> FeatureTable:
 
 
 def _outcome(label: str, fit: Method, train: str, test: FeatureTable) -> Outcome:
-    prediction, notes = fit.predict(test), [""] * len(test)
+    """The stages and stops come from the values as measured. Scaled ones are 0 in a quiet row."""
+    prediction, notes = fit.predict(_by_own_range(test)), [""] * len(test)
     metrics = score(test, prediction)
     return Outcome(label + OPTIMISTIC, fit, test, prediction, notes, test.end_s, metrics, (train,))

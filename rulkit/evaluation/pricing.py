@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from functools import cache
 
 import numpy as np
@@ -58,8 +58,7 @@ def price_model(outcomes: Sequence[Outcome], costs: Costs) -> list[Row]:
 
 def _running(table: FeatureTable, stages: Stages | None) -> FeatureTable:
     """The run with its stops taken out of the age, because costs are per running hour."""
-    age_s, end_s = (stages or find_stages(table)).running_s(table)
-    return replace(table, age_s=age_s, life_s=end_s)
+    return (stages or find_stages(table)).without_stops(table)
 
 
 def _failed(outcomes: Sequence[Outcome]) -> list[Outcome]:

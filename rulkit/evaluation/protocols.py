@@ -9,7 +9,7 @@ from rulkit.errors import InputError, check_count
 from rulkit.evaluation.engine import Split, evaluate, without_leaks
 from rulkit.evaluation.gaps import shared_columns
 from rulkit.evaluation.results import Evaluation
-from rulkit.extraction.groups import grouped
+from rulkit.extraction.groups import copies
 
 MOST_LEFT_OUT = 20
 """Up to this many bearings or groups, the default is leave-one-out. No public rig has more."""
@@ -41,8 +41,7 @@ def k_fold_splits(tables: Tables, folds: int = FOLDS) -> list[Split]:
         raise InputError(f"protocol.folds={folds}: there are only {len(units)} bearings or groups")
     units.sort(key=lambda unit: min((not t.bearing.failed, t.bearing.condition) for t in unit))
     fold = {id(table): place % folds for place, unit in enumerate(units) for table in unit}
-    rest = [[table for table in tables if fold[id(table)] != held] for held in range(folds)]
-    return [Split(test, rest[fold[id(test)]]) for test in tables]
+    return [Split(test, [t for t in tables if fold[id(t)] != fold[id(test)]]) for test in tables]
 
 
 def automatic(
@@ -74,7 +73,7 @@ def leave_one_out(methods: Sequence[Method], tables: Tables, refit: bool = True)
 def k_fold(
     methods: Sequence[Method], tables: Tables, folds: int = FOLDS, refit: bool = True
 ) -> Evaluation:
-    """Test each fold on a fit to the others, in a time that is linear in the fleet."""
+    """Test each fold on a fit to the others, so that a large fleet needs only a few fits."""
     result = evaluate("k_fold", methods, k_fold_splits(tables, folds), tables if refit else [])
     return replace(result, folds=folds)
 
@@ -106,9 +105,10 @@ def cross_condition(methods: Sequence[Method], tables: Tables, refit: bool = Tru
         raise InputError(
             "too few bearings: cross_condition needs failed ones in two operating conditions"
         )
-    conditions = {table.bearing.condition for table in tables}
-    rest = {held: [t for t in tables if t.bearing.condition != held] for held in conditions}
-    held = [Split(test, rest[test.bearing.condition]) for test in tables]
+    held = [
+        Split(test, [t for t in tables if t.bearing.condition != test.bearing.condition])
+        for test in tables
+    ]
     return evaluate("cross_condition", methods, held, tables if refit else [], pooled=True)
 
 
@@ -148,15 +148,11 @@ def _refuse_other_features(methods: Sequence[Method], tables: Tables, test: Tabl
 
 
 def _refuse_copies(training: Tables, test: Tables) -> None:
-    both = [
-        replace(table, bearing=replace(table.bearing, name=f"{key} {table.bearing.name}", group=""))
-        for key, own in (("data", training), ("test_data", test))
-        for table in own
-    ]
-    found = [table.bearing for table in grouped(both, both)]
-    trained = {bearing.group for bearing in found[: len(training)]} - {""}
-    if copies := [bearing for bearing in found[len(training) :] if bearing.group in trained]:
-        raise InputError(
-            f"{copies[0].name} has the recordings of {copies[0].group}; leave it out of one, "
-            "with data.bearings or test_data.bearings"
-        )
+    both = [*training, *test]
+    for first, second in map(sorted, copies(both)):
+        if first < len(training) <= second:
+            raise InputError(
+                f"test_data {both[second].bearing.name} has the recordings of data "
+                f"{both[first].bearing.name}; leave it out of one, with data.bearings or "
+                "test_data.bearings"
+            )

@@ -12,7 +12,7 @@ from torch import Tensor
 from rulkit.core import ACTIONS, STATUSES, FeatureTable, Method, Prediction
 from rulkit.evaluation import GEOMETRIC
 from rulkit.evaluation.screening import merged
-from rulkit.evaluation.stages import Stages, find_stages
+from rulkit.evaluation.stages import Stages
 from rulkit.features import FAULTS
 
 FALLBACK = "no answer, so the clock's is used"
@@ -89,10 +89,10 @@ class Outcome:
 
     def truth(self) -> dict[str, list[Any]]:
         """Return the true columns of ``predictions.csv``. They are None if the life is unknown."""
-        ages, life = self.table.age_s.tolist(), self.life_s
-        if life and (running := self.prediction.running) is not None and not running.all():
-            running_s, end_s = (self.stages or find_stages(self.table)).running_s(self.table)
-            ages, life = running_s.tolist(), life - (self.table.end_s - end_s)
+        table = replace(self.table, life_s=self.life_s)
+        if self.life_s and self.stages and self.prediction.running is not None:
+            table = self.stages.without_stops(table)
+        ages, life = table.age_s.tolist(), table.life_s
         return {
             "true_life_fraction": [life and age / life for age in ages],
             "true_rul_s": [life and life - age for age in ages],

@@ -32,11 +32,10 @@ def stage_measures(table: FeatureTable, prediction: Prediction, stages: Stages) 
     }
     if table.bearing.failed:
         # A method that knows of no stops has learned the time left with the stops in it.
-        in_age = prediction.running is None
-        used_s, end_s = (table.age_s, table.end_s) if in_age else stages.running_s(table)
-        used_s, left_s = used_s[rows], prediction.rul_s[rows]
+        truth = table if prediction.running is None else stages.without_stops(table)
+        used_s, left_s = truth.age_s[rows], prediction.rul_s[rows]
         # The failure is known only to within a row.
-        true_s, step_s = end_s - used_s, used_s.diff().nanmedian()
+        true_s, step_s = truth.rul_s[rows], used_s.diff().nanmedian()
         # A missing answer is scored as a guess that the bearing is halfway through its life.
         only_warns = prediction.rul_low_s is None and left_s.isnan().all()
         guess_s = left_s if only_warns else left_s.where(left_s.isfinite(), used_s)

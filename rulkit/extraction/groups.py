@@ -49,6 +49,11 @@ def _shared_snapshots(tables: Sequence[FeatureTable]) -> Iterator[tuple[int, int
                 yield index, other
 
 
+def copies(tables: Sequence[FeatureTable]) -> Iterator[tuple[int, int]]:
+    """Pairs of tables that hold the same recordings. A table may be paired with itself."""
+    return chain(_copied_trends(tables), _shared_snapshots(tables))
+
+
 def _shared_files(runs: Sequence[Run | FeatureTable]) -> Iterator[tuple[int, int]]:
     """Pairs of runs that read one file. Lives that follow each other in a folder do not."""
     first_reader: dict[tuple[str, str], int] = {}
@@ -76,7 +81,7 @@ def grouped(runs: Sequence[Run | FeatureTable], tables: list[FeatureTable]) -> l
 
     Bearings on one shaft are stopped together, so the last age of one is the life of another.
     """
-    pairs = chain(_copied_trends(tables), _shared_snapshots(tables), _shared_files(runs))
+    pairs = chain(copies(tables), _shared_files(runs))
     roots = connected(len(tables), pairs if len(tables) > 1 else ())
     marked = list(tables)
     for root in set(roots):

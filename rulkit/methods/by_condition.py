@@ -43,10 +43,6 @@ class ByCondition(Method):
     def after_event(self, state: State, event: str) -> State:
         return self.fits[""].after_event(state, event)
 
-    @property
-    def parts(self) -> dict[str, Method]:
-        return self.fits
-
     def fit(self, tables: Sequence[FeatureTable]) -> Self:
         sets = condition_sets(tables)
         self.fits = dict(zip(sets, self.method.fit_each(list(sets.values())), strict=True))

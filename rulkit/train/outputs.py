@@ -1,6 +1,5 @@
 """A job's files. ``run.json`` comes last, and says that the others are whole."""
 
-import hashlib
 import json
 import platform
 import re
@@ -21,7 +20,7 @@ from rulkit.report.outside import keep_truth
 from rulkit.report.overrides import flattened
 from rulkit.report.run.page import write_run_page
 from rulkit.report.spreadsheet import write_columns, write_rows
-from rulkit.report.sweep.jobs import RECORD, WITHOUT_EFFECT, Job
+from rulkit.report.sweep.jobs import RECORD, WITHOUT_EFFECT, Job, digest
 from rulkit.report.sweep.summary import Summary
 from rulkit.serving.model import Model
 from rulkit.train.fits import table_digest
@@ -43,18 +42,15 @@ def record(
     for library in LIBRARIES:
         with suppress(PackageNotFoundError):  # Such as a clone that was never installed.
             versions[library] = version(library)
-    lives = hashlib.sha256()
-    for table in tables:
-        lives.update(repr((table.bearing.name, table.bearing.failed, table.end_s)).encode())
-        lives.update(table.age_s.cpu().numpy().tobytes())
+    lives = [(t.bearing.name, t.bearing.failed, t.end_s, t.age_s.tolist()) for t in tables]
     return {
         "config": config,
         "versions": versions,
         "code": {"rulkit": release(), "yours": yours},
         "device": torch.cuda.get_device_name(device) if device.type == "cuda" else "cpu",
         "threads": torch.get_num_threads(),
-        "data_fingerprint": hashlib.sha256("".join(map(table_digest, tables)).encode()).hexdigest(),
-        "lives_fingerprint": lives.hexdigest(),
+        "data_fingerprint": digest(list(map(table_digest, tables))),
+        "lives_fingerprint": digest(lives),
         "simulated": any(table.bearing.simulated for table in tables),
     }
 

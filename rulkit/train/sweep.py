@@ -17,6 +17,8 @@ from omegaconf import DictConfig
 
 from rulkit.files import locked
 
+LONGEST_NAME = 150
+"""Of a job's folder, without its digest. File systems limit a name's length."""
 ALLOWED_GPUS = "RULKIT_ALLOWED_GPUS"
 """Carries CUDA_VISIBLE_DEVICES past submitit, which would give every local job GPU 0."""
 
@@ -30,10 +32,8 @@ def job_folder(overrides: Iterable[str]) -> str:
     without_effect = "cache_dir=", "refit="
     kept = sorted(text.lstrip("+") for text in overrides if not text.startswith(without_effect))
     shown = [re.sub(r"[^\w.=-]+", "_", t, flags=re.ASCII) for t in kept if "data.root=" not in t]
-    while len(",".join(shown)) > 150:  # File systems limit a name's length.
-        shown.remove(max(shown, key=len))
     digest = hashlib.sha256("\n".join(kept).encode()).hexdigest()[:6]
-    return f"{','.join(shown)}-{digest}".lstrip("-.")
+    return f"{','.join(shown)[:LONGEST_NAME]}-{digest}".lstrip("-.")
 
 
 class Plan(Callback):

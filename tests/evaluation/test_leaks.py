@@ -9,7 +9,10 @@ import torch
 from rulkit.data import Folder, write_fleet
 from rulkit.errors import InputError
 from rulkit.evaluation.challenge import challenge
+from rulkit.evaluation.cost import Costs
+from rulkit.evaluation.metrics import score
 from rulkit.evaluation.paper import paper
+from rulkit.evaluation.pricing import price
 from rulkit.evaluation.protocols import cross_condition, leave_one_out
 from rulkit.extraction import FeatureSet, extract
 from rulkit.extraction.groups import grouped
@@ -65,6 +68,16 @@ def test_the_paper_protocol_does_leak(fleet, elm):
     optimistic, *fair = zip(fits(before, "simulated1_1"), fits(after, "simulated1_1"), strict=True)
     assert optimistic[0] != optimistic[1]
     assert all(old == new for old, new in fair)
+
+
+def test_the_paper_protocols_scaling_moves_no_stage_and_invents_no_stop(fleet, elm):
+    result = paper([elm], fleet()[:3])
+    price(result, fleet()[:3], Costs())
+    lives = {table.bearing.name: table.end_s for table in fleet()}
+    assert all(row["life_s"] == lives[row["bearing"]] for row in result.costs)
+    for optimistic, fair in zip(result.of("elm (optimistic)"), result.of("elm"), strict=True):
+        expected = score(fair.table, optimistic.prediction, stages=fair.stages)
+        assert optimistic.metrics["rul_factor"] == expected["rul_factor"]
 
 
 def test_sharing_work_changes_no_fit(fleet, recipe):

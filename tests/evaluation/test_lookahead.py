@@ -172,7 +172,7 @@ def test_a_filter_may_need_some_rows_but_not_the_whole_run():
         leave_one_out([needs(400)], lives())
 
 
-def test_a_method_without_memory_predicts_few_rows_twice():
+def test_the_guard_predicts_each_run_about_once_more():
     counts = []
 
     def counting(level, rows):
@@ -181,4 +181,4 @@ def test_a_method_without_memory_predicts_few_rows_twice():
 
     tables = lives(rows=2000)
     leave_one_out([Rule(counting)], tables)
-    assert sum(counts) < 1.05 * sum(map(len, tables))
+    assert sum(counts) < 2.3 * sum(map(len, tables))

@@ -112,7 +112,7 @@ def test_messages():
     table = run()
     with pytest.raises(InputError, match="b has not failed"):
         score(replace(table, bearing=Bearing("b", failed=False)), perfect(table))
-    with pytest.raises(InputError, match="b: life_fraction has 20 rows, the run 5"):
+    with pytest.raises(InputError, match=r"b: life_fraction has the shape \(20,\) for 5 rows"):
         score(table[:5], perfect(table))
     with pytest.raises(InputError, match="true_s=0"):
         challenge_score(0, 1)

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from rulkit.core import Bearing, FeatureTable
 from rulkit.errors import InputError
+from rulkit.evaluation.engine import without_leaks
 from rulkit.evaluation.protocols import automatic, cross_dataset, k_fold, k_fold_splits
 from rulkit.methods import Clock, PooledClock
 
@@ -26,12 +27,12 @@ def test_folds_keep_groups_whole_and_share_out_the_failures(kinds):
     tables = [run(f"b{i}", 10 + i, failed=f, group=g) for i, (f, g) in enumerate(kinds)]
     splits = k_fold_splits(tables, 4)
     assert [split.test for split in splits] == tables
-    folds = {id(split.others): split.others for split in splits}
+    folds = {tuple(map(id, split.others)): split.others for split in splits}
     assert Counter(t.bearing.name for own in folds.values() for t in own) == {
         table.bearing.name: 3 for table in tables
     }
-    for split in splits:
-        assert len(split.known()) == len(split.others)
+    for split, safe in zip(splits, without_leaks(splits)[0], strict=True):
+        assert len(safe.others) == len(split.others)
     failures = [
         len({t.bearing.group or id(t) for t in f if t.bearing.failed}) for f in folds.values()
     ]

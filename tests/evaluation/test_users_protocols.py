@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from rulkit.core import Bearing, FeatureTable
-from rulkit.evaluation.engine import Split, evaluate
+from rulkit.evaluation.engine import Split, evaluate, without_leaks
 from rulkit.evaluation.protocols import cross_dataset, k_fold, leave_one_out, splits
 from rulkit.extraction.groups import grouped
 from rulkit.methods import Clock, PooledClock
@@ -33,6 +33,11 @@ class Adapts(Spy):
 
 def names(tables):
     return [table.bearing.name for table in tables]
+
+
+def known(split):
+    (safe,), _ = without_leaks([split])
+    return safe.others
 
 
 def renamed(table):
@@ -67,7 +72,7 @@ def test_a_disguised_test_bearing_does_not_train(fleet, disguise, by_hand):
     test, *others = map(rebuilt, fleet("trend")) if by_hand else fleet("trend")
     alike = DISGUISES[disguise](test)
     for split in Split(test, [alike, *others]), Split(alike, [test, *others]):
-        assert names(split.known()) == names(others)
+        assert names(known(split)) == names(others)
         for outcome in evaluate("mine", [Spy()], [split]).outcomes:
             assert list(outcome.trained_on) == names(others)
 
@@ -75,14 +80,14 @@ def test_a_disguised_test_bearing_does_not_train(fleet, disguise, by_hand):
 def test_extracted_tables_are_known_with_no_row_or_name_in_common(fleet):
     test, *others = fleet("trend")
     rest = renamed(scaled(test[20:]))
-    assert names(Split(test[:20], [rest, *others]).known()) == names(others)
+    assert names(known(Split(test[:20], [rest, *others]))) == names(others)
 
 
 def test_a_blind_test_bearing_keeps_its_shaft_mate_out(fleet):
     first, *others = (replace(table, origin="") for table in fleet("trend"))
     tables = [first, renamed(scaled(first)), *others]
     test, mate, *others = grouped(tables, tables)
-    assert names(Split(test.blind(), [mate, *others]).known()) == names(others)
+    assert names(known(Split(test.blind(), [mate, *others]))) == names(others)
 
 
 def test_the_splits_for_a_loop_of_ones_own_hold_no_shaft_mate(fleet):
@@ -95,7 +100,7 @@ def test_rounded_trends_that_share_rows_by_chance_stay_apart():
     generator, age = torch.Generator().manual_seed(0), torch.arange(1.0, 101).double()
     levels = torch.randint(4, 7, (200, 100, 1), generator=generator).double() / 10
     tables = [FeatureTable(Bearing(f"b{i}"), age, ("rms",), v) for i, v in enumerate(levels)]
-    assert len(Split(tables[0], tables).known()) == 199
+    assert len(known(Split(tables[0], tables))) == 199
 
 
 def test_blind_runs_do_not_change_the_baselines(fleet):
@@ -156,6 +161,6 @@ def test_a_fit_per_condition_is_served_with_the_traits_that_it_was_scored_with(f
             return state | {"event": event}
 
     served = leave_one_out([Relative()], fleet("trend")).final["spy"]
-    assert len(served.parts) == 3
+    assert len(served.fits) == 3
     assert not served.reads_levels
     assert served.after_event({}, "repaired") == {"event": "repaired"}
