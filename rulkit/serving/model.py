@@ -121,8 +121,5 @@ class Model(Predictor):
         content = storage.read(path, "monitor", self.device, self.trusted)
         if content.pop("model") != self.identifier:
             raise InputError(f"{path}: this state belongs to another model")
-        old_format = content.pop("old_format", None)
         monitor = Monitor(self, **content)
-        if old_format:
-            monitor.state = upgraded_state(monitor, old_format)
-        return monitor
+        return replace(monitor, state=upgraded_state(monitor))

@@ -122,8 +122,9 @@ class Position:
             return True
         what = min(changed)
         raise InputError(
-            f"{self.name}: the {what} is {exported[what]}, but {self.basis[what]} in the store; read"
-            " the data as before, export its whole history, or give it a new name and retire the old one"
+            f"{self.name}: the {what} is {exported[what]}, but {self.basis[what]} in the store;"
+            " read the data as before, export its whole history, or give it a new name and retire"
+            " the old one"
         )
 
     def _join_columns(self, table: FeatureTable) -> None:

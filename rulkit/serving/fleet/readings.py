@@ -12,8 +12,10 @@ Columns = dict[str, np.ndarray]
 """Arrays whose first axis is the rows. ``key`` orders the rows and identifies each: it is the time
 or, without one, the age. What was measured has a slash in its name, as in ``values/rms``."""
 
-FEWEST_RETIMED, LEAST_RETIMED_SHARE = 4, 0.9
-"""Fewer rows at new times, or a smaller share of them, may be rows that came late."""
+FEWEST_RETIMED = 4
+"""Fewer rows at new times cannot be told from rows that came late."""
+NEARLY = 0.9
+"""The share that counts as nearly all rows, or as nearly the same step."""
 
 
 def columns_of(table: FeatureTable) -> Columns:
@@ -75,21 +77,22 @@ def merged(stored: Columns, exported: Columns) -> tuple[Columns, float]:
 def _retimed_keys(stored: Columns, exported: Columns) -> np.ndarray:
     """Return the stored keys, moved to the export's if it has the same rows at other times.
 
-    A historian that interpolates gives each export its own times. That shows when, where the two
-    overlap, nearly all rows of both pair off within half a step. Those of a sparser or a denser
-    export do not, and neither do rows that came late, so they are only added.
+    A historian that interpolates gives each export its own times. That shows when both have the
+    same step and, where they overlap, nearly every exported row has a stored one within half of it.
+    The rows of a sparser or a denser export are only added, and so are rows that came late.
     """
     keys, times = stored["key"].copy(), exported["key"]
     if len(times) < FEWEST_RETIMED or "fingerprint" in exported:  # No snapshot is interpolated.
         return keys
-    steps = np.diff(times)
+    step = np.median(steps := np.diff(times))
     nearest = times[(times[:-1] + steps / 2).searchsorted(keys)]
     shared = [stored[name] for name in stored.keys() & exported if name.startswith("values/")]
-    is_near = np.isfinite(shared).any(0) & (abs(nearest - keys) < np.median(steps) / 2)
+    is_near = np.isfinite(shared).any(0) & (abs(nearest - keys) < step / 2)
     candidates = np.flatnonzero(is_near & ~np.isin(nearest, keys))
     new_times, firsts = np.unique(nearest[candidates], return_index=True)
     if len(new_times) >= FEWEST_RETIMED:
-        exported_rows = np.ptp(times.searchsorted(new_times)) + 1
-        if len(new_times) >= LEAST_RETIMED_SHARE * max(is_near.sum(), exported_rows):
+        paired_share = len(new_times) / (np.ptp(times.searchsorted(new_times)) + 1)
+        step_ratio = np.median(np.diff(keys[is_near])) / step
+        if min(paired_share, step_ratio) >= NEARLY:
             keys[candidates[firsts]] = new_times
     return keys

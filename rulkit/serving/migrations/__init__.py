@@ -16,11 +16,12 @@ _CHANGES = {1: format1.CHANGES, 2: format2.CHANGES}
 
 
 def upgrade(tree: Node, tensors: Tensors, kind: str, version: int) -> None:
-    """Bring the content of a ``model`` or ``monitor`` file up to date, in place."""
+    """Bring the content of a ``model`` or ``monitor`` file up to date, in place.
+
+    The state of a monitor's method needs the model too, and is left to ``states``.
+    """
     if kind == "model" and version == 1:
         tree["settings"]["identity"] = format1.identity(tensors)
-    if kind == "monitor" and version < 3:
-        tree["dict"]["old_format"] = version  # Its method's state needs the model: see ``states``.
     if kind == "monitor" and version == 2:
         tree["dict"]["input_form"] = tree["dict"].pop("intake")
     for old in range(version, FORMAT_VERSION):

@@ -28,16 +28,19 @@ class _Past(NamedTuple):
     """Fields of the detector's records."""
 
 
-def upgraded_state(monitor: Any, version: int) -> State:
-    """Return a restored monitor's state as its method keeps it today."""
-    method, input_form = monitor.model.method, monitor.input_form
-    old = {key: value.cpu() for key, value in monitor.state.items() if isinstance(value, Tensor)}
-    if not isinstance(method, Forecast) or not old.keys() & {"recent", "course"}:
-        return monitor.state
-    unit_of = {**input_form.units, **monitor.model.units}
+def upgraded_state(monitor: Any) -> State:
+    """Return a restored monitor's state as its method keeps it today.
+
+    The forecaster's state had the key ``recent`` in format 1, and ``course`` in format 2.
+    """
+    method, state = monitor.model.method, monitor.state
+    if not isinstance(method, Forecast) or state.keys().isdisjoint(["recent", "course"]):
+        return state
+    old = {key: value.cpu() for key, value in state.items() if isinstance(value, Tensor)}
+    unit_of = monitor.input_form.units | monitor.model.units
     with torch.device("cpu"):
         names = _feature_names(monitor)
-        past = _of_format1(old, method) if version == 1 else _of_format2(old, names, unit_of)
+        past = _of_format2(old, names, unit_of) if "course" in old else _of_format1(old, method)
         rows = torch.arange(1, REPLAYED_ROWS + 1).double()
         table = FeatureTable(
             monitor.bearing,
@@ -59,7 +62,7 @@ def upgraded_state(monitor: Any, version: int) -> State:
     if detector.machine["alarm"][0]:
         detector.machine["finding"], detector.machine["risen"] = Finding.ALARM, True
     # Keys with a dot belong to other layers.
-    kept = {key: value for key, value in monitor.state.items() if "." in key or key == "sums"}
+    kept = {key: value for key, value in state.items() if "." in key or key == "sums"}
     return kept | detector.as_dict()
 
 

@@ -224,6 +224,12 @@ def test_an_export_at_another_spacing_or_midway_only_adds_rows(tmp_path, exporte
     assert (is_kept | has_new_value).all()
 
 
+def test_one_sparse_export_does_not_make_later_shifted_ones_pile_up(tmp_path):
+    exports = np.arange(120), np.arange(0.1, 120, 4), np.arange(0.3, 120), np.arange(0.2, 120)
+    found = [judged(tmp_path / "fleet.db", table(h, levels(len(h))))[0] for h in exports]
+    assert [pump.current.row_count for pump in found] == [120, 150, 150, 150]
+
+
 def test_the_stored_rows_in_a_hole_of_a_shifted_export_stay(tmp_path):
     store, values, rows = tmp_path / "fleet.db", levels(120), np.r_[0:40, 80:120]
     judged(store, table(range(120), values))
