@@ -106,9 +106,10 @@ def _completed(job: Job, path: Path | None, advance: Callable[[int], None]) -> F
             saved = time.monotonic()
     if not len(table := job.table()):
         raise InputError(job.lost[0].message if job.lost else f"{name}: has no snapshots")
-    if path and len(table) > cached:
-        rows.save(path, job.code)
+    if len(table) > cached:
         log.info("%s: extracted %d snapshots", name, len(table) - cached)
+        if path:
+            rows.save(path, job.code)
     return table
 
 

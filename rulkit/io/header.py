@@ -146,6 +146,9 @@ def _line_of_known_names(rows: dict[int, Row], width: int, known: Collection[str
 
 def _named(above: dict[int, Row], width: int, height: int, line: int) -> Header:
     """Tell the rows of names and of units from the titles. ``above`` has them by their lines."""
+    # Some instruments begin each of these rows with a label, in a column that the table lacks.
+    if width > 1 and "t" + "n" * width in map(kinds_of, above.values()):
+        above = {n: row[1:] if len(kinds_of(row)) > width else row for n, row in above.items()}
     fitting = [number for number, row in above.items() if _heads(row, width)]
 
     def likelihood(number: int) -> tuple[bool, bool, bool, int]:

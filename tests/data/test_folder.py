@@ -72,6 +72,8 @@ def test_unclear_names_are_refused(tmp_path, names, message):
         (["1.csv", "2.csv"], "1 (2).csv"),
         (["2024-02-28.csv", "2024-02-29.csv"], "2024-02-30.csv"),
         (["1.csv", "2.csv", "3.csv"], "calibration 2024.csv"),
+        (["1.csv", "2.csv", "3.csv"], "2024-03-01.csv"),
+        (["2024-03-01.csv", "2024-03-02.csv", "2024-03-03.csv"], "1.csv"),
     ],
 )
 def test_an_odd_name_costs_only_its_file(tmp_path, names, odd):

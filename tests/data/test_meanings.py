@@ -199,6 +199,33 @@ def test_vibration_is_not_taken_for_pulses(tmp_path, signal):
     assert table(tmp_path, [text("a,b", signal, REAR)]).channel_labels == ["a", "b"]
 
 
+@pytest.mark.parametrize(
+    ("heading", "expected"),
+    [
+        ("RPM", {SPEED: 24.5}),
+        ("shaft speed (Hz)", {SPEED: 1470}),
+        ("load (kN)", {"load": 24.5}),
+        ("temp", {}),
+    ],
+)
+def test_a_gauge_that_rises_is_no_clock(tmp_path, heading, expected):
+    found = table(
+        tmp_path, [text(f"x,{heading}", FRONT, np.linspace(24, 25, 400))], sample_rate=None
+    )
+    assert {name: one.item() for name, one in found.operating.items()} == pytest.approx(expected)
+    assert (found.channel_labels, found.bearing.sample_rate) == (["x"], None)
+
+
+def test_unix_times_a_millisecond_apart_are_no_index(tmp_path):
+    contents = [text("timestamp,x", 1_700_000_000_000 + np.arange(400), FRONT)]
+    assert table(tmp_path, contents, sample_rate=None).bearing.sample_rate == 1000
+
+
+def test_a_speed_that_the_first_file_lacks_is_read_from_the_others(tmp_path):
+    found = table(tmp_path, [text("x,RPM", FRONT, [rpm] * 400) for rpm in ("", 1480, 1490)])
+    assert found.operating[SPEED].nan_to_num(-1).tolist() == [-1, 1480, 1490]
+
+
 def test_a_speed_in_the_first_row_above_zeros_is_no_standstill(tmp_path):
     found = table(tmp_path, [text("x,RPM", FRONT, [1796] + [0] * 399)] * 3)
     assert found.operating[SPEED].tolist() == [1796] * 3

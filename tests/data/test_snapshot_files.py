@@ -73,6 +73,7 @@ SPELLINGS = {
     "title among empty cells": "Monthly report,\n,\n" + rows("{x},{y}"),
     "names with spaces": "Time [s]  x [g]  y [g]\n" + rows("{t:.8f}  {x:9.4f}  {y:9.4f}"),
     "settings below the names": "Channel,x,y\nUnit,g,g\nGain,1,2\n" + rows("{t},{x},{y}"),
+    "labelled rows": "Legend\tx\ty\nVolts\t1\t1\nData\t\t\n" + rows("{x}\t{y}"),
     "events above": "1,started,0\n\nData\nt,x,y\n" + rows("{t},{x},{y}"),
     "gyroscope": FRAME.assign(gyro_x=X[1], q0=X[0]).to_csv(index=False),
     "labels": FRAME.assign(RUL=120.5, note="ok").to_csv(index=False),

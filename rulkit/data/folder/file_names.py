@@ -63,7 +63,7 @@ class Series:
                 if match := TIMESTAMP.search(stem := split_name(name)[0]):
                     self.spans[shape] = slice(*match.span())
                 # A series shares its words. With a format, the names' own times must tell.
-                words = re.sub(r"\d+", "0", TIMESTAMP.sub("0", stem).lower())
+                words = re.sub(r"\d+", "0", TIMESTAMP.sub("<time>", stem).lower())
                 forms[shape] = "" if time.format else words
         if not forms:
             raise InputError(f"{folder}: {NO_SNAPSHOTS}")

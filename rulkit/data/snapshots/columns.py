@@ -20,7 +20,9 @@ _MICROPHONE = re.compile(r"(^|_)(mic(rophone)?|sound|acoustic)(?![a-z])")
 _NO_CHANNEL = re.compile(
     r"magnitude|resultant|absolute|vector_sum|total|^(at|tgf)$|\bte?mp(?!er)|temperat"
 )
-_SPECTRUM_AXIS = re.compile(r"(?i)^(fr[eé][qck]|частота|频率|(f|orders?|ordnung|cpm)\b)|hz$")
+_SPECTRUM_AXIS = re.compile(
+    r"(?i)^(fr[eé][qck]|частота|频率|(f|orders?|ordnung|cpm)\b|(?!.*(speed|shaft|drive)).*hz$)"
+)
 NOT_LISTED = "it is not listed as a channel"
 _UNKNOWN = "it is not known to be vibration, as other columns are"
 _SOUND = "it is a microphone, beside other sensors"
@@ -96,24 +98,29 @@ def _guesses(names: list[str], recording: Recording, where: object) -> list[tupl
 def _suggested(
     name: str, unit: str, values: np.ndarray, longest: int, where: object
 ) -> tuple[str, str]:
-    """Adapt the role that a table's column would get to a waveform."""
-    role, reason = suggest_role(name or "unnamed", unit)
-    words, kind = key(name), units.kind(unit)
-    if kind not in units.VIBRATION and unit != "rpm" and _counts_up(values):
+    """Go by the heading, unless the column counts up or is too short."""
+    (role, reason), words = _by_heading(name, unit), key(name)
+    if units.kind(unit) not in units.VIBRATION and _counts_up(values):
         if _SPECTRUM_AXIS.search(f"{name} {unit}".strip()):
             raise InputError(f"{where}: holds a spectrum, not samples in time")
-        may_be_time = is_time(name, unit) or "time" in words or (role == "feature" and not unit)
-        is_index = not unit and values[1] - values[0] == 1
+        may_be_time = is_time(name, unit) or "time" in words or (reason == _UNKNOWN and not unit)
+        is_index = not unit and values[1] - values[0] == 1 and values[0] < 1e9
         if may_be_time and not is_index and len(values) == longest and ticks_evenly(values):
             return "time", "it rises in even steps"
-        return "ignore", "it counts up, as an index does"
-    if role in OPERATING and len(values):
-        return role, reason
-    if 2 * len(values) <= longest:
+        # A speed rises during a start. But a tachometer that rises lists the times of its pulses.
+        if role not in OPERATING or "tach" in words:
+            return "ignore", "it counts up, as an index does"
+    if role not in OPERATING and 2 * len(values) <= longest:
         return "feature" if role == VIBRATION else "ignore", "it holds too few numbers"
-    if kind == "temperature" or _NO_CHANNEL.search(words):
+    return role, reason
+
+
+def _by_heading(name: str, unit: str) -> tuple[str, str]:
+    """Adapt the role that a table's column would get to a waveform."""
+    (role, reason), words = suggest_role(name or "unnamed", unit), key(name)
+    if role not in OPERATING and (units.kind(unit) == "temperature" or _NO_CHANNEL.search(words)):
         return "feature", "it is a temperature, or the magnitude of other columns"
-    if role == VIBRATION:
+    if role in (VIBRATION, *OPERATING):
         return role, reason
     if _AXIS.fullmatch(words):
         return VIBRATION, "it is named as an accelerometer's axis"

@@ -8,6 +8,7 @@ from typing import Any
 
 from rulkit.core import Channel, units
 from rulkit.core.names import split_unit
+from rulkit.core.roles import OPERATING, VIBRATION
 from rulkit.data.description import Column, Description
 from rulkit.data.snapshots.columns import NOT_LISTED, labels
 from rulkit.data.snapshots.form import Form
@@ -18,10 +19,8 @@ log = logging.getLogger(__name__)
 def run_fields(form: Form, stated: Description, is_listed: bool) -> dict[str, Any]:
     """Return the fields of a ``Run`` that say what its columns are, and warn of doubtful ones."""
     ignored, readings = {}, form.operating_data.values()
-    for place, (heading, column) in enumerate(
-        zip(labels(form.known.header), form.columns, strict=True)
-    ):
-        if place not in form.places + form.operating:
+    for heading, column in zip(labels(form.known.header), form.columns, strict=True):
+        if column.role not in (VIBRATION, *OPERATING):
             ignored[heading] = column.reason
             if column.role == "feature":
                 log.warning("The column %s is left out, as %s", heading, column.reason)
