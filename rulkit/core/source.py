@@ -4,7 +4,7 @@ import inspect
 import json
 from dataclasses import replace
 from pathlib import PurePath
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 import torch
@@ -18,6 +18,7 @@ PLACES = ("root", "cache_dir", "bearings", "url", "failed", "description", "reme
 """Settings that describe the training data, not how to read data."""
 
 
+@runtime_checkable
 class Source(Protocol):
     """A data set: a dataclass whose fields are its reader settings."""
 

@@ -39,7 +39,7 @@ def built(key: str, settings: Config, expected: type = object) -> Any:
         raise error.__cause__ or error from None
     if not isinstance(value, expected):
         found = type(value).__name__
-        raise InputError(f"{key}._target_: {found} is no subclass of {expected.__name__}")
+        raise InputError(f"{key}._target_: {found} is not a {expected.__name__}")
     return value
 
 
@@ -98,7 +98,7 @@ def source(config: Config, cache_dir: str, key: str = "data") -> Source:
         raise InputError(f"{key}.end_of_life={end}: expected last_file or 20g")
     if takes(target(key, settings), "cache_dir"):
         settings.setdefault("cache_dir", cache_dir)
-    return built(key, settings)
+    return built(key, settings, Source)
 
 
 def features(config: Config) -> Features:

@@ -47,7 +47,6 @@ def _submit(launcher: Any, overrides: Sequence[Sequence[str]], first: int) -> li
     id_files = [Path(sweep, ".submitit/submitted", job_folder(job)) for job in overrides]
     jobs = still_queued(executor.folder, id_files) if on_slurm else {}
     new = [index for index in range(len(overrides)) if index not in jobs]
-    log.info("Submitting %d jobs into %s; %d are queued already", len(new), sweep, len(jobs))
     size, state = array_size() if on_slurm else len(new), Singleton.get_state()
     for start in range(0, len(new), size):
         part = new[start : start + size]
@@ -57,6 +56,7 @@ def _submit(launcher: Any, overrides: Sequence[Sequence[str]], first: int) -> li
             with replacing(id_files[index]) as scratch:
                 scratch.write_text(job.job_id)
             jobs[index] = job
+    log.info("Submitted %d jobs into %s, of %d to wait for", len(new), sweep, len(jobs))
     return [jobs[index] for index in sorted(jobs)]
 
 

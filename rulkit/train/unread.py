@@ -30,6 +30,8 @@ def refuse_unread(raw: Config, settings: Config, overridden: Collection[str], hy
         is_meant = key in by_user or (value and key not in ALWAYS_THERE)
         if is_meant and key not in read and not key.startswith("_"):
             raise InputError(f"{key}: {UNREAD}. Is it misspelt, or for another method or protocol?")
+    if "trainer" in read:
+        _check_trainer(settings["trainer"])
     for key in overridden:
         match key.split("."):
             case ["features", *_] | ["neural", "features", *_] | ["methods", _, "features", *_] if (
@@ -38,6 +40,15 @@ def refuse_unread(raw: Config, settings: Config, overridden: Collection[str], hy
                 raise InputError(f"{key}: {UNREAD}; a table's columns are its features")
             case ["methods", name, _, *_] if name not in read["methods"]:
                 raise InputError(f"{key}: {UNREAD}; {name} is not in only")
+
+
+def _check_trainer(arguments: Config) -> None:
+    """A leaderboard would notice only at its first network, and then go on without networks."""
+    from lightning.pytorch import Trainer  # It is slow to import.
+
+    for name in arguments:
+        if not takes(Trainer, name):
+            raise InputError(f"trainer.{name}: no such argument of Lightning's Trainer")
 
 
 def _has_only_tables(settings: Config) -> bool:

@@ -1,6 +1,7 @@
 """Training and predicting as users do."""
 
 import json
+import logging
 from dataclasses import fields
 from pathlib import Path
 
@@ -13,6 +14,7 @@ import rulkit
 from rulkit import predict
 from rulkit.data import SOURCES, write_fleet
 from rulkit.errors import InputError
+from rulkit.train.__main__ import main
 
 COLUMNS = "model bearing age_s life_fraction rul_s rul_low_s rul_high_s state alarm note"
 COLUMNS += " time running damage fault status reason action"
@@ -179,7 +181,7 @@ def test_a_key_outranks_the_description_as_an_option_of_predict_does(train, tmp_
         ("method.k=500", "k=500"),
         ("method.k=abc", "method.k=abc"),
         ("+method.kk=1", "method.kk: no such setting"),
-        ("model.C=[0]", r"C=\[0\]"),
+        ("model.C=[0]", "C=0: expected a positive"),
         ("method.search_trials=null", "method.search_trials=None"),
         ("method.rank_sigma=wide", "method.rank_sigma=wide"),
         ("features.channels=5", r"features.channels=\[5\]"),
@@ -198,10 +200,19 @@ def test_bad_settings_leave_no_output(train, tiny_job, tmp_path, override, messa
 
 
 @pytest.mark.parametrize("override", ["data=xjtu", "data=nothing", "sed=1", "data.root=Pump (3)"])
-def test_a_mistake_gets_no_traceback(command, tmp_path, override):
-    done = command("rulkit.train", override, cwd=tmp_path, status=1)
-    assert done.stderr.count("error: ") == 1
-    assert "Traceback" not in done.stderr
+def test_a_mistake_gets_no_traceback(tmp_path, monkeypatch, capsys, override):
+    monkeypatch.chdir(tmp_path)
+    root = logging.getLogger()
+    monkeypatch.setattr(root, "handlers", [])  # Hydra replaces them.
+    monkeypatch.setattr(root, "level", root.level)
+    with pytest.raises(SystemExit, match=r"^error: "):
+        main([override])
+    assert capsys.readouterr() == ("", "")
+
+
+def test_a_class_that_is_no_source_is_refused(train):
+    with pytest.raises(InputError, match=r"data\._target_: Clock is not a Source"):
+        train("data._target_=rulkit.methods.Clock")
 
 
 @pytest.mark.parametrize("name", SOURCES)

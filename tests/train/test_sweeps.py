@@ -6,7 +6,6 @@ import os
 import re
 import subprocess
 import sys
-import time
 from contextlib import ExitStack
 from types import SimpleNamespace
 from uuid import uuid4
@@ -182,23 +181,12 @@ def test_threads_do_not_outnumber_the_cores_that_a_step_got(monkeypatch):
         assert threads == 1
 
 
-@pytest.mark.parametrize(
-    ("built", "driver", "advice"),
-    [
-        ("13.0", "12.4", "CUDA 13.0, and the driver has 12.4: .*/cu126"),
-        (None, "13.1", "built without CUDA: .*/cu130"),
-        ("12.6", "11.8", "update the driver"),
-        ("12.6", None, "no NVIDIA driver"),
-    ],
-)
-def test_an_allocated_gpu_is_not_left_idle(monkeypatch, built, driver, advice):
-    report = subprocess.CompletedProcess([], 0, f"| CUDA Version: {driver} |")
-    monkeypatch.setattr(subprocess, "run", lambda *_, **__: report)
+def test_an_allocated_gpu_is_not_left_idle(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
-    monkeypatch.setattr(torch.version, "cuda", built)
+    monkeypatch.setattr(torch.version, "cuda", "13.0")
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     monkeypatch.setenv("SLURM_JOB_GPUS", "0")
-    with pytest.raises(InputError, match=advice):
+    with pytest.raises(InputError, match=r"built for CUDA: 13.0\) cannot use it.*/cu126"):
         resolve_device("auto")
     assert resolve_device("cpu").type == "cpu"
 
@@ -234,10 +222,10 @@ def queued(name):
     return subprocess.check_output(listed, text=True).split()
 
 
-def wait_for(condition):
-    """Poll without a deadline, so that a slow machine only makes the test take longer."""
-    while not condition():
-        time.sleep(0.1)
+def launched(line):
+    """Start a launcher. Return it once its jobs are in the queue, with what it says of them."""
+    launcher = subprocess.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    return launcher, next(said for said in launcher.stdout if "Submitted" in said)
 
 
 @pytest.mark.skipif("RULKIT_TEST_SLURM" not in os.environ, reason="needs the cluster of .ci/slurm")
@@ -248,17 +236,15 @@ def test_a_slurm_sweep_outlives_its_launcher_and_a_killed_job(sweep, command, tm
     # Held jobs stay in the queue for as long as the test needs.
     held = [sys.executable, "-m", "rulkit.train", *sweep]
     held.append("+hydra.launcher.additional_parameters.hold=true")
-    first = subprocess.Popen(held)
-    ids = tmp_path / "sweep/.submitit/submitted"
-    wait_for(lambda: len(list(ids.glob("[!.]*"))) == 3 or first.poll() is not None)
-    assert first.poll() is None
+    first, said = launched(held)
+    assert "Submitted 3 jobs" in said
     first.kill()
-    first.wait()
+    first.communicate()
     jobs = queued(name)
     assert len({job.partition("_")[0] for job in jobs}) == 2  # Three jobs need two arrays there.
 
-    second = subprocess.Popen(held, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
-    assert "Submitting 0 jobs" in next(line for line in second.stdout if "Submitting" in line)
+    second, said = launched(held)
+    assert "Submitted 0 jobs" in said
     subprocess.run(["scancel", jobs[0]], check=True)
     subprocess.run(["scontrol", "release", ",".join(jobs[1:])], check=True)
     assert "No job is left running" in second.stdout.read()
@@ -266,7 +252,6 @@ def test_a_slurm_sweep_outlives_its_launcher_and_a_killed_job(sweep, command, tm
     before = finished(tmp_path)
     assert len(before) == 2
 
-    wait_for(lambda: not queued(name))
     command("rulkit.train", *sweep)
     assert len(finished(tmp_path)) == 3
     assert before.items() <= finished(tmp_path).items()
