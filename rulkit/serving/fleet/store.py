@@ -1,4 +1,9 @@
-"""The SQLite file in which the daily job remembers. docs/monitoring.md describes its format."""
+"""The SQLite file in which the daily job remembers. Its ``user_version`` is the format version.
+
+``documents`` holds the description, the positions and what the last two runs reported, packed as in
+a saved model. ``readings`` holds blocks of rows as safetensors arrays. ``checkpoints`` holds each
+life's model state, status changes and chart rows, and is rebuilt when the model or rulkit changes.
+"""
 
 import glob
 import logging

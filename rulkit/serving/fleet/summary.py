@@ -140,17 +140,20 @@ class BearingSummary:
         return True
 
     def apply_last_event(self) -> None:
-        """Show an acknowledgement that still holds, or work that no reading has followed yet."""
-        if not (self.events and self.current) or self.action == "none":
+        """Show an acknowledgement that still holds, or recent work."""
+        if not (self.events and self.current):
             return
-        event = self.events[-1]
+        event, last_key = self.events[-1], self.current.last_key
+        work = f"{event.event.capitalize()} on {event.time:%Y-%m-%d}"
         if event.event == "acknowledged":
             began_later = self.since and self.since.timestamp() > event.time.timestamp()
-            if not (began_later or self.current.has_worsened_since(event.key)):
+            has_lapsed = began_later or self.current.has_worsened_since(event.key)
+            if self.action != "none" and not has_lapsed:
                 self.acknowledged, self.note = event.time, event.note or None
-        elif event.key >= self.current.last_key:
-            why = f"{event.event.capitalize()} on {event.time:%Y-%m-%d}, with no reading since"
-            self.withhold_order("check data", why)
+        elif event.key >= last_key and self.action != "none":
+            self.withhold_order("check data", f"{work}, with no reading since")
+        elif event.key > last_key - schedule.RECENT_S:
+            self.remark(work)
 
     def plan(self, as_of: datetime, next_stop: datetime | None) -> None:
         """Put the time left on the calendar. Data without dates is taken to end at ``as_of``."""

@@ -109,6 +109,7 @@ def test_the_demo_plant(run, tmp_path, read_csv):
         "ok",
     ]
     assert rows["conveyor"]["note"] and float(rows["pump 3"]["running_share"]) < 0.2
+    assert "Repaired on 2024-05-22" in rows["mixer"]["reason"]
     assert 10 < (NOW - datetime.fromisoformat(rows["mixer"]["since"])).days < 15
     assert (rows["pump 1"]["action"], rows["motor 1"]["action"]) == ("replace now", "inspect")
 
