@@ -77,6 +77,7 @@ SPELLINGS = {
     "events above": "1,started,0\n\nData\nt,x,y\n" + rows("{t},{x},{y}"),
     "gyroscope": FRAME.assign(gyro_x=X[1], q0=X[0]).to_csv(index=False),
     "labels": FRAME.assign(RUL=120.5, note="ok").to_csv(index=False),
+    "sparse speed": FRAME.assign(RPM=pd.Series([1800])).to_csv(index=False),
     "gauges": FRAME.assign(RPM=1800 + X[0], temp=61.5).to_csv(index=False),
 }
 
@@ -104,6 +105,14 @@ def test_every_spelling_gives_the_same_samples(tmp_path, spelling, odd):
 )
 def test_binary_formats(tmp_path, suffix, content):
     np.testing.assert_array_equal(read(tmp_path, [content] * 2, suffix), np.float32([X] * 2))
+
+
+@pytest.mark.parametrize("spelling", ["utf-16", "bom and crlf", "dates", "sparse speed"])
+def test_ordinary_files_are_parsed_together(tmp_path, monkeypatch, spelling):
+    read(tmp_path, [SPELLINGS[spelling]] * 4)
+    run = Folder(tmp_path, interval_s=1).open(tmp_path.name)
+    monkeypatch.setattr(run.read, "opener", None)
+    np.testing.assert_array_equal(run.read(range(4)), np.float32([X] * 4))
 
 
 def test_a_last_line_end_is_needed_only_where_the_other_files_have_one(tmp_path):

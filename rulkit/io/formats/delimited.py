@@ -23,7 +23,7 @@ from rulkit.io.recording import (
     ticks_evenly,
 )
 from rulkit.io.stated import stated
-from rulkit.io.text import TextLayout, find_layout, read_cells, single_spaced, split
+from rulkit.io.text import TextLayout, find_layout, read_cells, single_spaced, split, to_utf8
 from rulkit.io.times import in_either_order
 
 if TYPE_CHECKING:
@@ -83,7 +83,7 @@ def text_alike(
     bodies, found, start = [], {}, 0
     for path in paths:
         with suppress(InputError):  # It is reported when the file is opened alone.
-            data = read_bytes(path, MAX_SNAPSHOT_BYTES)
+            data = to_utf8(read_bytes(path, MAX_SNAPSHOT_BYTES))
             if (top := re.match(pattern, data)) and data.endswith(known.ending):
                 bodies.append(memoryview(data)[top.end() : len(data) - len(known.ending)])
                 found[path] = known
@@ -94,7 +94,7 @@ def text_alike(
                     found[path] = known._replace(stated=facts._replace(unit=known.stated.unit))
     lengths = [_count(body, "\n") + 1 for body in bodies]
     columns = _plain_numbers(b"\n".join(bodies), layout, places)
-    if not columns or len(columns[0]) != sum(lengths):
+    if max(map(len, columns), default=0) != sum(lengths):
         return {}
     for path, length in zip(found, lengths, strict=True):
         arrays = list(known.arrays)
@@ -111,28 +111,32 @@ def _count(text: bytes | memoryview, character: str) -> Any:
 
 
 def _plain_numbers(body: bytes, layout: TextLayout, places: Sequence[int]) -> list[np.ndarray]:
-    """Parse these columns, given in rising order. Return nothing if any cell is unusual."""
+    """Parse these columns, given in rising order. Return nothing if any row is unusual."""
     import polars as pl
 
     delimiter, width = layout.delimiter, len(layout.last_rows[0])
+    types: list[Any] = [
+        pl.String if kind == "c" else pl.Float64 for kind in layout.kinds.ljust(width)
+    ]
     if delimiter == " ":
         body = single_spaced(body)
     if layout.decimal == ",":  # Polars would take 1.200 beside decimal commas for 1.2.
-        body = body.replace(b".", b"?")
+        body, types = body.replace(b".", b"?"), [pl.Float64] * width
     with suppress(pl.exceptions.PolarsError):
         frame = pl.read_csv(
             body,
             has_header=False,
             separator=delimiter,
             decimal_comma=layout.decimal == ",",
-            schema={f"column_{place + 1}": pl.Float64 for place in range(width)},
+            schema={f"column_{place + 1}": types[place] for place in range(width)},
             columns=places,
             quote_char='"' if b'"' in body else None,
         )
         # Polars overlooks extra cells unless it reads every column.
         is_even = _count(body, delimiter) == len(frame) * (width - 1)
-        if is_even and not any(frame.null_count().row(0)):
-            return list(map(pl.Series.to_numpy, frame))
+        # One column without a gap shows that no row is empty.
+        if is_even and not all(frame.null_count().row(0)):
+            return numbers_of(frame, layout.decimal)
     return []
 
 
@@ -153,9 +157,10 @@ def numbers_of(columns: Iterable["pl.Series"], decimal: str | None) -> list[np.n
     """Return each column's numbers, or else its dates as Unix times, or else nothing."""
     arrays = []
     for cells in columns:
-        numbers = to_numbers(cells, decimal or ".").to_numpy()
-        if np.isnan(numbers).all() and ":" in str(cells[:1].to_list()):
+        if ":" in str(cells[:1].to_list()):
             numbers = in_either_order(cells, None)  # Only the steps between them count.
+        else:
+            numbers = to_numbers(cells, decimal or ".").to_numpy()
         arrays.append(NO_VALUES if np.isnan(numbers).all() else numbers)
     return arrays
 
