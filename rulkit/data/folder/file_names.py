@@ -5,8 +5,10 @@ A folder may hold millions, so names are judged by their shape, with every digit
 
 import os
 import re
-from collections import Counter
+from collections import defaultdict
+from collections.abc import Iterator
 from fnmatch import fnmatchcase
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -45,49 +47,60 @@ def is_snapshot(name: str, pattern: str | None) -> bool:
     return is_wanted and (suffix in DATED_SUFFIXES or bool(re.search(r"\d", stem)))
 
 
+def _by_shape(folder: Path, pattern: str | None) -> Iterator[list[str]]:
+    """Yield the names of a folder's snapshots, in groups that differ only in their digits."""
+    with naming(folder):
+        names = sorted(os.listdir(folder))  # noqa: PTH208
+    if pattern:
+        names = [name for name in names if is_snapshot(name, pattern)]
+    shapes = os.fsencode("/".join(names)).translate(_ZEROS).split(b"/")
+    groups = defaultdict(list)
+    for shape, name in zip(shapes, names, strict=False):
+        groups[shape].append(name)
+    for group in groups.values():
+        if is_snapshot(group[0], pattern) and not (folder / group[0]).is_dir():
+            yield group
+
+
 class Series:
-    """The snapshots among a folder's files: those whose names have the commonest form."""
+    """The snapshots among a folder's files: those whose names have the commonest words."""
 
     def __init__(self, folder: Path, pattern: str | None, time: Time) -> None:
-        with naming(folder):
-            names = sorted(os.listdir(folder))  # noqa: PTH208
-        if pattern:
-            names = [name for name in names if is_snapshot(name, pattern)]
-        shapes = os.fsencode("/".join(names)).translate(_ZEROS).split(b"/")
-        self.folder, self.time, self.shapes = folder, time, dict(zip(names, shapes, strict=False))
-        self.spans: dict[bytes, slice] = {}
-        """Where the time stands in each shape of name."""
-        forms = {}
-        for shape, name in dict(zip(shapes, names, strict=False)).items():
-            if is_snapshot(name, pattern) and not (folder / name).is_dir():
-                if match := TIMESTAMP.search(stem := split_name(name)[0]):
-                    self.spans[shape] = slice(*match.span())
-                # A series shares its words. With a format, the names' own times must tell.
-                words = re.sub(r"\d+", "0", TIMESTAMP.sub("<time>", stem).lower())
-                forms[shape] = "" if time.format else words
-        if not forms:
+        self.folder, self.time = folder, time
+        self.spelt: dict[str, str] = {}
+        """The time in each name that has one."""
+        by_words = defaultdict(list)
+        for names in _by_shape(folder, pattern):
+            if match := TIMESTAMP.search(stem := split_name(names[0])[0]):
+                start, end = match.span()
+                self.spelt |= {name: name[start:end] for name in names}
+            # With a format, the names' own times must tell which of them belong to the series.
+            words = (
+                "" if time.format else re.sub(r"\d+", "0", TIMESTAMP.sub("<time>", stem).lower())
+            )
+            by_words[words] += names
+        if not by_words:
             raise InputError(f"{folder}: {NO_SNAPSHOTS}")
-        counts = Counter(map(forms.get, shapes))
-        usual = max(forms.values(), key=lambda form: (not _COPY.search(form), counts[form]))
-        others = [name for name, shape in self.shapes.items() if forms.get(shape, usual) != usual]
-        self.rivals = [name for name in others if not _COPY.search(name.lower())]
+        usual = max(by_words, key=lambda words: (not _COPY.search(words), len(by_words[words])))
+        files, others = by_words.pop(usual), set(chain(*by_words.values()))
+        self.rivals = {name for name in others if not _COPY.search(name.lower())}
         """Names of another series. To drop either series might lose the newest snapshots."""
-        if len(self.rivals) <= min(2, counts[usual] / 3):
-            self.rivals = []
-        strays = set(others) - set(self.rivals)
+        if len(self.rivals) <= min(2, len(files) / 3):
+            self.rivals = set()
         self.skipped = [
-            Skipped(f"{folder / name}: is not named like the others") for name in sorted(strays)
+            Skipped(f"{folder / name}: is not named like the others")
+            for name in sorted(others - self.rivals)
         ]
-        self.files = [n for n, shape in self.shapes.items() if shape in forms and n not in strays]
+        self.files = sorted([*files, *self.rivals])
 
     def times(self) -> Times | None:
         """Return the time in each name, or None if the names hold none."""
         if self.time.format:
             cells = [split_name(name)[0] for name in self.files]
-        elif self.rivals or not set(map(self.shapes.get, self.files)) <= self.spans.keys():
+        elif self.rivals or self.files[0] not in self.spelt:
             return None
         else:
-            cells = [name[self.spans[self.shapes[name]]] for name in self.files]
+            cells = [self.spelt[name] for name in self.files]
             # One time in every name is the start of the test, and a number orders the files.
             if cells[1:] and _COUNT.fullmatch(f"{cells[0]}/{cells[1]}/{cells[-1]}"):
                 return None
@@ -97,9 +110,9 @@ class Series:
 
     def numbers(self) -> np.ndarray:
         """Return the one number that differs between the names."""
-        for name in self.rivals:
+        if self.rivals:
             raise InputError(
-                f"{self.folder / name}: is not named like the others",
+                f"{self.folder / min(self.rivals)}: is not named like the others",
                 line='pattern = "acc_*" # to pick one series',
             )
         joined = "/".join(self.files).lower().replace(".uff58", "")
