@@ -6,14 +6,12 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from rulkit.devices import batch_size
 from rulkit.errors import InputError
 from rulkit.features.emd import imf_rms
 from rulkit.features.history import floored_log, history_index, trailing_mean
 from rulkit.features.spectral import (
     FAULT_FEATURES,
     SPECTRAL_FEATURES,
-    amplitude_spectrum,
     fault_amplitudes,
     spectral_features,
 )
@@ -49,19 +47,10 @@ def health_features(
     if not x.numel():
         missing = len(FAULT_FEATURES) if fault_hz is None else 0
         return in_time.new_empty(*x.shape[:-1], len(HEALTH_FEATURES) - missing)
-    signals = x.reshape(-1, x.shape[-1])
-    size = batch_size(x.device, 32 * x.shape[-1], 16 << 20)
-    in_frequency = torch.cat([_spectral(b, sample_rate, fault_hz) for b in signals.split(size)])
-    others = imf_rms(x, len(_IMFS)), in_frequency.view(*x.shape[:-1], -1)
-    return torch.cat([in_time, *others], -1)
-
-
-def _spectral(x: Tensor, sample_rate: float, fault_hz: Sequence[float] | None) -> Tensor:
-    spectrum = amplitude_spectrum(x)
-    features = spectral_features(x, sample_rate, spectrum)
-    if fault_hz is None:
-        return features
-    return torch.cat([features, fault_amplitudes(x, sample_rate, fault_hz, spectrum)], 1)
+    parts = [in_time, imf_rms(x, len(_IMFS)), spectral_features(x, sample_rate)]
+    if fault_hz is not None:
+        parts.append(fault_amplitudes(x, sample_rate, fault_hz))
+    return torch.cat(parts, -1)
 
 
 def run_feature_names(names: Sequence[str]) -> tuple[str, ...]:

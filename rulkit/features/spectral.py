@@ -55,20 +55,19 @@ def hilbert_envelope(x: Tensor) -> Tensor:
     return _magnitude(x, torch.fft.irfft(shifted, samples))
 
 
-def spectral_features(x: Tensor, sample_rate: float, spectrum: Tensor | None = None) -> Tensor:
+def spectral_features(x: Tensor, sample_rate: float) -> Tensor:
     """Six features, ``(..., samples) -> (..., 6)``, named by ``SPECTRAL_FEATURES``.
 
     With S the amplitude spectrum, f its frequencies in Hz and p = S/ΣS: mean(S), the centre
     FC = Σ f p, √(Σ f² p), √(Σ (f − FC)² p), −Σ p ln p, and that entropy for the spectrum of the
-    Hilbert envelope. Silence gives zeros. Pass ``spectrum`` if S is at hand.
+    Hilbert envelope. Silence gives zeros.
 
     >>> spectral_features(torch.tensor([3.0, 0.0, -3.0, 0.0]), sample_rate=400).tolist()
     [1.0, 100.0, 100.0, 0.0, 0.0, 0.0]
     """
     check_rate(sample_rate)
-    x = at_least_float32(x)
-    spectrum = amplitude_spectrum(x) if spectrum is None else spectrum
-    hz = torch.fft.rfftfreq(x.shape[-1], 1 / sample_rate, dtype=x.dtype, device=x.device)
+    spectrum = amplitude_spectrum(x)
+    hz = torch.fft.rfftfreq(x.shape[-1], 1 / sample_rate, dtype=spectrum.dtype, device=x.device)
     share = _shares(spectrum)
     centre = (share * hz).sum(-1)
     spread = root((hz - centre[..., None]).square_().mul_(share).sum(-1))
@@ -126,19 +125,17 @@ def fault_orders(
     return outer, inner, outer / (outer + inner), spin
 
 
-def fault_amplitudes(
-    x: Tensor, sample_rate: float, fault_hz: Sequence[float], spectrum: Tensor | None = None
-) -> Tensor:
+def fault_amplitudes(x: Tensor, sample_rate: float, fault_hz: Sequence[float]) -> Tensor:
     """The largest amplitude within one bin of each frequency, ``(..., len(fault_hz))``.
 
     The bin at 0 Hz never counts: in a short snapshot it lies next to the cage frequency, and it
-    holds the sensor's offset. Pass ``spectrum`` if the amplitude spectrum is at hand.
+    holds the sensor's offset.
 
     >>> fault_amplitudes(torch.tensor([3.0, 0.0, -3.0, 0.0]), 400, [120]).tolist()
     [3.0]
     """
     check_rate(sample_rate)
-    spectrum = amplitude_spectrum(x) if spectrum is None else spectrum
+    spectrum = amplitude_spectrum(x)
     amplitudes = []
     for hz in fault_hz:
         if not 0 < hz <= sample_rate / 2:

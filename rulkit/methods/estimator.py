@@ -1,19 +1,17 @@
 """The adapter for scikit-learn's regressors, and for others with their interface, as XGBoost's."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from statistics import fmean
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 import torch
 
 from rulkit.core import FeatureTable, Method, Prediction, State
-from rulkit.core.measures import squared_error
 from rulkit.core.method import Tables
 from rulkit.core.targets import Target
-from rulkit.errors import WHO_FAILED, InputError, check_count
-from rulkit.methods.folds import inner_folds, thinned
+from rulkit.errors import InputError, check_count
+from rulkit.methods.folds import held_out_rmse, thinned
 from rulkit.methods.neural.inputs import Inputs
 
 
@@ -63,37 +61,24 @@ class Estimator(Method):
         return self.fitted is None or self.scaling.reads_levels
 
     def fit(self, tables: Tables) -> Self:
-        if not tables:
-            raise InputError(f"{self.label} needs a bearing that has failed; {WHO_FAILED}")
+        from sklearn.base import clone  # It is optional, and slow to import.
+
         self.scaling, self.labelling = Inputs(self.inputs).fit(tables), self.labelling.fit(tables)
         x, y = [], []
         for table in tables:  # An input depends on the rows before it, so thin after scaling.
             rows = thinned(len(table), self.max_rows, table.values.device)
-            x.append(self.scaling(table, {})[0][rows].double().cpu().numpy())
-            y.append(self.labelling.labels(table)[rows].cpu())
-        self.fitted = self._fit_clone(x, y)
-        if self.validate and len(tables) > 1:
-            self.validation_rmse = fmean(self._held_out_errors(tables, x, y))
-        return self
-
-    def _held_out_errors(
-        self, tables: Tables, x: Sequence[np.ndarray], y: Sequence[torch.Tensor]
-    ) -> Iterator[float]:
-        """Yield each training bearing's RMSE, under an estimator that was fitted without it."""
-        for fold in inner_folds(tables):
-            fitted = self._fit_clone([x[p.run] for p in fold.train], [y[p.run] for p in fold.train])
-            for run, *_ in fold.validation:
-                yield float(squared_error(_output(fitted, x[run]), y[run]).mean().sqrt())
-
-    def _fit_clone(self, x: Sequence[np.ndarray], y: Sequence[torch.Tensor]) -> Any:
-        from sklearn.base import clone  # It is optional, and slow to import.
-
+            x.append(self.scaling(table, {})[0][rows])
+            y.append(self.labelling.labels(table)[rows])
         estimator = clone(self.estimator)
         for name, value in estimator.get_params().items():
             if name.endswith("random_state") and value is None:
                 estimator.set_params(**{name: self.seed})
-        estimator.fit(np.concatenate(x), np.concatenate(y))
-        return estimator
+        estimator.fit(torch.cat(x).double().numpy(force=True), torch.cat(y).numpy(force=True))
+        self.fitted = estimator
+        if self.validate:
+            plain = replace(self, validate=False)
+            self.validation_rmse = held_out_rmse(plain, tables, self.labelling.labels)
+        return self
 
     def step(self, state: State, rows: FeatureTable) -> tuple[Prediction, State]:
         if self.fitted is None:
@@ -101,9 +86,6 @@ class Estimator(Method):
         if not len(rows):
             return Prediction(rows.age_s, rows.age_s), state
         x, state = self.scaling(rows, state)
-        output = _output(self.fitted, x.double().cpu().numpy()).to(rows.age_s.device)
+        answers = self.fitted.predict(x.double().numpy(force=True))
+        output = rows.age_s.new_tensor(np.ravel(answers)).clamp(0, 1)
         return Prediction(output, self.labelling.rul_s(rows.age_s, output)), state
-
-
-def _output(estimator: Any, x: np.ndarray) -> torch.Tensor:
-    return torch.from_numpy(np.array(estimator.predict(x), float).ravel()).clamp(0, 1)

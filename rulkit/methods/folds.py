@@ -1,13 +1,14 @@
 """Splitting training runs for tuning, thinning them, and finding the columns that they share."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from rulkit.core import FeatureTable
-from rulkit.errors import InputError
+from rulkit.core import FeatureTable, Method
+from rulkit.core.measures import squared_error
+from rulkit.errors import WHO_FAILED, InputError
 
 FOLDS = 5
 MOST_SINGLE_FOLDS = 7
@@ -61,8 +62,29 @@ def inner_folds(tables: Sequence[FeatureTable]) -> list[InnerFold]:
     ]
 
 
+def held_out_rmse(
+    method: Method, tables: Sequence[FeatureTable], labels: Callable[[FeatureTable], Tensor]
+) -> float | None:
+    """Fit a method on each inner fold, and return the mean RMSE of the held-out bearings.
+
+    Only the rows that get an answer count. With none, or with a lone bearing, it is None.
+    """
+    if len(tables) < 2:
+        return None
+    folds, errors = inner_folds(tables), []
+    fits = method.fit_each([[tables[piece.run] for piece in fold.train] for fold in folds])
+    for fold, fit in zip(folds, fits, strict=True):
+        for table in (tables[piece.run] for piece in fold.validation):
+            squares = squared_error(fit.predict(table).life_fraction, labels(table))
+            errors.append(squares.nanmean().sqrt())
+    mean = torch.stack(errors).nanmean()
+    return None if mean.isnan() else float(mean)
+
+
 def shared_columns(tables: Sequence[FeatureTable]) -> tuple[str, ...]:
-    """Return the columns that all of these runs have, in the order of the first."""
+    """Return the columns that all of these training runs have, in the order of the first."""
+    if not tables:
+        raise InputError(f"too few bearings: fitting needs a bearing that has failed; {WHO_FAILED}")
     everywhere = set.intersection(*(set(table.names) for table in tables))
     if not everywhere:
         raise InputError("the training bearings have no feature in common")

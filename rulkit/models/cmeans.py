@@ -48,36 +48,33 @@ class FuzzyCMeans(Fitted):
     def fit(self, x: Tensor, start: Tensor | None = None) -> Self:
         """Cluster the rows, from the memberships ``start`` or else from centres far apart."""
         x = check_table(x, self.clusters)
-        mean = x.mean(0, dtype=torch.float64)
-        centred = x - mean
+        rows = x.double()
         if start is None:
-            memberships = self._memberships(centred, self._seeds(centred))
+            memberships = self._memberships(rows, self._seeds(rows))
         else:
-            memberships = (start / start.sum(1, keepdim=True)).T.to(centred)
+            memberships = (start / start.sum(1, keepdim=True)).to(rows)
         for step in range(1, max(1, self.max_steps) + 1):
-            weights = memberships**self.fuzziness
-            centres = weights @ centred / weights.sum(1, keepdim=True).clamp_min(1e-300)
-            previous, memberships = memberships, self._memberships(centred, centres)
+            weights = memberships.T**self.fuzziness
+            centres = weights @ rows / weights.sum(1, keepdim=True).clamp_min(1e-300)
+            previous, memberships = memberships, self._memberships(rows, centres)
             if (
                 not step % _STEPS_PER_CHECK
                 and (memberships - previous).abs().max() < self.tolerance
             ):
                 break
-        self.centres = (centres + mean).to(x)
+        self.centres = centres.to(x)
         return self
 
     def forward(self, x: Tensor) -> Tensor:
         self.check_fitted()
         check_width("x", x, self.centres.shape[1])
-        mean = self.centres.mean(0, dtype=torch.float64)
-        centred = x.reshape(-1, len(mean)) - mean
-        memberships = self._memberships(centred, self.centres - mean)
-        return memberships.T.reshape(*x.shape[:-1], self.clusters).to(floating(x).dtype)
+        memberships = self._memberships(x.reshape(-1, x.shape[-1]).double(), self.centres.double())
+        return memberships.view(*x.shape[:-1], self.clusters).to(floating(x).dtype)
 
     def objective(self, x: Tensor) -> Tensor:
         """Σ uᵐ d² over these rows."""
         return (
-            self(x) ** self.fuzziness * torch.cdist(x.to(self.centres), self.centres).square()
+            self(x) ** self.fuzziness * _distances(x.to(self.centres), self.centres).square()
         ).sum()
 
     def _seeds(self, x: Tensor) -> Tensor:
@@ -91,15 +88,18 @@ class FuzzyCMeans(Fitted):
         for draw in draws[1:]:
             rows = torch.searchsorted(nearest.cumsum(0), draw * nearest.sum())
             candidates = x[rows.clamp(max=len(x) - 1)]
-            after = torch.cdist(candidates, x).square().minimum(nearest)
+            after = _distances(candidates, x).square().minimum(nearest)
             best = after.sum(1).argmin(0, keepdim=True)
             seeds.append(candidates[best])
             nearest = after[best][0]
         return torch.cat(seeds)
 
     def _memberships(self, x: Tensor, centres: Tensor) -> Tensor:
-        """Return ``(clusters, rows)``. Dividing by the least distance prevents an overflow."""
-        norms = x.square().sum(1) + centres.square().sum(1, keepdim=True)
-        squared = torch.addmm(norms, centres, x.T, alpha=-2).clamp_min(1e-300)
-        closeness = (squared.amin(0) / squared) ** (1 / (self.fuzziness - 1))
-        return closeness / closeness.sum(0)
+        """Return ``(rows, clusters)``. Working with logarithms prevents an overflow."""
+        distances = _distances(x, centres).clamp_min(1e-150)
+        return (distances.log() * (-2 / (self.fuzziness - 1))).softmax(1)
+
+
+def _distances(a: Tensor, b: Tensor) -> Tensor:
+    # The matrix-product shortcut would lose its digits to an offset of the rows.
+    return torch.cdist(a, b, compute_mode="donot_use_mm_for_euclid_dist")

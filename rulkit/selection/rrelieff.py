@@ -30,9 +30,7 @@ def _scaled_by_range(x: Tensor, y: Tensor) -> Tensor:
     return both.div_(spread).nan_to_num_()
 
 
-def _rank_weights(k: int, sigma: float | None, device: torch.device) -> Tensor:
-    if sigma is None:
-        return torch.full((k,), 1 / k, dtype=torch.float64, device=device)
+def _rank_weights(k: int, sigma: float, device: torch.device) -> Tensor:
     rank = torch.arange(1, k + 1, dtype=torch.float64, device=device)
     return ((1 - rank**2) / sigma / sigma).softmax(0)
 
@@ -109,9 +107,8 @@ def rrelieff(
         wanted = torch.zeros_like(y, dtype=torch.bool).index_fill_(0, drawn, True)
     # Autocast's rounding would make the neighbour search's error bounds wrong.
     with torch.autocast(x.device.type, enabled=False):
-        weights = _weigh(
-            both[:, :-1].contiguous(), both[:, -1], _rank_weights(k, sigma, x.device), wanted
-        )
+        by_rank = _rank_weights(k, sigma or math.inf, x.device)
+        weights = _weigh(both[:, :-1].contiguous(), both[:, -1], by_rank, wanted)
     return weights * both[:, -1].any()
 
 

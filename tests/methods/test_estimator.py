@@ -37,7 +37,8 @@ def test_it_keeps_the_contract(fleet, estimator):
     check_method(Estimator(estimator, validate=False), tables=fleet("trend")[:3])
 
 
-def by_sklearn(scaling, train, test):
+def by_sklearn(train, test):
+    scaling = Inputs().fit(train)
     *x, tested = (scaling(table, {})[0].double().numpy() for table in (*train, test))
     y = np.concatenate([table.life_fraction for table in train])
     return Ridge().fit(np.concatenate(x), y).predict(tested).clip(0, 1)
@@ -45,11 +46,11 @@ def by_sklearn(scaling, train, test):
 
 def test_its_answers_and_validation_error_are_those_of_the_estimator(fleet):
     test, *train = fleet("trend")[:4]
-    fit, scaling = Estimator(Ridge()).fit(train), Inputs().fit(train)
-    np.testing.assert_allclose(fit.predict(test).life_fraction, by_sklearn(scaling, train, test))
+    fit = Estimator(Ridge()).fit(train)
+    np.testing.assert_allclose(fit.predict(test).life_fraction, by_sklearn(train, test))
     errors = []
     for kept, (held,) in LeaveOneGroupOut().split(train, groups=range(3)):
-        found = by_sklearn(scaling, [train[i] for i in kept], train[held])
+        found = by_sklearn([train[i] for i in kept], train[held])
         miss = found - train[held].life_fraction.numpy()
         errors.append(np.sqrt(np.mean(miss**2)))
     assert fit.validation_error == pytest.approx(np.mean(errors))

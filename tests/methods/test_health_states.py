@@ -200,7 +200,7 @@ def test_refuses_tables_that_it_cannot_use(fitted, simulated):
         fitted.predict(run(0))
     with pytest.raises(InputError, match="no feature in common"):
         HealthStates().fit([run(0), simulated[0]])
-    with pytest.raises(InputError, match="at least one training bearing"):
+    with pytest.raises(InputError, match="needs a bearing that has failed"):
         HealthStates().fit([])
 
 
@@ -217,5 +217,5 @@ def test_refuses_tables_that_it_cannot_use(fitted, simulated):
     ],
 )
 def test_refuses_settings(key, value):
-    with pytest.raises(InputError, match=f"method.{key}="):
+    with pytest.raises(InputError, match=f"{key}="):
         HealthStates(**{key: value})

@@ -9,12 +9,11 @@ from typing import Any, ClassVar, Self, cast
 import torch
 
 from rulkit.core import FeatureTable, Method, Prediction, State, clone
-from rulkit.core.measures import squared_error
-from rulkit.errors import WHO_FAILED, InputError, check_count
+from rulkit.errors import InputError, check_count
 from rulkit.features.health import run_feature_names, run_features
 from rulkit.features.spectral import FAULT_FEATURES
 from rulkit.methods.clock import Clock
-from rulkit.methods.folds import inner_folds, shared_columns, thinned
+from rulkit.methods.folds import held_out_rmse, inner_folds, shared_columns, thinned
 from rulkit.methods.health_states.labelling import Labelling, label_run
 from rulkit.methods.health_states.local_models import (
     LocalModel,
@@ -23,6 +22,8 @@ from rulkit.methods.health_states.local_models import (
     fit_classifier,
 )
 from rulkit.models.checks import positive_numbers
+from rulkit.models.pca import PCA
+from rulkit.models.svm import SVR
 
 log = logging.getLogger(__name__)
 
@@ -101,10 +102,9 @@ class HealthStates(Method):
         check_count("method.max_rows", self.max_rows, self.states)
         for key in ("window", "classifier_features", "degradation_features", "failure_features"):
             check_count(f"method.{key}", getattr(self, key))
-        if not (isinstance(self.variance, int | float) and 0 < self.variance <= 1):
-            raise InputError(f"method.variance={self.variance}: expected above 0 and at most 1")
-        if not (isinstance(self.epsilon, int | float) and 0 <= self.epsilon < 1):
-            raise InputError(f"method.epsilon={self.epsilon}: expected at least 0 and below 1")
+        # The parts check their own settings. Building them now saves failing after a long job.
+        PCA(self.variance)
+        SVR(1.0, 1.0, self.epsilon)
         for key, allowed in READINGS.items():
             if (value := getattr(self, key)) not in allowed:
                 raise InputError(f"method.{key}={value}: expected {' or '.join(allowed)}")
@@ -149,14 +149,11 @@ class HealthStates(Method):
 
     def _fit(self, tables: Sequence[FeatureTable], labelled: _Labelled) -> Self:
         self.inputs = _shared_columns(tables)
-        if self.validate and len(tables) > 1:
-            self.validation_rmse = self._held_out_rmse(tables, labelled)
-        keys = [(id(table), self.inputs) for table in tables]
+        if self.validate:
+            plain = replace(self, validate=False)
+            self.validation_rmse = held_out_rmse(plain, tables, lambda table: table.life_fraction)
+        self.labellings = [self._labelling(table, labelled) for table in tables]
         tables = [self._aligned(table) for table in tables]
-        settings = self.states, self.variance, self.window, self.seed, self.weights
-        for key, table in zip(keys, tables, strict=True):
-            labelled[key] = labelled.get(key) or label_run(table, *settings)
-        self.labellings = [labelled[key] for key in keys]
         rows, folds = self._training_rows(tables), inner_folds(tables)
         C, gamma = self.C or DEFAULT_C, self.gamma or DEFAULT_GAMMA
         self.classifier = fit_classifier(rows, folds, self.classifier_features, C)
@@ -172,16 +169,11 @@ class HealthStates(Method):
         self.clock = Clock().fit(tables)
         return self
 
-    def _held_out_rmse(self, tables: Sequence[FeatureTable], labelled: _Labelled) -> float | None:
-        """Fit the whole method without each bearing, and score the rows that get an answer."""
-        errors = []
-        for fold in inner_folds(tables):
-            fit = replace(self, validate=False)._fit([tables[p.run] for p in fold.train], labelled)
-            for table in (tables[piece.run] for piece in fold.validation):
-                squares = squared_error(fit.predict(table).life_fraction, table.life_fraction)
-                errors.append(squares.nanmean().sqrt())
-        mean = torch.stack(errors).nanmean()
-        return None if mean.isnan() else float(mean)
+    def _labelling(self, table: FeatureTable, labelled: _Labelled) -> Labelling:
+        if (key := (id(table), self.inputs)) not in labelled:
+            settings = self.states, self.variance, self.window, self.seed, self.weights
+            labelled[key] = label_run(self._aligned(table), *settings)
+        return labelled[key]
 
     def step(self, state: State, rows: FeatureTable) -> tuple[Prediction, State]:
         x, state = run_features(self._aligned(rows).values, self.inputs, self.window, state)
@@ -224,10 +216,6 @@ class HealthStates(Method):
 
 
 def _shared_columns(tables: Sequence[FeatureTable]) -> tuple[str, ...]:
-    if not tables:
-        raise InputError(
-            f"health_states needs at least one training bearing that has failed; {WHO_FAILED}"
-        )
     shared = shared_columns(tables)
     from_snapshots = any(name.endswith("_imf1_rms") for name in shared)
     if from_snapshots and not any(name.endswith(FAULT_FEATURES) for name in shared):

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
+from itertools import chain
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -11,8 +12,8 @@ from torch import Tensor, nn
 
 from rulkit.core import FeatureTable, Method, Prediction, Search, State
 from rulkit.core.targets import Target
-from rulkit.errors import WHO_FAILED, InputError, check_count
-from rulkit.methods.folds import Piece, inner_folds, thinned
+from rulkit.errors import InputError, check_count
+from rulkit.methods.folds import Piece, inner_folds, shared_columns, thinned
 from rulkit.methods.life_fraction.halving import successive_halving
 from rulkit.methods.life_fraction.tuning import (
     Block,
@@ -128,9 +129,8 @@ class LifeFraction(Method):
         """Yield a fit to each set, as if alone. ``counts`` fixes each one's feature count."""
         if not sets:
             return
-        runs = {id(table): table for tables in sets for table in tables}
-        names = _checked_names(sets, list(runs.values()))
-        whole = {key: self._labelled(table, self.max_rows) for key, table in runs.items()}
+        names = _checked_names(sets)
+        whole = {id(table): self._labelled(table, self.max_rows) for table in chain(*sets)}
 
         @cache  # Equal blocks must be one object, so that the sets can share their solves.
         def block(key: int, start: int, stop: int) -> Block:
@@ -218,16 +218,10 @@ class LifeFraction(Method):
         return Prediction(fraction, rul_s, trials=trials if len(trials) > 1 else None), state
 
 
-def _checked_names(
-    sets: Sequence[Sequence[FeatureTable]], tables: Sequence[FeatureTable]
-) -> tuple[str, ...]:
-    if not tables or not all(sets):
-        raise InputError(
-            f"too few bearings: fitting needs at least one that has failed; {WHO_FAILED}"
-        )
-    for table in tables:
-        if table.names != tables[0].names:
-            raise InputError(
-                f"{table.bearing.name} and {tables[0].bearing.name} have different feature columns"
-            )
-    return tables[0].names
+def _checked_names(sets: Sequence[Sequence[FeatureTable]]) -> tuple[str, ...]:
+    """Return the feature columns, which all runs must share, since the sets share their solves."""
+    names = shared_columns(min(sets, key=len))
+    for table in chain(*sets):
+        if table.names != names:
+            raise InputError(f"{table.bearing.name} and the others have different feature columns")
+    return names

@@ -13,7 +13,7 @@ from rulkit.core import FeatureTable, Method, Prediction, State, clone
 from rulkit.core.method import Tables
 from rulkit.core.targets import Target
 from rulkit.devices import batch_size
-from rulkit.errors import WHO_FAILED, InputError, check_count
+from rulkit.errors import InputError, check_count
 from rulkit.methods.neural import checks
 from rulkit.methods.neural.building import NetworkBuilder, check_class, lightning_package, seeded
 from rulkit.methods.neural.inputs import Inputs
@@ -185,10 +185,6 @@ class Neural(Method):
 
     def _training_set(self, tables: Tables) -> TrainingSet:
         labelled = [table for table in tables if table.bearing.failed]
-        if not labelled:
-            raise InputError(
-                f"{self.label} needs a bearing that has failed to train on; {WHO_FAILED}"
-            )
         unlabelled = [t for t in tables if self.uses_unlabelled and not t.bearing.failed]
         if self.uses_unlabelled and not unlabelled:
             raise InputError(
