@@ -64,14 +64,9 @@ def diagnose(x: Tensor, sample_rate: float, fault_hz: Sequence[float] | Tensor) 
 
 def leading_fault(scores: Tensor) -> Tensor:
     """``(..., 4)`` scores -> the part that is clear and leads by ``MARGIN``, or −1."""
-    best, second, parts = _two_best(scores.nan_to_num(-math.inf))
-    return parts.where((best >= CLEAR) & (best - second >= MARGIN), -1)
-
-
-def _two_best(values: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """The two highest values along the last axis, and the place of the highest."""
-    best, place = values.max(-1)
-    return best, values.scatter(-1, place[..., None], -math.inf).amax(-1), place
+    values, parts = scores.nan_to_num(-math.inf).topk(2)
+    best, second = values.unbind(-1)
+    return parts[..., 0].where((best >= CLEAR) & (best - second >= MARGIN), -1)
 
 
 def fault_scores(x: Tensor, sample_rate: float, fault_hz: Sequence[float] | Tensor) -> Tensor:
@@ -145,7 +140,7 @@ def _family(lines: Tensor) -> Tensor:
 
     One line alone may come from anything, so the strongest counts little more than the next.
     """
-    best, second, _ = _two_best(lines.mT)
+    best, second = lines.topk(2, 1).values.unbind(1)
     return _net_evidence(lines) - (best - second - 3).clamp_min_(0)
 
 

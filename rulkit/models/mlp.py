@@ -90,7 +90,7 @@ class MLPGrid:
     torch.Size([1, 2, 3])
     """
 
-    hidden: Sequence[int] = field(default_factory=lambda: list(range(5, 31)))
+    hidden: Sequence[int] = tuple(range(5, 31))
     epochs: int = 10_000
     """The most epochs to train."""
     patience: int | None = 1000

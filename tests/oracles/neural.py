@@ -10,9 +10,10 @@ from torch.nn.functional import mse_loss
 from torch.utils.data import DataLoader
 
 from rulkit.core import FeatureTable
+from rulkit.core.targets import Target
 from rulkit.methods import Neural
 from rulkit.methods.neural import Inputs
-from rulkit.methods.neural.sampling import TrainingSet
+from rulkit.methods.neural.sampling import BatchSource, Sampling, TrainingSet
 from rulkit.models.neural import GRU
 from rulkit.models.neural.trainer import quiet_trainer
 
@@ -72,12 +73,12 @@ def fold_by_fold(method: Neural, sets: Sequence[Sequence[FeatureTable]]) -> list
     """Return each fold's held-out RMSE, from the same windows, batches and first weights."""
     errors = []
     for tables in sets:
-        fold = TrainingSet(tables, Inputs().fit(tables), method.window, method.trials)
-        generator = torch.Generator().manual_seed(method.seed)
-        batches = [
-            fold.batch(fold.draw_items(method.batch_size, generator), method.jitter, generator)
-            for _ in range(method.trainer["max_epochs"] * method.batches_per_epoch)
-        ]
+        fold = TrainingSet(tables, Inputs().fit(tables), method.window, method.trials, Target(), [])
+        count = method.trainer["max_epochs"] * method.batches_per_epoch
+        source = BatchSource(
+            fold, Sampling(method.batch_size, count, method.jitter, method.seed), []
+        )
+        batches = [source.training() for _ in range(count)]
         torch.manual_seed(method.seed)
         members = [method.network(fold.inputs.features) for _ in range(fold.members)]
         members = [NativeGRU(net) if isinstance(net, GRU) else net for net in members]

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from functools import cache, reduce
 from itertools import chain
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -62,9 +63,9 @@ class _Halving:
     ) -> None:
         self.grid, self.plans, self.rankings, self.seeds = grid, plans, rankings, seeds
         self.groups = grouped(plans)
-        self.samples: dict[tuple[Training, int], WeightedRows] = {}
         self.errors: dict[tuple[Trial, Region], Tensor] = {}
         self.regions, self.scores = cache(self._regions), cache(self._scores)
+        self.sample = cache(_sample)
 
     def _regions(self, number: int, done: int) -> dict[int, Region | None]:
         """Say which part of the grid a round scores for each of a plan's feature counts."""
@@ -82,8 +83,7 @@ class _Halving:
         scores = like.new_full((len(plan), *map(len, self.grid.axes.values())), torch.nan)
         for own, (count, region) in zip(scores, regions.items(), strict=True):
             if region:
-                rows, columns = (torch.tensor(places, device=like.device) for places in region)
-                own[rows[:, None], columns] = mean(self.errors[t, region] for t in plan[count])
+                own[np.ix_(*region)] = mean(self.errors[t, region] for t in plan[count])
         return scores
 
     def _solve_all(self, trials: Sequence[Trial], done: int) -> None:
@@ -102,19 +102,17 @@ class _Halving:
         """Return the errors of trials that have one training set and one feature count."""
         trials, regions = zip(*task, strict=True)
         train, count = trials[0].group
-        samples = [self._sample(train, TRAINING_ROWS)]
-        samples += [self._sample((trial.validation,), VALIDATION_ROWS) for trial in trials]
+        samples = [self.sample(train, TRAINING_ROWS)]
+        samples += [self.sample((trial.validation,), VALIDATION_ROWS) for trial in trials]
         ranking = self.rankings[train]
         training, *validation = (rows._replace(x=ranking.best(rows.x, count)) for rows in samples)
         by_seed = [self.grid.search_regions(training, validation, regions, s) for s in self.seeds]
         return [mean(errors) for errors in zip(*by_seed, strict=True)]
 
-    def _sample(self, blocks: Training, size: int) -> WeightedRows:
-        if (blocks, size) not in self.samples:
-            rows = joined(blocks)
-            if len(rows.x) <= size:
-                return WeightedRows(rows.x, rows.y, None, len(rows.x))
-            chosen, weights = leverage_sample(rows.x, size)
-            x, y = rows.x[chosen], rows.y[chosen]
-            self.samples[blocks, size] = WeightedRows(x, y, weights, len(rows.x))
-        return self.samples[blocks, size]
+
+def _sample(blocks: Training, size: int) -> WeightedRows:
+    rows = joined(blocks)
+    if len(rows.x) <= size:
+        return WeightedRows(rows.x, rows.y, None, len(rows.x))
+    chosen, weights = leverage_sample(rows.x, size)
+    return WeightedRows(rows.x[chosen], rows.y[chosen], weights, len(rows.x))

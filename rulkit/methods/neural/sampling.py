@@ -21,7 +21,7 @@ class TrainingSet:
     """One fold's windows, and which of them each member of its ensemble may learn from.
 
     There is a member for each trial and inner fold, in that order. An item is an index into
-    ``windows``. Random numbers are drawn on the CPU, so that they are the same for every device.
+    ``windows``.
     """
 
     def __init__(
@@ -29,18 +29,18 @@ class TrainingSet:
         tables: Sequence[FeatureTable],
         inputs: Inputs,
         window: int,
-        trials: int = 1,
-        target: Target | None = None,
-        unlabelled: Sequence[FeatureTable] = (),
+        trials: int,
+        target: Target,
+        unlabelled: Sequence[FeatureTable],
     ) -> None:
-        self.tables, self.inputs, self.target = tables, inputs, target or Target()
-        self.windows = Windows(tables, inputs, window, self.target)
+        self.tables, self.inputs, self.target = tables, inputs, target
+        self.windows = Windows(tables, inputs, window, target)
         self.unlabelled = Windows(unlabelled, inputs, window) if unlabelled else None
         folds = inner_folds(tables) * trials
         self.members, self.device = len(folds), self.windows.series.device
-        self._train = torch.stack([self._chances(fold.train) for fold in folds])
-        held_out = torch.stack([self._chances(fold.validation) for fold in folds])
-        places = (torch.arange(VALIDATION_ROWS, device="cpu").to(held_out) + 0.5) / VALIDATION_ROWS
+        self.training_chances = self._chances([fold.train for fold in folds])
+        held_out = self._chances([fold.validation for fold in folds])
+        places = torch.arange(0.5, VALIDATION_ROWS, device=self.device) / VALIDATION_ROWS
         self.held_out_items = torch.searchsorted(held_out, places.repeat(self.members, 1))
         """``(members, VALIDATION_ROWS)``"""
 
@@ -60,30 +60,10 @@ class TrainingSet:
         series = sum(own.series.nbytes for own in (self.windows, self.unlabelled) if own)
         return series + self.held_out_items.numel() * self.windows[0][0].nbytes
 
-    def _chances(self, pieces: Sequence[Piece]) -> Tensor:
-        return _cumulative(self.windows.weights * self.windows.items(pieces))
-
-    def draw_items(self, rows: int, generator: Generator) -> Tensor:
-        """Draw ``(members, rows)`` items to train on. Every bearing is equally likely."""
-        return _draw(self._train, (self.members, rows), generator)
-
-    def batch(self, items: Tensor, jitter: float, generator: Generator) -> tuple[Tensor, Tensor]:
-        """Return these items' windows, shifted at random, and their labels."""
-        x, y = self.windows[items]
-        return self._jittered(x, jitter, generator), y
-
-    def draw_unlabelled(self, shape: Sequence[int], jitter: float, generator: Generator) -> Tensor:
-        """Draw windows of the unlabelled runs. Every run is equally likely."""
-        assert self.unlabelled is not None
-        items = _draw(_cumulative(self.unlabelled.weights), shape, generator)
-        return self._jittered(self.unlabelled[items][0], jitter, generator)
-
-    def _jittered(self, x: Tensor, jitter: float, generator: Generator) -> Tensor:
-        # With few bearings, a network would learn to tell them apart by their exact levels.
-        shifted = x[..., len(self.inputs.names) :] if self.inputs.raw else x
-        shape = *x.shape[:-2], 1, shifted.shape[-1]
-        shifted.add_(torch.randn(shape, generator=generator, device="cpu").to(x), alpha=jitter)
-        return x
+    def _chances(self, by_member: Sequence[Sequence[Piece]]) -> Tensor:
+        """Return ``(members, items)`` cumulative chances, which are equal for every bearing."""
+        allowed = torch.stack([self.windows.items(pieces) for pieces in by_member])
+        return _cumulative(self.windows.weights * allowed)
 
 
 class Trained(NamedTuple):
@@ -99,8 +79,8 @@ class Trained(NamedTuple):
 
 def _cumulative(weights: Tensor) -> Tensor:
     """The chance of drawing each item or an earlier one."""
-    totals = weights.cumsum(0)
-    return totals / totals[-1]
+    totals = weights.cumsum(-1)
+    return totals / totals[..., -1:]
 
 
 def _draw(cumulative: Tensor, shape: Sequence[int], generator: Generator) -> Tensor:
@@ -136,7 +116,8 @@ class BatchSource:
     """Draws a fold's batches: ``(x, y)``, followed by the ``extras`` that are asked for by name.
 
     Its random numbers are its own, so no other fold changes them. Unlabelled windows have separate
-    ones, so a method that adapts gets the same labelled batches as one that does not.
+    ones, so a method that adapts gets the same labelled batches as one that does not. All are drawn
+    on the CPU, so that they are the same for every device.
     """
 
     def __init__(self, fold: TrainingSet, sampling: Sampling, extras: Sequence[str]) -> None:
@@ -153,15 +134,32 @@ class BatchSource:
 
     def training(self, members: int | slice = slice(None)) -> tuple[Tensor, ...]:
         """Return the next batch of one member, or those of all along a first axis."""
-        items = self.fold.draw_items(self.sampling.batch_size, self.generator)
+        shape = self.fold.members, self.sampling.batch_size
+        items = _draw(self.fold.training_chances, shape, self.generator)
         return self.batch(items[members], self.sampling.jitter)
 
     def batch(self, items: Tensor, jitter: float = 0) -> tuple[Tensor, ...]:
-        """Return the batch of these items."""
+        """Return the batch of these items, with each window shifted at random by ``jitter``."""
+        x, y = self.fold.windows[items]
         extras = [
-            self.fold.draw_unlabelled(items.shape, jitter, self.unlabelled_generator)
+            self._unlabelled(items.shape, jitter)
             if name == "unlabelled"
             else self.by_item[name][items]
             for name in self.extras
         ]
-        return *self.fold.batch(items, jitter, self.generator), *extras
+        return self._jittered(x, jitter, self.generator), y, *extras
+
+    def _unlabelled(self, shape: Sequence[int], jitter: float) -> Tensor:
+        """Draw windows of the unlabelled runs. Every run is equally likely."""
+        windows, generator = self.fold.unlabelled, self.unlabelled_generator
+        assert windows is not None
+        x, _ = windows[_draw(_cumulative(windows.weights), shape, generator)]
+        return self._jittered(x, jitter, generator)
+
+    def _jittered(self, x: Tensor, jitter: float, generator: Generator) -> Tensor:
+        # With few bearings, a network would learn to tell them apart by their exact levels.
+        inputs = self.fold.inputs
+        shifted = x[..., len(inputs.names) :] if inputs.raw else x
+        shape = *x.shape[:-2], 1, shifted.shape[-1]
+        shifted.add_(torch.randn(shape, generator=generator, device="cpu").to(x), alpha=jitter)
+        return x

@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import Any
 
@@ -75,8 +75,8 @@ def elm_grid(
 class ELMGrid:
     """The paper's search space: C = 2⁻²⁴ ... 2²⁵ and L = 10, 20 ... 1000."""
 
-    C: Sequence[float] = field(default_factory=lambda: [2.0**power for power in range(-24, 26)])
-    hidden: Sequence[int] = field(default_factory=lambda: list(range(10, 1001, 10)))
+    C: Sequence[float] = tuple(2.0**power for power in range(-24, 26))
+    hidden: Sequence[int] = tuple(range(10, 1001, 10))
     exhaustive: bool = False
     """Whether a method scores every point on all rows, in place of successive halving."""
 

@@ -7,6 +7,7 @@ of a step is shared between the folds, while each keeps tensors of its own.
 import hashlib
 import pickle
 import time
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -175,7 +176,7 @@ def train(
     with quiet_trainer({"log_every_n_steps": 100, **options, "max_epochs": 1}, device) as trainer:
         if (dtype := _DTYPES.get(trainer.precision)) is None:
             raise InputError(f"trainer.precision={trainer.precision}: expected 32-true or 64-true")
-        groups = [FoldGroup(own, recipe, shape, dtype) for shape, own in _grouped(folds, recipe)]
+        groups = _grouped(folds, recipe, dtype)
         search = WidthSearch(groups, recipe)
         if checkpoint_dir is not None:
             name = _fingerprint(folds, recipe, dtype, device.type)
@@ -188,18 +189,17 @@ def train(
     return groups
 
 
-def _grouped(folds: Sequence[Fold], recipe: Recipe) -> list[tuple[PaddedShape, dict[int, Fold]]]:
+def _grouped(folds: Sequence[Fold], recipe: Recipe, dtype: torch.dtype) -> list[FoldGroup]:
     """Put folds of equal padded shape together, as many as that shape has lanes."""
-    groups: list[tuple[PaddedShape, dict[int, Fold]]] = []
+    by_shape = defaultdict(list)
     for index, fold in enumerate(folds):
         shape = padded_shape(len(fold.x), fold.x.shape[1], sum(recipe.widths), fold.x.device)
-        for other, members in groups:
-            if other == shape and len(members) < shape.lanes:
-                members[index] = fold
-                break
-        else:
-            groups.append((shape, {index: fold}))
-    return groups
+        by_shape[shape].append((index, fold))
+    return [
+        FoldGroup(dict(alike[start : start + shape.lanes]), recipe, shape, dtype)
+        for shape, alike in by_shape.items()
+        for start in range(0, len(alike), shape.lanes)
+    ]
 
 
 def _finish(search: WidthSearch, trainer: Trainer) -> None:
