@@ -48,7 +48,8 @@ _Labelled = dict[tuple[int, tuple[str, ...]], Labelling]
 class HealthStates(Method):
     """Label the training runs by clustering, classify each row's state, and regress its RUL there.
 
-    Rows in the normal state get no life fraction and no RUL.
+    Rows in the normal state get no life fraction and no RUL. The age-only baseline answers for a
+    state with fewer than 12 training rows.
     """
 
     name: ClassVar[str] = "health_states"

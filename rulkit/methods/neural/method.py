@@ -38,7 +38,13 @@ class Neural(Method):
     inner fold of the training bearings, and their mean answers. The bearings that each copy never
     saw choose the learning rate and the epoch, and calibrate the interval.
 
+    Several folds train at once under ``torch.vmap``. Dropout, batch norm, ``nn.LSTM``, a logger or
+    a further ``Trainer`` argument makes them train in turn, which is slower.
+
     A ``LightningModule`` is trained as it is written instead, and may predict its own interval.
+
+    If an argument names a file, such as a checkpoint, the built network is saved whole. The classes
+    within it must then be trusted too.
     """
 
     network: Any

@@ -58,6 +58,7 @@ def elm_grid(
     """Return the validation RMSE of every (C, L), as float64 ``(len(C), len(L))``.
 
     ``h`` and ``h_val`` are hidden activations ``(rows, max L)``; width L uses the first L units.
+    On real features, each RMSE is within 10⁻³ of an SVD solve's, relatively.
 
     >>> h = torch.eye(2)
     >>> elm_grid(h, torch.ones(2), h, torch.ones(2), C=[1.0], L=[2]).round(decimals=6).tolist()
@@ -73,7 +74,12 @@ def elm_grid(
 
 @dataclass(frozen=True)
 class ELMGrid:
-    """The paper's search space: C = 2⁻²⁴ ... 2²⁵ and L = 10, 20 ... 1000."""
+    """The paper's search space: C = 2⁻²⁴ ... 2²⁵ and L = 10, 20 ... 1000.
+
+    A method searches it by successive halving. It scores every point instead if the widest layer is
+    under 400 or over 2,500, if there are few widths, or if there are under eight units per feature,
+    since narrow layers then tell little about wide ones.
+    """
 
     C: Sequence[float] = tuple(2.0**power for power in range(-24, 26))
     hidden: Sequence[int] = tuple(range(10, 1001, 10))
