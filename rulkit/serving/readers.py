@@ -1,7 +1,7 @@
 """Remembering the source that a model was trained through, and opening new data with it."""
 
 import inspect
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -52,14 +52,15 @@ def remembering(source: Source, trained: str, given: Iterable[str]) -> Source:
     return replace(source_now, description=description, remembered=Description.from_toml(trained))
 
 
-def default_for(trained_on: str, root: Path, given: Iterable[str]) -> str:
+def default_for(trained_on: str, root: Path, given: Collection[str]) -> str:
     """Choose the reader: the one of training if that can read files, or else by the files.
 
     A setting that their reader lacks, such as a sample rate, marks a folder of one's own.
     """
     if trained_on:
         return "folder" if trained_on == "simulated" else trained_on
-    name = source_for(root)
+    # Only a folder takes a sample rate, which spares a search of all that lies in it.
+    name = "folder" if "sample_rate" in given and root.is_dir() else source_for(root)
     fits = set(given) <= set(inspect.signature(SOURCES[name]).parameters)
     return name if fits or not root.is_dir() else "folder"
 

@@ -95,6 +95,15 @@ def test_the_newest_snapshot_is_shown_as_recorded(plant, read_page):
     np.testing.assert_allclose(amplitude[1:-1], expected[bins][1:-1], atol=1e-5)
 
 
+def test_of_a_large_export_only_the_calls_get_spectra(plant, read_page, tmp_path, monkeypatch):
+    monkeypatch.setattr("rulkit.report.fleet.page.MAX_SNAPSHOTS", 9)
+    write_fleet_page(tmp_path / "fleet.html", plant[0])
+    page = read_page(tmp_path / "fleet.html")
+    assert len(page.figures("Waveform")) == sum(s.action != "none" for s in plant[0].bearings) < 9
+    assert "choose it with --bearings" in page.text
+    assert len(read_page(plant[1]).figures("Waveform")) == 10
+
+
 def test_the_envelope_spectrum_is_marked_at_the_true_speed(plant, read_page, tmp_path):
     page = read_page(plant[1])
     figure = figure_of(page, "pump 1", "Envelope")

@@ -1,5 +1,6 @@
 """The page that ``predict`` writes: what to do, and then each bearing's evidence."""
 
+from itertools import starmap
 from pathlib import Path
 from typing import Any
 
@@ -14,28 +15,28 @@ MAX_OPEN = 20
 OPEN_DETAIL, CLOSED_DETAIL = 1600, 200
 """The detail of a snapshot's charts for those bearings and for the others."""
 MAX_SNAPSHOTS = 100
-"""Further down the list, only a bearing that needs action has its newest snapshot read."""
+"""In an export of more bearings, only those that need action have their newest snapshot read."""
 
 
 def write_fleet_page(path: Path, fleet: Fleet) -> None:
     """Write one self-contained page."""
     bearings = words.grouped(fleet)
-    sections = (_section(fleet, place, summary) for place, summary in enumerate(bearings))
+    is_small = sum(summary.delivery is not None for summary in bearings) <= MAX_SNAPSHOTS
+
+    def section(place: int, summary: BearingSummary) -> dict[str, Any]:
+        needs_action = summary.action != "none"
+        is_open = (needs_action and place < MAX_OPEN) or len(bearings) <= 3
+        charts = trend_charts(summary) if summary.lives else []
+        if has_snapshot := needs_action or is_small:
+            charts += snapshot_charts(summary, OPEN_DETAIL if is_open else CLOSED_DETAIL)
+        return {"summary": summary, "open": is_open, "charts": charts, "has_snapshot": has_snapshot}
+
     write_page(
         path,
         "fleet.html",
         fleet=fleet,
         bearings=bearings,
-        sections=sections,
+        sections=starmap(section, enumerate(bearings)),
         words=words,
         caveats=words.caveats(fleet),
     )
-
-
-def _section(fleet: Fleet, place: int, summary: BearingSummary) -> dict[str, Any]:
-    needs_action = summary.action != "none"
-    is_open = (needs_action and place < MAX_OPEN) or len(fleet.bearings) <= 3
-    charts = trend_charts(summary) if summary.lives else []
-    if has_snapshot := needs_action or place < MAX_SNAPSHOTS:
-        charts += snapshot_charts(summary, OPEN_DETAIL if is_open else CLOSED_DETAIL)
-    return {"summary": summary, "open": is_open, "charts": charts, "has_snapshot": has_snapshot}

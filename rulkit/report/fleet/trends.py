@@ -13,7 +13,6 @@ from rulkit.serving.fleet.readings import joined
 BLUE, GREEN = colour(0), colour(2)
 GAP_INTERVALS = 4
 """No line is drawn across a pause of more than this many of the usual intervals."""
-MAX_INDICATORS = 3
 
 
 class _Timeline:
@@ -59,27 +58,25 @@ class _Timeline:
 
 
 def trend_charts(summary: BearingSummary) -> list[Chart]:
-    """Draw the deciding indicators, and the velocity if it has an ISO zone."""
-    timeline, newest = _Timeline(summary), summary.lives[-1]
-    charts = [_indicator(timeline, place) for place in _deciding_columns(newest)]
+    """Draw the deciding indicator, and the velocity if it has an ISO zone."""
+    timeline = _Timeline(summary)
+    charts = [_indicator(timeline, _deciding_column(summary.lives[-1]))]
     if summary.zone:
         charts.append(_velocity(timeline))
     return charts
 
 
-def _deciding_columns(life: History) -> list[int]:
-    """Return the column that decides the status, and then others that are past their watch limit.
+def _deciding_column(life: History) -> int:
+    """Return the column that decides the status.
 
     Where the method names none, the one that stands highest takes its place: against its watch
     limit or, if the method has no limits, against its first reading.
     """
+    if (decider := life.columns.get("prediction/indicator", [-1])[-1]) >= 0:
+        return int(decider)
     values, limits = life.table.values, life.prediction.watch_limit
-    rises = (values[-1] / (values[0] if limits is None else limits[:, -1])).nan_to_num(0)
-    highest = rises.argsort(descending=True, stable=True).tolist()
-    if not (decider := life.columns.get("prediction/indicator", [-1])[-1]) >= 0:
-        return highest[:1]
-    others = [place for place in highest if rises[place] > 1 and place != decider]
-    return [int(decider), *others][:MAX_INDICATORS]
+    rises = values[-1] / (values[0] if limits is None else limits[:, -1])
+    return int(rises.nan_to_num(0).argmax())
 
 
 def _indicator(timeline: _Timeline, place: int) -> Chart:

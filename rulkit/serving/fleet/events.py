@@ -40,8 +40,7 @@ class Event(NamedTuple):
 def _find_file(root: Path) -> Path | None:
     """Look in the data's folder, and beside a ``runs.csv`` in the one above."""
     folders = [root, root.parent] if not root.is_dir() or runs_file(root.parent) else [root]
-    found = (path for folder in folders for path in folder.glob("[Ee][Vv]*"))
-    return next((path for path in found if path.name.lower() == "events.csv"), None)
+    return next((path for folder in folders for path in folder.glob("[Ee]vents.csv")), None)
 
 
 def read_events(root: str | Path, spelling: Time, now: datetime) -> tuple[list[Event], list[str]]:

@@ -1,77 +1,70 @@
 """A status, a reason and an action for every row, from whatever a method gives."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
 import torch
 
 from rulkit.core import ACTIONS, SPEED, STATUSES, FeatureTable, Prediction
-from rulkit.core.prediction import Reasons
-from rulkit.evaluation.results import Outcome
+from rulkit.evaluation.results import Outcome, Row
 from rulkit.methods.limits import unapplied
 
 LATE_IN_LIFE = 0.8
 """The life fraction from which a method that has no status asks for a watch."""
-USUAL_ACTION = {"alarm": "plan replacement", "watch": "inspect", "no data": "check data"}
-_ACTION_BY_STATUS = np.array([ACTIONS.index(USUAL_ACTION.get(s, "none")) for s in STATUSES])
-_WATCH, _ALARM = map(STATUSES.index, ("watch", "alarm"))
+USUAL_ACTION = {
+    "alarm": "plan replacement",
+    "watch": "inspect",
+    "no data": "check data",
+    "learning": "none",
+    "ok": "none",
+}
 
 
 def with_statuses(outcome: Outcome) -> Outcome:
     """Fill in the statuses, reasons and actions that the method leaves open."""
-    prediction = outcome.prediction
-    status, action, state = _codes(outcome, "status", "action", "state")
-    if min(status.min(), action.min()) >= 0 and prediction.state is None and prediction.reason:
+    prediction, table = outcome.prediction, outcome.table
+    codes = prediction.status, prediction.action
+    has_codes = all(values is not None and values.min() >= 0 for values in codes)
+    if has_codes and prediction.reason and prediction.state is None:
         return outcome
-    holds, statuses, texts = zip(*_rules(outcome), strict=True)
-    rule = np.argmax(holds, 0)
-    derived = np.array([STATUSES.index(name) for name in statuses])[rule]
-    # The inspection's watch must not hide a health state of failure.
-    is_derived = (status < 0) | ((status == _WATCH) & (derived == _ALARM))
-    status = np.where(is_derived, derived, status)
-    action = np.where(is_derived | (action < 0), _ACTION_BY_STATUS[status], action)
-    fractions, state_names = prediction.life_fraction.tolist(), (*outcome.fit.state_names, "")
-
-    def reason(row: int) -> str:
-        ours = texts[rule[row]].format(fraction=fractions[row], state=state_names[state[row]])
-        own = prediction.reason[row] if prediction.reason else ""
-        return sentences(ours, own) if is_derived[row] else own
-
+    is_blank = (table.signal["std"] == 0 if table.signal else table.values.isnan()).all(1)
+    columns = outcome.columns() | {"is_blank": is_blank.tolist()}
+    statuses, actions, reasons = [], [], []
+    for cells in zip(*columns.values(), strict=True):
+        row = dict(zip(columns, cells, strict=True))
+        status, why = _derived_status(row, outcome.fit.state_names)
+        # The inspection's watch must not hide a health state of failure.
+        if not row["status"] or (row["status"], status) == ("watch", "alarm"):
+            row |= {"status": status, "action": None, "reason": sentences(why, row["reason"])}
+        statuses.append(STATUSES.index(row["status"]))
+        actions.append(ACTIONS.index(row["action"] or USUAL_ACTION[row["status"]]))
+        reasons.append(row["reason"])
     completed = replace(
-        prediction,
-        status=torch.from_numpy(status),
-        action=torch.from_numpy(action),
-        reason=Reasons(len(status), reason),
+        prediction, status=torch.tensor(statuses), action=torch.tensor(actions), reason=reasons
     )
     return replace(outcome, prediction=completed)
 
 
-def _codes(outcome: Outcome, *names: str) -> list[np.ndarray]:
-    """Return these fields of the prediction as integers, with −1 where the method has none."""
-    fields = map(vars(outcome.prediction).get, names)
-    absent = np.full(len(outcome.table), -1)
-    return [absent if codes is None else codes.long().numpy(force=True) for codes in fields]
-
-
-def _rules(outcome: Outcome) -> list[tuple[np.ndarray, str, str]]:
-    """Return the rows in which each rule holds, its status and its reason. The first one counts."""
-    table, fraction = outcome.table, outcome.prediction.life_fraction.numpy(force=True)
-    alarm, state, running = _codes(outcome, "alarm", "state", "running")
-    is_blank = (table.signal["std"] == 0 if table.signal else table.values.isnan()).all(1)
-    in_state = "The health state is {state}"
-    at_fraction = "The model puts it at {fraction:.0%} of its life"
-    return [
-        (alarm == 1, "alarm", "The model's alarm is on"),
-        ((state > 0) & (state == len(outcome.fit.state_names) - 1), "alarm", in_state),
-        ((running != 0) & is_blank.numpy(force=True), "no data", "No sensor gives a reading"),
-        (np.array(outcome.notes, bool) & np.isnan(fraction), "watch", "The model has no estimate"),
-        (state > 0, "watch", in_state),
-        (state == 0, "ok", in_state),
-        (fraction >= LATE_IN_LIFE, "watch", at_fraction),
-        (fraction < LATE_IN_LIFE, "ok", at_fraction),
-        (alarm == 0, "ok", "The model's alarm is off"),
-        (alarm < 0, "learning", "The model has no estimate yet"),
-    ]
+def _derived_status(row: Row, state_names: Sequence[str]) -> tuple[str, str]:
+    """Return the status and the reason that follow from the rest of a row of the output."""
+    state, fraction = row["state"], row["life_fraction"]
+    in_state = f"The health state is {state}"
+    if row["alarm"]:
+        return "alarm", "The model's alarm is on"
+    if state in state_names[1:][-1:]:
+        return "alarm", in_state
+    if row["is_blank"] and row["running"] != 0:
+        return "no data", "No sensor gives a reading"
+    if row["note"] and fraction is None:
+        return "watch", "The model has no estimate"
+    if state:
+        return "ok" if state == state_names[0] else "watch", in_state
+    if fraction is not None:
+        status = "watch" if fraction >= LATE_IN_LIFE else "ok"
+        return status, f"The model puts it at {fraction:.0%} of its life"
+    if row["alarm"] is None:
+        return "learning", "The model has no estimate yet"
+    return "ok", "The model's alarm is off"
 
 
 def missing_checks(table: FeatureTable, prediction: Prediction) -> str:
