@@ -69,8 +69,7 @@ def chosen(names: Sequence[str], wanted: Sequence[str] | None, root: Path) -> li
     """Apply ``data.bearings``."""
     if wanted is None:
         return list(names)
-    if not (picked := list(map(str, wanted))):
-        raise InputError(f"data.bearings is empty; {root} has {some(names)}")
+    picked = list(map(str, wanted))
     for name in picked:
         check_name(name, names, f"data.bearings: {root}")
     return [name for name in names if name in picked]

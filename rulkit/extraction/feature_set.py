@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -41,9 +42,7 @@ class Features(ABC):
 
     def __post_init__(self) -> None:
         if self.channels is not None:
-            channels = self.channels if isinstance(self.channels, list | tuple) else [self.channels]
-            if not channels:
-                raise InputError("features.channels is empty; null takes all")
+            channels = np.ravel(self.channels).tolist()
             for channel in channels:
                 check_count("features.channels", channel, least=0)
             object.__setattr__(self, "channels", list(dict.fromkeys(channels)))

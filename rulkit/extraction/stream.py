@@ -11,6 +11,7 @@ from typing import Any
 import torch
 
 from rulkit.core import FeatureTable, Run
+from rulkit.data.checks import some
 from rulkit.devices import resolve_device
 from rulkit.errors import InputError
 from rulkit.extraction.batches import CPU_BATCH_BYTES
@@ -25,7 +26,6 @@ log = logging.getLogger(__name__)
 
 SAVE_EVERY_S = 20
 """The cache is saved this often, so that a killed job loses little work."""
-_NAMED_IN_LOG = 5
 
 
 def extract(
@@ -54,10 +54,8 @@ def extract(
                         if is_free:
                             tables[index] = _completed(job, path, advance)
     for table in tables:
-        for skipped in table.skipped[:_NAMED_IN_LOG]:
-            log.warning("Left out: %s", skipped.message)
-        if (more := len(table.skipped) - _NAMED_IN_LOG) > 0:
-            log.warning("%s: and %d more were left out", table.bearing.name, more)
+        if messages := [skipped.message for skipped in table.skipped]:
+            log.warning("Left out: %s", some(messages, 5))
     return [table.to(device) for table in grouped(runs, tables)]
 
 

@@ -72,7 +72,7 @@ def test_a_moved_test_set_is_censored(tmp_path):
     folder = write_bearing(tmp_path / "mine/Bearing2_7", 172)
     assert not Pronostia(folder).open("Bearing2_7").bearing.failed
     lengths = Pronostia.LENGTHS
-    assert (len(lengths), sum(lengths.values())) == (17, pronostia.WHOLE_LIFE_FILES)
+    assert (len(lengths), sum(lengths.values())) == (17, 24_889)
     for name, length in pronostia.TEST_SET_LENGTHS.items():
         assert (
             name == "Bearing1_4" or 10 * (lengths[name] - length) == pronostia.OFFICIAL_RUL_S[name]
@@ -172,7 +172,7 @@ def test_a_missing_data_set_is_explained(tmp_path):
 
 @pytest.fixture
 def server(monkeypatch):
-    """A local server whose archive is complete with three snapshots."""
+    """A local server whose archive has a life of three snapshots."""
     archive = io.BytesIO()
     with zipfile.ZipFile(archive, "w") as packed:
         for number in (1, 2, 3):
@@ -191,7 +191,6 @@ def server(monkeypatch):
         def log_message(self, *arguments):
             pass
 
-    monkeypatch.setattr(pronostia, "WHOLE_LIFE_FILES", 3)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         server.requests, server.url = 0, f"http://127.0.0.1:{server.server_port}"
@@ -216,11 +215,9 @@ def test_parallel_jobs_download_once(server, tmp_path):
         ("/cut", "IncompleteRead"),
         ("/page", "not a zip"),
         ("/gone", "404"),
-        ("/", "has 3 acc_.*not 4"),
     ],
 )
-def test_a_failed_download_leaves_nothing(server, tmp_path, monkeypatch, path, message):
-    monkeypatch.setattr(pronostia, "WHOLE_LIFE_FILES", 4)
+def test_a_failed_download_leaves_nothing(server, tmp_path, path, message):
     with pytest.raises(InputError, match=message):
         Pronostia(cache_dir=tmp_path, url=server.url + path).names()
     assert [left for left in tmp_path.iterdir() if left.suffix != ".lock"] == []

@@ -4,7 +4,6 @@ import logging
 import shutil
 import zipfile
 import zlib
-from collections.abc import Callable
 from pathlib import Path
 
 import pooch
@@ -15,8 +14,8 @@ from rulkit.files import locked
 log = logging.getLogger(__name__)
 
 
-def download_zip(url: str, folder: Path, check: Callable[[Path], None]) -> None:
-    """Unpack the archive as ``folder``, which appears only once ``check`` has passed it."""
+def download_zip(url: str, folder: Path) -> None:
+    """Unpack the archive as ``folder``, which appears only when it is complete."""
     # A fixed name, so that the next attempt clears what a killed one left.
     scratch = folder.with_name(f".{folder.name}.part")
     with locked(folder.with_name(f".{folder.name}.lock")):
@@ -27,11 +26,10 @@ def download_zip(url: str, folder: Path, check: Callable[[Path], None]) -> None:
         pooch.get_logger().setLevel(logging.WARNING)
         shutil.rmtree(scratch, ignore_errors=True)
         try:
-            # GitHub does not keep an archive's bytes stable, so its content is checked instead.
+            # GitHub does not keep an archive's bytes stable, so only the zip's checksums count.
             unzip = pooch.Unzip(extract_dir="content")
             fetch = pooch.HTTPDownloader(timeout=60, chunk_size=1 << 20)
             pooch.retrieve(url, None, "archive.zip", scratch, unzip, fetch)
-            check(scratch / "content")
             (scratch / "content").rename(folder)
         except (OSError, ValueError, zipfile.BadZipFile, zlib.error) as error:
             raise InputError(

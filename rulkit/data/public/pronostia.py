@@ -15,8 +15,6 @@ URL = (
     "https://github.com/Lucky-Loek/ieee-phm-2012-data-challenge-dataset"
     "/archive/129d43e0aa71e1da992bb4c0f69d54fd990c58cf.zip"
 )
-WHOLE_LIFE_FILES = 24_889
-"""The archive's snapshots outside ``Test_set``."""
 
 OFFICIAL_RUL_S = {
     "Bearing1_3": 5730.0,
@@ -96,13 +94,5 @@ class Pronostia(Published):
         if not folder.is_dir():
             from rulkit.data.public.download import download_zip  # Its imports are slow.
 
-            download_zip(self.url, folder, self._check_complete)
+            download_zip(self.url, folder)
         return folder
-
-    def _check_complete(self, unpacked: Path) -> None:
-        count = sum(subset_of(path.parent) != "test_set" for path in unpacked.rglob("acc_*.csv"))
-        if count != WHOLE_LIFE_FILES:
-            raise InputError(
-                f"{self.url}: the archive is incomplete: it has {count:,} acc_ files outside"
-                f" Test_set, not {WHOLE_LIFE_FILES:,}. Pass data.root=FOLDER to use your own copy"
-            )

@@ -21,7 +21,7 @@ from rulkit.io.disk import entries, find_folders, natural, stamps
 log = logging.getLogger(__name__)
 
 SAMPLE_RATE = 25600.0
-BEARING_NAME = re.compile(r"bearing[ _]?(\d)[_-](\d+)", re.IGNORECASE)
+BEARING_NAME = re.compile(r"Bearing(\d)_\d+")
 _NO_CLOCK = Description(columns={"4": Column("ignore")})
 """PRONOSTIA's column of microseconds jumps, so it gives no sample rate."""
 
@@ -70,17 +70,12 @@ class Published(ABC):
 
     @cached_property
     def _folders(self) -> dict[str, list[Path]]:
-        """Each bearing's name, spelt as the data set does, and every folder that bears it."""
+        """Each bearing's name, and every folder that bears it."""
         found = find_folders(root := self._root(), self.FILE_NAME.fullmatch, 6)
         if not found:
             raise InputError(f"{root}: no {self.TITLE} recordings here")
-        named: dict[str, list[Path]] = {}
-        for folder in sorted(found, key=lambda path: natural(path.name)):
-            match = BEARING_NAME.fullmatch(folder.name)
-            named.setdefault(match.expand(r"Bearing\1_\2") if match else folder.name, []).append(
-                folder
-            )
-        return named
+        names = sorted({folder.name for folder in found}, key=natural)
+        return {name: [folder for folder in found if folder.name == name] for name in names}
 
     def _run(self, name: str, folders: Sequence[Path]) -> Run:
         folder, *others = dict.fromkeys(map(Path.resolve, folders))

@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -14,7 +13,8 @@ from rulkit.core.run import OtherLength
 from rulkit.data.description import Description
 from rulkit.data.snapshots.form import Form
 from rulkit.errors import InputError
-from rulkit.io.formats import open_alike, open_recording
+from rulkit.io.formats import open_recording
+from rulkit.io.formats.delimited import text_alike
 from rulkit.io.recording import Recording
 
 _GROUP_CELLS = 3 << 19
@@ -74,7 +74,7 @@ class SnapshotReader(Reader):
     def _group(self, usual: Form, paths: list[str]) -> list[Snapshot | InputError]:
         """Read together the files that are just like the usual one, and any other alone."""
         found: list[Snapshot | InputError] = []
-        alike = open_alike(
+        alike = text_alike(
             paths, usual.known, sorted(usual.places + usual.operating + usual.clocks)
         )
         for path in paths:
@@ -117,12 +117,11 @@ class SnapshotReader(Reader):
         order, factors = matching(form.channels, usual.channels, f"{path}:", "the usual file")
         if (unit := form.channels[0].unit) and not usual.channels[0].unit:
             raise InputError(f"{path}: is in {unit}, unlike the others", line=f'unit = "{unit}"')
-        channels: Any = [recording.arrays[form.places[place]] for place in order]
+        channels = [recording.arrays[form.places[place]] for place in order]
         if len(set(map(len, channels))) > 1:
             raise InputError(f"{path}: is damaged: its channels differ in length")
-        if self.stated.scale or set(factors) != {1}:
-            channels = channels * np.vstack(factors) * (self.stated.scale or 1)
         samples = np.array(channels, np.float32)
+        samples *= np.array(factors, np.float32)[:, None] * (self.stated.scale or 1)
         if not np.isfinite(samples).all():
             row = np.isfinite(samples).all(0).argmin()
             raise InputError(

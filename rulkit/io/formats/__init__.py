@@ -1,6 +1,5 @@
 """Opening snapshot files of any format."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 from rulkit.errors import InputError
@@ -45,17 +44,3 @@ def open_recording(path: Path, spelling: Spelling) -> Recording:
         raise InputError(
             f"{path}: is cut short, or no {suffix} file of one snapshot: {error}"
         ) from error
-
-
-def open_alike(
-    paths: Sequence[str], known: Recording, places: Sequence[int]
-) -> dict[str, Recording]:
-    """Read the columns at ``places`` of many files in one call, which is several times faster.
-
-    Only text and Parquet files that are written just like the ``known`` one are in the result.
-    """
-    if paths[0].endswith(PARQUET_SUFFIXES):
-        return arrays.parquet_alike(paths)
-    if known.layout and known.waveform == "columns":
-        return delimited.text_alike(paths, known, known.layout, places)
-    return {}

@@ -1,8 +1,6 @@
 """Snapshots that are stored as typed arrays: NumPy, WAV, Parquet and workbooks."""
 
 import io
-from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -57,23 +55,13 @@ def wav(data: bytes, path: Path) -> Recording:
 
 def parquet(data: bytes, path: Path) -> Recording:
     """Read a Parquet file with a column for each channel."""
-    if not (found := parquet_alike([str(path)])):
-        raise ValueError("it cannot be parsed")
-    return found[str(path)]
-
-
-def parquet_alike(paths: Sequence[str]) -> dict[str, Recording]:
-    """Read many files in one call, or none if any is damaged."""
     import polars as pl
 
-    # Unlike its other errors, a panic of Polars is no Exception.
-    with suppress(OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException):
-        frames = pl.collect_all(pl.scan_parquet(path, glob=False) for path in paths)
-        return {
-            path: Recording(header_of(*frame.columns), [real(cells.to_numpy()) for cells in frame])
-            for path, frame in zip(paths, frames, strict=True)
-        }
-    return {}
+    try:
+        frame = pl.read_parquet(data)
+    except pl.exceptions.PanicException as error:  # Unlike its other errors, this is no Exception.
+        raise ValueError(error) from None
+    return Recording(header_of(*frame.columns), [real(cells.to_numpy()) for cells in frame])
 
 
 def workbook(path: Path, decimal: str | None) -> Recording:

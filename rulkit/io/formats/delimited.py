@@ -69,12 +69,15 @@ def layout_of(data: bytes, path: Path, spelling: Spelling) -> TextLayout:
 
 
 def text_alike(
-    paths: Sequence[str], known: Recording, layout: TextLayout, places: Sequence[int]
+    paths: Sequence[str], known: Recording, places: Sequence[int]
 ) -> dict[str, Recording]:
-    """Join the rows of the files that begin and end as the known one does, and parse them.
+    """Parse the columns at ``places`` of many files in one call, which is several times faster.
 
-    Only the numbers in their titles, such as a date, may differ.
+    The result has only the text files that begin and end as the ``known`` one does. The numbers in
+    their titles, such as a date, may differ.
     """
+    if not (layout := known.layout) or known.waveform != "columns":
+        return {}
     heading, pattern = max(layout.header.headings).encode(), b""
     for line in map(re.escape, known.top.splitlines(keepends=True)):
         pattern += (
