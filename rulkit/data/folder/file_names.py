@@ -69,7 +69,7 @@ class Series:
         self.folder, self.time = folder, time
         self.spelt: dict[str, str] = {}
         """The time in each name that has one."""
-        by_words = defaultdict(list)
+        by_words: dict[str, list[str]] = defaultdict(list)
         for names in _by_shape(folder, pattern):
             if match := TIMESTAMP.search(stem := split_name(names[0])[0]):
                 start, end = match.span()
