@@ -1,9 +1,9 @@
 """Finished fits on disk, and all that tells whether one may be used again."""
 
-import hashlib
 import inspect
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -26,11 +26,8 @@ _loaded_code = cache(code_digest)
 
 
 def table_digest(table: FeatureTable) -> str:
-    """Identify all that a method can see of a training run."""
-    meaning = table.bearing, table.names, table.channels, table.units, table.roles, table.life_s
-    columns = torch.column_stack([table.age_s, table.values, *table.operating.values()])
-    content = repr((*meaning, list(table.operating))).encode() + columns.cpu().numpy().tobytes()
-    return hashlib.sha256(content).hexdigest()
+    """Identify all that a method can see of a training run, wherever its files lie."""
+    return storage.digest(replace(table, origin="", skipped=()))
 
 
 def dependencies(settings: Any) -> dict[str, str]:

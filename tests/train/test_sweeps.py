@@ -259,3 +259,13 @@ def test_a_slurm_sweep_outlives_its_launcher_and_a_killed_job(sweep, command, tm
     script = next(tmp_path.glob("sweep/.submitit/*/*.sh")).read_text()
     assert "--gpus-per-node=1" in script
     assert "export SRUN_CPUS_PER_TASK" in script
+
+
+def test_moved_data_is_the_same_data(train, tiny, tmp_path):
+    def fingerprint(root):
+        job = "method=pooled_clock", "data=folder", f"data.root={root}", "data.interval_s=600"
+        return json.loads((train(*job) / "run.json").read_text())["data_fingerprint"]
+
+    root = write_fleet(tmp_path / "fleet", tiny)
+    sorted((root / "simulated1_1").iterdir())[3].write_bytes(b"")  # Its path is in a message.
+    assert fingerprint(root) == fingerprint(root.rename(tmp_path / "moved"))

@@ -25,7 +25,7 @@ def bearing_charts(outcomes: Sequence[Outcome]) -> list[Chart]:
     time_left = Chart("Time left", x, y, "Double-click to see any values beyond the axis.")
     if prediction.state is not None:
         for state, name in enumerate(first.fit.state_names):
-            fraction.spans(age, _array(prediction.state) == state, colour(state), name)
+            fraction.spans(age, _array(prediction.state) == state, state_colour(name, state), name)
     if prediction.alarm is not None:
         time_left.spans(age, _array(prediction.alarm), RED, "alarm")
     if prediction.rul_low_s is not None and prediction.rul_high_s is not None:
@@ -41,6 +41,11 @@ def bearing_charts(outcomes: Sequence[Outcome]) -> list[Chart]:
     # A legend of many models would hide the curves of a narrow chart.
     fraction.wide = time_left.wide = len(outcomes) > 3
     return [fraction, time_left]
+
+
+def state_colour(name: str, state: int) -> str:
+    """Return the colour of a health state."""
+    return RED if name == "failure" else colour(state)
 
 
 def _array(values: Any) -> np.ndarray:

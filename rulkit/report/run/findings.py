@@ -8,6 +8,7 @@ from rulkit.core import Search
 from rulkit.evaluation import OPTIMISTIC
 from rulkit.evaluation.results import Evaluation
 from rulkit.report.charts import RED, Axis, Chart, colour
+from rulkit.report.run.curves import state_colour
 from rulkit.report.wording import listing
 
 
@@ -29,14 +30,14 @@ def clusters(result: Evaluation) -> dict[str, Chart]:
             chart = Chart(labelling.bearing, Axis("First principal component"), Axis("Second"))
             for state, name in enumerate(outcome.fit.state_names):
                 points = labelling.points[labelling.labels == state].numpy(force=True)
-                chart.dots(points[:, 0], points[:, -1], colour(state), name, size=5)
+                chart.dots(points[:, 0], points[:, -1], state_colour(name, state), name, size=5)
             charts[labelling.bearing] = chart
     return charts
 
 
 def _grid(search: Search, title: str) -> Chart:
     axes = search.axes.items()
-    x, y = (Axis(name, labels=[f"{value:g}" for value in values]) for name, values in axes)
+    x, y = (Axis(name, labels=[f"{value:.4g}" for value in values]) for name, values in axes)
     caption = f"With {search.n_features} features. Blank points were skipped."
     chart = Chart(title, x, y, caption)
     chart.heatmap(search.scores[str(search.n_features)].numpy(force=True))
