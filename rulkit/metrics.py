@@ -2,8 +2,9 @@
 
 Each is a mean over bearings, so that a long life counts no more than a short one. The arguments of
 ``update`` have one value per row. ``bearing`` numbers each row's bearing from 0, in the same way in
-every process; without it, all rows are of one bearing. Rows may come in any order and any batches.
-A row whose target is NaN is left out, and a prediction that is NaN makes the result NaN.
+every process; without it, all rows are of one bearing. For over 1,024 bearings, pass
+``max_bearings`` to the constructor. Rows may come in any order and any batches. A row whose target
+is NaN is left out, and a prediction that is NaN makes the result NaN.
 """
 
 from typing import Any
@@ -13,7 +14,6 @@ from torch import Tensor
 from torchmetrics import Metric
 
 from rulkit.core import measures
-from rulkit.errors import InputError
 
 __all__ = ["Coverage", "IntervalScore", "LifeFractionRMSE", "PHM2012Score", "RULFactor"]
 
@@ -35,11 +35,6 @@ class _MeanOverBearings(Metric):
     def _add(self, values: Tensor, target: Tensor, bearing: Tensor | int | None) -> None:
         numbers = torch.as_tensor(0 if bearing is None else bearing, device=values.device)
         numbers = numbers.long().flatten().expand(len(values))
-        if ((numbers < 0) | (numbers >= len(self.totals))).any():
-            raise InputError(
-                f"bearing: expected numbers from 0 to {len(self.totals) - 1}; "
-                "for more bearings, raise max_bearings"
-            )
         unknown = target.isnan()
         self.totals = self.totals.index_add(0, numbers, values.masked_fill(unknown, 0))
         self.counts = self.counts.index_add(0, numbers, (~unknown).double())
@@ -54,9 +49,6 @@ class _MeanOverBearings(Metric):
 
 def _rows(*tensors: Tensor) -> list[Tensor]:
     """Flatten them, so that ``(rows, 1)`` beside ``(rows,)`` does not broadcast to a square."""
-    if len({tensor.numel() for tensor in tensors}) > 1:
-        shapes = ", ".join(str(tuple(tensor.shape)) for tensor in tensors)
-        raise InputError(f"expected one value per row in each argument, but got {shapes}")
     return [tensor.detach().flatten().double() for tensor in tensors]
 
 

@@ -110,7 +110,7 @@ def test_a_model_that_cannot_be_saved_costs_no_results(mine, train, tiny_job, tm
 
 
 def test_a_typed_setting_that_the_class_lacks_is_refused(mine, train):
-    with pytest.raises(InputError, match=r"method\.k: no such setting"):
+    with pytest.raises(InputError, match=r"method: .* unexpected keyword argument 'k'"):
         train("method._target_=mine.Ridge", "method.k=10")
 
 

@@ -15,7 +15,6 @@ from lightning import LightningModule, Trainer
 from torch.utils.data import DataLoader, TensorDataset
 from torchmetrics import MetricCollection
 
-from rulkit.errors import InputError
 from rulkit.evaluation.protocols import leave_one_out
 from rulkit.methods import Clock
 from rulkit.metrics import Coverage, IntervalScore, LifeFractionRMSE, PHM2012Score, RULFactor
@@ -99,9 +98,9 @@ def test_an_unknown_truth_is_left_out_and_a_broken_prediction_is_not():
 def test_a_column_of_half_precision_predictions_is_taken_row_by_row():
     target = torch.tensor([0.0, 0.5, 1.0])
     assert LifeFractionRMSE()(target[:, None].bfloat16().requires_grad_(), target) == 0
-    with pytest.raises(InputError, match=r"one value per row.*\(3, 3\), \(3,\)"):
+    with pytest.raises(RuntimeError, match="must match the size"):
         LifeFractionRMSE()(target.expand(3, 3), target)
-    with pytest.raises(InputError, match="from 0 to 1; for more bearings, raise max_bearings"):
+    with pytest.raises((IndexError, RuntimeError), match="out of"):
         LifeFractionRMSE(max_bearings=2)(target, target, torch.arange(3))
 
 

@@ -5,7 +5,7 @@ They label training and scoring data. No prediction sees them, and they depend o
 
 import math
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -37,11 +37,10 @@ class Stages(NamedTuple):
     running: Tensor | None = None
     """Bool per row; None if the machine never stops."""
 
-    def plain(self) -> dict[str, Any]:
-        """For JSON: the ages that were reached, and the places of the stopped rows."""
-        ages = {n: age for n, age in zip(self._fields[:3], self[:3], strict=True) if age == age}
-        stopped = [] if self.running is None else (~self.running).nonzero()[:, 0].tolist()
-        return ages | {"stopped_rows": stopped}
+    def ages(self) -> dict[str, float]:
+        """The ages of the stages that the life reached, by name."""
+        named = zip(self._fields, self[:3], strict=False)
+        return {name: age_s for name, age_s in named if not math.isnan(age_s)}
 
     def without_stops(self, table: FeatureTable) -> FeatureTable:
         """Return the run with its ages and its life in running time."""

@@ -10,7 +10,7 @@ import numpy as np
 from rulkit.core import FeatureTable
 from rulkit.evaluation.cost import Bill, Costs
 from rulkit.evaluation.results import Evaluation, Outcome, Row
-from rulkit.evaluation.stages import Stages, find_stages
+from rulkit.evaluation.stages import find_stages
 
 MEASURES = ("cost_ratio", "cost_ratio_hindsight", "unplanned")
 
@@ -23,8 +23,7 @@ def price(result: Evaluation, tables: Sequence[FeatureTable], costs: Costs) -> N
     """
     if not (clocks := _failed(result.of("clock"))):
         return
-    stages = {id(outcome.table): outcome.stages for outcome in result.outcomes}
-    by_name = {t.bearing.name: _running(t, stages.get(id(t))) for t in tables}
+    by_name = {table.bearing.name: find_stages(table).without_stops(table) for table in tables}
 
     @cache
     def best_age(names: tuple[str, ...]) -> float:
@@ -33,7 +32,7 @@ def price(result: Evaluation, tables: Sequence[FeatureTable], costs: Costs) -> N
     result.costs, result.priced_at = [], asdict(costs)
     for model in dict.fromkeys(outcome.model for outcome in result.outcomes):
         result.costs += price_model(result.of(model), costs)
-    tested = [_running(outcome.table, outcome.stages) for outcome in clocks]
+    tested = list(map(_running, clocks))
     lives = [table.end_s for table in tested]
     fair = costs.bill(lives, [best_age(outcome.trained_on) for outcome in clocks])
     hindsight = costs.bill(lives, costs.best_age(tested))
@@ -48,7 +47,7 @@ def price_model(outcomes: Sequence[Outcome], costs: Costs) -> list[Row]:
     """
     if not (failed := _failed(outcomes)):
         return []
-    runs = [_running(o.table, o.stages) for o in failed], [o.prediction for o in failed]
+    runs = list(map(_running, failed)), [outcome.prediction for outcome in failed]
     advice, hindsight = costs.on_advice(*runs), costs.in_hindsight(*runs)
     figures = np.c_[advice.shares, hindsight.shares, advice.unplanned].tolist()
     for outcome, own in zip(failed, figures, strict=True):
@@ -56,9 +55,9 @@ def price_model(outcomes: Sequence[Outcome], costs: Costs) -> list[Row]:
     return _rows(failed[0].model, failed, cost_ratio=advice, cost_ratio_hindsight=hindsight)
 
 
-def _running(table: FeatureTable, stages: Stages | None) -> FeatureTable:
+def _running(outcome: Outcome) -> FeatureTable:
     """The run with its stops taken out of the age, because costs are per running hour."""
-    return (stages or find_stages(table)).without_stops(table)
+    return (outcome.stages or find_stages(outcome.table)).without_stops(outcome.table)
 
 
 def _failed(outcomes: Sequence[Outcome]) -> list[Outcome]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Self
 
 import torch
@@ -21,12 +22,10 @@ OUTSIDE = "outside the training range"
 
 def _remarks(flags: Tensor, subjects: Sequence[str], remark: str) -> list[str]:
     """``(rows, subjects)`` of bool -> a remark per row that names its flagged subjects."""
-    if not flags.any():
-        return [""] * len(flags)
-    patterns, rows = flags.cpu().unique(dim=0, return_inverse=True)
-    named = [[s for s, on in zip(subjects, row, strict=True) if on] for row in patterns.tolist()]
-    texts = [f"{', '.join(names)} {remark}" if names else "" for names in named]
-    return [texts[row] for row in rows.tolist()]
+    flagged, notes = flags.numpy(force=True), [""] * len(flags)
+    for row in flagged.any(1).nonzero()[0]:
+        notes[row] = f"{', '.join(compress(subjects, flagged[row]))} {remark}"
+    return notes
 
 
 def merged(*notes: Sequence[str]) -> list[str]:

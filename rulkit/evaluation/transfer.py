@@ -40,18 +40,16 @@ def transfer(
     """
     if unlabelled not in UNLABELLED:
         raise InputError(f"protocol.unlabelled={unlabelled}: expected {' or '.join(UNLABELLED)}")
-    if not test and target is None:
-        raise InputError(
-            f"protocol.target is not set: the data has {_described(tables)}. For a target in "
-            "another data set, add +test_data=NAME"
-        )
     sources, targets = _picked("source", source, tables), _picked("target", target, test or tables)
     if not test:
         sources = [
             table for table in sources if table.bearing.condition not in _conditions(targets)
         ]
     if not any(table.bearing.failed for table in sources):
-        raise InputError(f"protocol.source={source}: no bearing outside the target has failed")
+        raise InputError(
+            f"protocol.target={target}: no source bearing outside the target has failed. The data "
+            f"has {_described(tables)}. For a target in another data set, add +test_data=NAME"
+        )
     route = f"{_described(sources)} to {_described(targets)}"
     if test:
         route += " of another data set"

@@ -94,12 +94,6 @@ def legend(results: Results, measures: Sequence[str], best_mark: str) -> str:
     return text
 
 
-def other_means(results: Results) -> TextTable | None:
-    """The means of the measures that the main table leaves out, if there are any."""
-    others = [name for name in results.rankings if name not in results.measures]
-    return means(results, others) if others else None
-
-
 def differences(results: Results) -> TextTable:
     """Each method minus the best one, in the first measure."""
     name = results.measures[0]

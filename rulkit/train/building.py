@@ -2,12 +2,11 @@
 
 import inspect
 from collections.abc import Mapping
-from dataclasses import MISSING, Field, fields, is_dataclass, make_dataclass
+from dataclasses import MISSING, Field, fields, is_dataclass
 from typing import Any, cast
 
 from hydra.errors import InstantiationException
 from hydra.utils import instantiate
-from omegaconf import OmegaConf, ValidationError
 
 from rulkit.core import Method, Source
 from rulkit.core.chance import seed_all
@@ -16,7 +15,7 @@ from rulkit.errors import InputError
 from rulkit.extraction import Features
 
 Config = Mapping[str, Any]
-CHECKED_TYPES = (int, float, int | None, float | None, list[int | float])
+NUMBERS = (int, float, int | None, float | None)
 
 
 def target(key: str, settings: Config) -> Any:
@@ -47,48 +46,31 @@ def _checked(key: str, settings: Any) -> Any:
     """Hold a section, and those within it, to the signature of its ``_target_``."""
     if not isinstance(settings, Mapping):
         return settings
-    given = {name: _checked(_key_of(key, name), value) for name, value in settings.items()}
+    given = {name: _checked(f"{key}.{name}", value) for name, value in settings.items()}
     if "_target_" not in given:
         return given
     kind = target(key, given)
-    parameters = inspect.signature(kind).parameters
-    if "name" not in parameters:  # Any section may have a name, for the reports.
+    if not takes(kind, "name"):  # Any section may have a name, for the reports.
         given.pop("name", None)
-    if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
-        for name in given:
-            if name not in parameters and not name.startswith("_"):
-                raise InputError(
-                    f"{key}.{name}: no such setting; there are {', '.join(parameters)}"
-                )
+    try:
+        inspect.signature(kind).bind_partial(**{n: n for n in given if not n.startswith("_")})
+    except TypeError as error:
+        raise InputError(f"{key}: {kind.__name__} {error}") from None
     for field in fields(kind) if is_dataclass(kind) else ():
         if field.name in given:
             _fit_to_field(key, field, given)
     return given
 
 
-def _key_of(section: str, name: str) -> str:
-    """Users set a method's ``grid`` as the section ``model``."""
-    return section.removesuffix("method") + "model" if name == "grid" else f"{section}.{name}"
-
-
 def _fit_to_field(key: str, field: Field, given: dict[str, Any]) -> None:
-    """Check a number by a structured config. For a list, null is its default and 1 means [1]."""
+    """Check that a number is one. For a list, null is its default and 1 means [1]."""
     value, declared = given[field.name], cast(Any, field.type)
+    if declared in NUMBERS and not isinstance(value, declared | int):
+        expected = inspect.formatannotation(declared)
+        raise InputError(f"{key}.{field.name}={value}: expected the type {expected}")
     default = field.default if field.default_factory is MISSING else field.default_factory()
-    if isinstance(default, list | tuple):
-        if value is None:
-            del given[field.name]
-            return
-        given[field.name] = value if isinstance(value, list) else [value]
-        if default and isinstance(default[0], int | float):
-            declared = list[int | float]
-    if declared in CHECKED_TYPES:
-        try:
-            schema = make_dataclass("Setting", [("value", declared)])
-            checked = OmegaConf.structured(schema(given[field.name]))
-            given[field.name] = cast(Any, OmegaConf.to_object(checked)).value
-        except ValidationError as error:
-            raise InputError(f"{key}.{field.name}={value}: {str(error).splitlines()[0]}") from None
+    if isinstance(default, list | tuple) and not isinstance(value, list):
+        given[field.name] = default if value is None else [value]
 
 
 def source(config: Config, cache_dir: str, key: str = "data") -> Source:

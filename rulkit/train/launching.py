@@ -1,4 +1,4 @@
-"""Submitting a sweep's jobs, and waiting until every one has ended, however it does."""
+"""Submitting a sweep's jobs to SLURM, and waiting until every one has ended, however it does."""
 
 import getpass
 import logging
@@ -37,17 +37,16 @@ def launch(launcher: Any, overrides: Sequence[Sequence[str]], first: int) -> lis
         jobs = _submit(launcher, overrides, first)
     except RuntimeError as error:  # There is no SLURM here, or it refuses the job.
         raise InputError(str(error)) from None
-    _wait(jobs, on_slurm=launcher._EXECUTOR == "slurm")
+    _wait(jobs)
     return list(map(_result, jobs, map(job_folder, overrides)))
 
 
 def _submit(launcher: Any, overrides: Sequence[Sequence[str]], first: int) -> list[Job]:
-    on_slurm, sweep = launcher._EXECUTOR == "slurm", launcher.config.hydra.sweep.dir
-    executor = _executor(launcher._EXECUTOR, launcher.params)
+    sweep, executor = launcher.config.hydra.sweep.dir, _executor(**launcher.params)
     id_files = [Path(sweep, ".submitit/submitted", job_folder(job)) for job in overrides]
-    jobs = still_queued(executor.folder, id_files) if on_slurm else {}
+    jobs = still_queued(executor.folder, id_files)
     new = [index for index in range(len(overrides)) if index not in jobs]
-    size, state = array_size() if on_slurm else len(new), Singleton.get_state()
+    size, state = array_size(), Singleton.get_state()
     for start in range(0, len(new), size):
         part = new[start : start + size]
         calls = [(list(overrides[i]), "hydra.sweep.dir", first + i, "", state) for i in part]
@@ -60,16 +59,15 @@ def _submit(launcher: Any, overrides: Sequence[Sequence[str]], first: int) -> li
     return [jobs[index] for index in sorted(jobs)]
 
 
-def _executor(cluster: str, settings: dict[str, Any]) -> submitit.AutoExecutor:
-    settings, own = dict(settings), {}
-    if cluster == "slurm":
-        own["slurm_max_num_timeout"] = settings.pop("max_num_timeout")
-        if settings["cpus_per_task"]:
-            settings["setup"] = [INHERIT_CORES, *(settings["setup"] or ())]
-    executor = submitit.AutoExecutor(settings.pop("submitit_folder"), cluster, **own)
+def _executor(submitit_folder: str, max_num_timeout: int, **settings: Any) -> submitit.AutoExecutor:
+    if settings["cpus_per_task"]:
+        settings["setup"] = [INHERIT_CORES, *(settings["setup"] or ())]
+    executor = submitit.AutoExecutor(
+        submitit_folder, "slurm", slurm_max_num_timeout=max_num_timeout
+    )
     common = vars(BaseQueueConf())
     executor.update_parameters(
-        **{key if key in common else f"{cluster}_{key}": value for key, value in settings.items()}
+        **{key if key in common else f"slurm_{key}": value for key, value in settings.items()}
     )
     return executor
 
@@ -109,21 +107,14 @@ def still_queued(folder: Path, id_files: Sequence[Path]) -> dict[int, Job]:
     }
 
 
-def _wait(jobs: Sequence[Job], on_slurm: bool) -> None:
-    """Return once every job has a result, or has ended without one."""
+def _wait(jobs: Sequence[Job]) -> None:
+    """Return once every job has a result, or has left the queue without one."""
     pause = 0.2
-    while jobs := [job for job in jobs if not job.paths.result_pickle.exists()]:
-        if not _any_alive(jobs, on_slurm):
-            time.sleep(RESULT_DELAY_S if on_slurm else 0)
+    while waiting := {job.job_id for job in jobs if not job.paths.result_pickle.exists()}:
+        if (queue := _queue()) is not None and not waiting & queue:
+            time.sleep(RESULT_DELAY_S)
             return
-        time.sleep(pause := min(1.2 * pause, LONGEST_POLL_S if on_slurm else 1.0))
-
-
-def _any_alive(jobs: Sequence[Job], on_slurm: bool) -> bool:
-    if not on_slurm:
-        return not all(job.done() for job in jobs)
-    queue = _queue()
-    return queue is None or any(job.job_id in queue for job in jobs)
+        time.sleep(pause := min(1.2 * pause, LONGEST_POLL_S))
 
 
 def _result(job: Job, name: str) -> JobReturn:

@@ -113,7 +113,7 @@ def _write_result(folder: Path, result: Evaluation) -> None:
     for name, rows in optional.items():
         if rows:
             write_rows(folder / f"{name}.csv", rows)
-    stages = {o.table.bearing.name: o.stages.plain() for o in result.outcomes if o.stages}
+    stages = {o.table.bearing.name: o.stages.ages() for o in result.outcomes if o.stages}
     (folder / "stages.json").write_text(json.dumps(stages), "utf-8")
     keep_truth(folder, result)
 

@@ -83,11 +83,11 @@ def test_a_condition_of_the_target_is_never_a_source(fleet):
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({}, "protocol.target is not set: the data has conditions 1, 2"),
+        ({}, "protocol.target=None: .* The data has conditions 1, 2"),
         ({"target": 3}, "protocol.target=3: the data has conditions 1, 2"),
         ({"target": 2, "source": []}, r"protocol.source=\[\]"),
-        ({"target": 2, "source": 2}, "protocol.source=2: no bearing outside the target"),
-        ({"target": [1, 2]}, "no bearing outside the target has failed"),
+        ({"target": 2, "source": 2}, "no source bearing outside the target"),
+        ({"target": [1, 2]}, "no source bearing outside the target has failed"),
         ({"target": 2, "unlabelled": "all"}, "expected none or others"),
     ],
 )

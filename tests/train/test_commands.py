@@ -180,7 +180,7 @@ def test_a_key_outranks_the_description_as_an_option_of_predict_does(train, tmp_
     [
         ("method.k=500", "k=500"),
         ("method.k=abc", "method.k=abc"),
-        ("+method.kk=1", "method.kk: no such setting"),
+        ("+method.kk=1", "method: LifeFraction got an unexpected keyword argument 'kk'"),
         ("model.C=[0]", "C=0: expected a positive"),
         ("method.search_trials=null", "method.search_trials=None"),
         ("method.rank_sigma=wide", "method.rank_sigma=wide"),

@@ -176,7 +176,7 @@ def test_another_rig_is_tested_on_snapshots_of_the_training_length(train, small)
         (["+test_data=simulated", "protocol=k_fold"], "test_data: nothing reads"),
         (["protocol=cross_dataset"], "needs \\+test_data"),
         (["+experiment=forecast", "model.C=[1]"], "model: nothing reads"),
-        (["+cost.repair=1"], "cost.repair: no such setting"),
+        (["+cost.repair=1"], "cost: .* unexpected keyword argument 'repair'"),
         ([BOARD, "method.k=5"], "method: nothing reads"),
         ([BOARD, "only=[forecast]", "+logger=csv"], "trainer: nothing reads"),
         ([BOARD, "only=[gru]", "+methods.Net.network._target_=a.Net"], "Net is not in only"),

@@ -213,7 +213,7 @@ def test_the_launcher_waits_for_a_result_that_the_file_system_shows_late(tmp_pat
         SimpleNamespace(job_id=name, paths=SimpleNamespace(result_pickle=tmp_path / name))
         for name in ("late", "killed")
     ]
-    launching._wait(jobs, on_slurm=True)
+    launching._wait(jobs)
     assert (tmp_path / "late").exists() and now[0] < 200
 
 

@@ -2,7 +2,6 @@
 defaults:
   - submitit_local
 
-_target_: hydra_plugins.rulkit_launchers.Local
 cpus_per_task: 1
 gpus_per_node: 1 # without it, submitit hides the GPU
 timeout_min: 100000 # a job's time includes its wait for cores
