@@ -81,7 +81,7 @@ _BEARING = (
 )
 _SAYS_VIBRATION = r"vib|schwing|drga[nń]|вибр|振[动動]|진동|\b(\d+ ?)?v[tex] ?\d{3}"
 """Words for vibration, and instrument tags such as VT-101, a vibration transmitter."""
-_SPECTRUM = r"\b(band ?\d*|envelope|env|b[ps]f[io]?|ftf|psd|spectrum)\b"
+_SPECTRUM = r"\b(band ?\d*|envelope|env|b[ps]f[io]?|ftf|psd|spectrum|hfd|demod\w*|spike energy)\b"
 _AMPLITUDE = (
     r"\b[xyzavgh]?rms|peak|velocit[yi]|\b[av] ?eff\b|\b[xyz]?(vel|acc)[xyz\d]*\b|accel"
     r"|beschleunigung|\b(disp(lacement)?|overall|amplitude|p2p|pk)\b"

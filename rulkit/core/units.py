@@ -12,7 +12,7 @@ VIBRATION = ("acceleration", "velocity", "displacement")
 # Each unit: its size among those of its kind (None for an offset scale), and other spellings.
 _UNITS: dict[str, dict[str, tuple[float | None, str]]] = {
     "acceleration": {
-        "g": (G, "gs gn g's grms"),
+        "g": (G, "gs g-s gn g's grms"),
         "mg": (G / 1e3, "millig"),
         "m/s²": (1, "m/s/s ms-2 ms2 mps2 m/ss м/с2"),
         "cm/s²": (1e-2, "gal"),
@@ -62,7 +62,7 @@ _UNITS: dict[str, dict[str, tuple[float | None, str]]] = {
     "magnetic field": {"µT": (1, "ut"), "mT": (1e3, ""), "gauss": (100, "")},
     "share": {"%": (1, "pct percent")},
     "level": {"dB": (None, "")},
-    "envelope": {"gE": (None, "")},
+    "envelope": {"gE": (None, ""), "gSE": (None, "")},
     "count": {"counts": (None, "count lsb")},
 }
 _KELVIN = {"K": (1, 0), "°C": (1, 273.15), "°F": (5 / 9, 459.67 * 5 / 9)}

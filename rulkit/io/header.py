@@ -111,6 +111,7 @@ def find_header(
     row of text that has a cell for each column.
     """
     rows: list[Row] = []
+    is_sound: object = False
     for row in islice(top, MAX_HEADER_ROWS):
         rows.append(row)
         least_height = line or bool(_POSITIONS.fullmatch(",".join(rows[0])))

@@ -271,3 +271,76 @@ def test_a_field_log_is_one_bearing_with_every_value(shared_data, log):
     raw = raw[~raw.index.duplicated()]
     np.testing.assert_allclose(run.values, raw[sorted(raw, key=str.lower)], rtol=1e-12)
     assert set(run.roles.values()) <= {"vibration", "shape"}
+
+
+def tagged(**tags):
+    """Return a long table. Each tag has a value for as many days as it has values."""
+    frames = [
+        pd.DataFrame({"time": DAYS[: len(values)], "tag": tag, "value": values})
+        for tag, values in tags.items()
+    ]
+    return pd.concat(frames).sort_values("time", kind="stable")
+
+
+def test_a_bearings_temperature_counts_after_its_vibration_has_stopped(tmp_path):
+    tags = {"fan.rms": level()[:60], "fan.bearing temp": 50 + 15 * RISE + level()}
+    source = table(tmp_path, tagged(**tags))
+    assert len(source.open("fan")) == ROWS and statuses(source) == {"fan": "alarm"}
+
+
+def test_one_point_in_two_units_has_two_features(tmp_path):
+    rows = tagged(**{"mm/s": level(), "gE": level(1)}).rename(columns={"tag": "Units"})
+    run = table(tmp_path, rows.assign(Machine="P-101", Point="Motor DE H")).open("P-101 Motor DE")
+    assert sorted(run.units.values()) == ["gE", "mm/s"] and run.values.isfinite().all()
+
+
+@pytest.mark.parametrize("name", ["", ', name = "value"'])
+def test_tags_that_the_user_gives_one_bearing_stay_apart(tmp_path, name):
+    rows = tagged(**{"VT-101": level(), "VT-102": level(1, RISE)})
+    lines = [f'VT-{number} = {{ bearing = "P1 DE"{name} }}' for number in (101, 102)]
+    source = table(tmp_path, rows, description="\n".join(["[columns]", *lines]))
+    assert source.open("P1 DE").names == ("vt-101", "vt-102")
+    assert statuses(source) == {"P1 DE": "alarm"}
+
+
+def test_merged_cells_may_repeat_a_point_on_the_next_machine(tmp_path):
+    def block(machine, point):
+        rows = pd.DataFrame({"Date": DAYS, "Value": level(), "Units": "mm/s"})
+        return rows.assign(Machine=pd.Series([machine]), Point=pd.Series([point]))
+
+    places = [(machine, point) for machine in ("P-1", "P-2") for point in ("Motor DE", "Pump DE")]
+    source = table(tmp_path, pd.concat([block(*place) for place in places]))
+    assert {name: len(source.open(name)) for name in source.names()} == {
+        " ".join(place): ROWS for place in places
+    }
+
+
+@pytest.mark.parametrize("heading", ["equipment", "device", "turbine", "channel", "address"])
+def test_numbers_may_name_machines(tmp_path, heading):
+    source = table(tmp_path, {heading: np.tile([1001, 1002], ROWS // 2), "rms": level()})
+    assert source.names() == ["1001", "1002"]
+
+
+def test_a_machines_number_is_no_year(tmp_path):
+    for name in ("P-2010.csv", "P-2020.csv"):
+        source = table(tmp_path, {"rms": level()}, name)
+    assert source.names() == ["P-2010", "P-2020"]
+
+
+def test_the_start_of_an_average_is_not_that_of_a_life(tmp_path):
+    rows = tagged(**{"fan.rms": level(), "pump.rms": level(1)}).rename(columns={"time": "End"})
+    rows["Start"] = rows["End"] - pd.Timedelta("1D")
+    assert table(tmp_path, rows, description='time.column = "End"').names() == ["fan", "pump"]
+
+
+def test_an_empty_worksheet_is_passed_over(tmp_path):
+    with pd.ExcelWriter(tmp_path / "fan.xlsx") as book:
+        pd.DataFrame({"time": DAYS, "rms": level()}).to_excel(book, index=False)
+        book.book.add_worksheet()
+    assert len(Table(tmp_path, failed="none").open("fan")) == ROWS
+
+
+def test_a_broken_temperature_sensor_is_no_hot_bearing(tmp_path):
+    degrees = np.where(LAST_TEN, 3276.7, 50 + level(1))
+    source = table(tmp_path, {"rms": level(), "Bearing temp [°C]": degrees})
+    assert "stopped giving readings" in judged(source)["fan"][1]

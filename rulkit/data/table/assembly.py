@@ -18,13 +18,11 @@ from rulkit.errors import InputError
 from rulkit.io.sheet import spelt
 
 
-def feature_table(
-    history: History, life: Life, matches: Mapping[Known, Match], notes: list[Skipped]
-) -> FeatureTable:
-    """Build the feature table of a life. ``matches`` has the name and the unit of each column."""
-    bearing, parts = life.bearing, history.parts
+def feature_table(history: History, life: Life, notes: list[Skipped]) -> FeatureTable:
+    """Build the feature table of a life."""
+    bearing, parts, matches = life.bearing, history.parts, history.matches
     columns = {}
-    for name, values in sorted(_columns(history, matches, notes).items()):
+    for name, values in sorted(_columns(history, notes).items()):
         if not np.isnan(values[life.inside]).all():  # Otherwise the column is another bearing's.
             columns[name] = values[life.inside]
     used = {match.name: match for match in sorted(matches.values()) if match.name in columns}
@@ -63,14 +61,12 @@ def feature_table(
     )
 
 
-def _columns(
-    history: History, matches: Mapping[Known, Match], notes: list[Skipped]
-) -> dict[str, np.ndarray]:
+def _columns(history: History, notes: list[Skipped]) -> dict[str, np.ndarray]:
     """Return each column's value in every row of the history, and add a note on its holes."""
     columns: dict[str, np.ndarray] = {}
     for part, (sheet_rows, rows) in zip(history.parts, history.placed(), strict=True):
         for heading, (known, _) in part.columns.items():
-            name, _, role, scale, offset = matches[known]
+            name, _, role, scale, offset = history.matches[known]
             values = part.reading.values(heading, role)[sheet_rows]
             if (scale, offset) != (1, 0):
                 values = values * scale + offset

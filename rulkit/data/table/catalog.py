@@ -184,14 +184,16 @@ class Catalog:
         """Return the samples under one name of the table."""
         if place not in self.parts:
             raise self.faults[place]
-        return History(place, self.parts[place], self.entries[place], self.stated)
+        return History(
+            place, self.parts[place], self.entries[place], self.stated, self.matches[place]
+        )
 
     def table(self, name: str) -> FeatureTable:
         """Return a life's feature table, with notes on all that was passed over."""
         history = self.history(place := self.places[name])
         life = history.life(name)
         warn_if_unsaid(life.entry, self.stated.failed, self.root)
-        return feature_table(history, life, self.matches[place], [*self._notes(place)])
+        return feature_table(history, life, [*self._notes(place)])
 
     def _notes(self, place: str) -> Iterator[Skipped]:
         """Name the columns, the lines and the files near a bearing that were passed over."""

@@ -15,8 +15,11 @@ _SUFFIXES = (".csv", ".tsv", ".txt", *EXCEL_SUFFIXES, *PARQUET_SUFFIXES)
 _NO_INPUT = re.compile(r"(readme|notes?|licen[sc]e)\b|events(\.[a-z]+){1,2}$", re.IGNORECASE)
 _MONTH = r"(jan|feb|m[aä]r|apr|ma[yi]|jun|jul|aug|sep|o[ck]t|nov|de[cz])"
 _MONTH += r"(uary?|ruary?|ch|z|il|[eiy]|ust|t|t?ember|ober)?"
+_MACHINE_NUMBER = r"(?<=(?<![^\W_])[a-z]-)20\d\d(?![-_.]\d)"
+"""In ``P-2010``, the number is no year."""
 _PERIOD = re.compile(
-    rf"(?<![^\W_])((\d\d[-_.]){{0,2}}20\d\d([-_.T ]?(\d\d)+Z?|[-_. ]?[qw]\d\d?)*|{_MONTH}|q[1-4]"
+    rf"(?<![^\W_])(?!{_MACHINE_NUMBER})"
+    rf"((\d\d[-_.]){{0,2}}20\d\d([-_.T ]?(\d\d)+Z?|[-_. ]?[qw]\d\d?)*|{_MONTH}|q[1-4]"
     r"|(part|week|page)[-_ ]?\d+)(?![^\W_])| \(\d+\)$| - copy$|^(sheet|tabelle|feuil|hoja) ?\d*$",
     re.IGNORECASE,
 )

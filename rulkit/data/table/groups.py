@@ -72,8 +72,12 @@ def _rows_by_label(
 
 
 def _filled_down(cells: pl.Series) -> pl.Series:
-    """A name that stands once, as in merged cells, holds for the rows below it."""
-    is_merged = cells.has_nulls() and cells.drop_nulls().is_unique().all()
+    """A name that heads a block, as in merged cells, holds for the rows below it.
+
+    That is so if most cells are empty, or if no name stands twice.
+    """
+    empty = cells.null_count()
+    is_merged = empty and (empty >= cells.count() or cells.drop_nulls().is_unique().all())
     return cells.fill_null(strategy="forward") if is_merged else cells
 
 

@@ -2,7 +2,7 @@
 
 from bisect import bisect
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import accumulate, dropwhile, groupby, pairwise
 
@@ -15,6 +15,7 @@ from rulkit.data.lives.facts import BOUNDS, HEADINGS, Bound
 from rulkit.data.lives.outcomes import says_failed
 from rulkit.data.lives.split import Life, split
 from rulkit.data.lives.timeline import Timeline
+from rulkit.data.matching import Known, Match
 from rulkit.data.table.reading import TIME_FIELDS
 from rulkit.data.table.scans import scan_ends
 from rulkit.data.table.signals import Signals
@@ -31,10 +32,18 @@ class History:
     """A sample is one row of one part, and parts with the same columns form a series."""
 
     def __init__(
-        self, name: str, parts: Sequence[Signals], listed: Sequence[Entry], stated: Description
+        self,
+        name: str,
+        parts: Sequence[Signals],
+        listed: Sequence[Entry],
+        stated: Description,
+        matches: Mapping[Known, Match],
     ) -> None:
-        """``listed`` holds the bearing's rows in ``runs.csv``, or a blank entry."""
-        self.name, self.parts = name, parts
+        """``listed`` holds the bearing's rows in ``runs.csv``, or a blank entry.
+
+        ``matches`` has the name and the unit that each column goes by.
+        """
+        self.name, self.parts, self.matches = name, parts, matches
         sizes = [len(part.rows) for part in parts]
         self.starts = [0, *accumulate(sizes)]
         """The number of each part's first sample."""
@@ -42,7 +51,7 @@ class History:
         self.times = (
             Times(self.cells["wall"], self.cells["offset"]) if "wall" in self.cells else None
         )
-        kinds = [{known.name for known, _ in part.columns.values()} for part in parts]
+        kinds = [{matches[known].name for known, _ in part.columns.values()} for part in parts]
         numbers = list(map(kinds.index, kinds))
         self.series = np.array(numbers, np.int32).repeat(sizes)
 

@@ -1,6 +1,7 @@
 """Describing what a table measures: the role, the unit, the name and the bearing of each column."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -90,7 +91,8 @@ def _good_codes(sheet: Sheet, heading: str) -> list[float | str] | None:
         raise InputError(
             f"{sheet.path}: the column {heading} holds the codes [{', '.join(codes[:16])}],"
             " and does not say which are good",
-            line=f'{column_line(heading, good=codes[:1])}; or role = "ignore"',
+            line=f"{column_line(heading, good=codes[:1])}, with the codes that your system calls"
+            ' good; or role = "ignore"',
         )
     return None
 
@@ -162,6 +164,12 @@ def _give_owners(
             suggested = Column(name=None if are_tags or name == feature_name(heading) else name)
         if column.role != "ignore":
             columns[heading] = merged(column, suggested)
+    # Tags such as VT-101 are all called value. Those that the user gives one bearing stay apart.
+    nameless = {heading: c.bearing for heading, c in columns.items() if c.name == "value"}
+    uses = Counter({stem(heading): bearing for heading, bearing in nameless.items()}.values())
+    for heading, bearing in nameless.items():
+        if uses[bearing] > 1:
+            columns[heading] = replace(columns[heading], name=feature_name(heading))
 
 
 def _placed(heading: str, owner: str, measure: str, is_bearing: object, prefix: str) -> Column:

@@ -34,7 +34,7 @@ _CLEAR_PLACE = (
     rf"{_NUMBERED_MACHINE}|{_LABELS}|(?i:{_KIND}).*{POSITION}|(?i:(bearing|brg)[ _-]?\d)"
     rf"|({POSITION}.*|(?i:{_KIND})[ _.-]){_EDGE}(?i:{_AXIS}){_EDGE}"
 )
-_ROUTE_CODE = r"[A-Z][IO](?=[HVA]$)|\d+(?=[HVA][VAED]$)"
+_ROUTE_CODE = r"[A-Z][IO](?=[HVA]$)|\d+(?=[HVA][VAED]\d?$)"
 """``MIH`` is a motor's inboard bearing, horizontally, and ``1HV`` bearing 1's velocity."""
 _INSTRUMENT = r"(?!\d*[-_]?[FIJLPS][IT]C?[-_ ]?\d{3})(\d+[-_]?)?[A-Za-z]{2,}[-_ ]?\d+[A-Z]?"
 """A tag such as ``VT-101``, but not that of a process transmitter, such as ``PT-101``."""
@@ -113,4 +113,4 @@ def split_point(point: str, others: Collection[str]) -> tuple[str, str]:
     [('Motor DE', 'V'), ('1', 'A'), ('Load side', ''), ('', 'X')]
     """
     bearing, axis = split_tag(point, others, is_point=True)
-    return (bearing, axis) if re.match(rf"(?i)({_AXIS}|a|[hva][vaed])\b", axis) else (point, "")
+    return (bearing, axis) if re.match(rf"(?i)({_AXIS}|a|[hva][vaed]\d?)\b", axis) else (point, "")

@@ -124,7 +124,7 @@ class Reading:
         if may_be_a_flag and np.isnan(values).any():
             words = self.sheet.frame[heading].cast(str).str.strip_chars().str.to_lowercase()
             values = np.fmax(values, words.replace_strict(SWITCH, default=None).to_numpy())
-        if -999 < values.min() <= values.max() < 32767:
+        if -999 < values.min() <= values.max() < 3276:
             return values
         return np.where((abs(values) > 1e30) | np.isin(values, NO_READING), np.nan, values)
 

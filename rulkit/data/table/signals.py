@@ -131,7 +131,7 @@ def by_bearing(signals: Sequence[Signals]) -> tuple[dict[str, list[Signals]], li
             if not takers and rank == _FOLLOWING:
                 unused += [f"{owner} {known.name}" for known, _ in one.columns.values()]
             for name in takers or ([owner] if rank < _FOLLOWING else []):
-                part = one._replace(columns={}, is_own=not takers)
+                part = one._replace(columns={}, is_own=rank < _FOLLOWING)
                 parts[name].setdefault(id(one.rows), part).columns.update(one.columns)
     return {name: list(own.values()) for name, own in parts.items()}, unused
 

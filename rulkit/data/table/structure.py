@@ -42,12 +42,16 @@ _LABELS = (
     ("axis|achse|axe|eje|eixo|direction|richtung|orientation|type|description", "axis", False),
 )  # fmt: skip
 _ANY_LABEL = f"({'|'.join(keys for keys, _, _ in _LABELS)})({_SUFFIX})?"
-_NUMBERED = rf"{_LABELS[0][0]}|\w+?{_SUFFIX}|machine|unit|asset|sensor|run|node|point|punto|ponto"
+_NUMBERED = (
+    rf"{_LABELS[0][0]}|\w+?{_SUFFIX}|machine|unit|asset|equipment|device|station|turbine|sensor|run"
+    r"|node|channel|(\w+_)?addr(ess)?|point|punto|ponto"
+)
 """Numbers under these headings are names. Under ``motor``, they are its vibration."""
 _UNIT = r"(eng\w*_?)?units?|uom|eu|einheit|unit_of_measure\w*"
 _AGE = r"(bearing_)?age(_.*)?"
 _ELAPSED = r"((operating|running|run|service)_?)(time|hours)(_\w+)?|betriebsstunden|days?"
 _COUNT = r"cycles?|step|(snapshot|sample|file)(_(no|number|index|id))?|index"
+_TIME_LINE = 'time.column = "End" # or whichever holds the times'
 _DATE = r".*(\d[-./ 年]+\w+[-./ ,月]+\d|\d{8}[T_ -]\d{4}|\d[A-Za-z]{3}\d|\d,? \d{4}).*|\d{10,}.*"
 
 
@@ -93,8 +97,13 @@ class Structure(dict[str, Column]):
         self[heading] = Column(role, reason=reason, **keys)
 
     def _find_facts(self) -> None:
+        # If a row's time is the end of an average, its start is not that of a life.
+        are_spans = any(
+            facts.fact_named(heading) in facts.BOUNDS for heading in self.having("time")
+        )
         for heading in self.free():
-            if (name := facts.fact_named(heading)) and _holds_a_fact(name, self.frame[heading]):
+            name = facts.fact_named(heading)
+            if name and _holds_a_fact(name, self.frame[heading], are_spans):
                 self.take(heading, "fact", name=name)
         # A column called running is a run flag here, and does not say who failed.
         if heading := outcomes.outcome_column(self.free("(?!running$).*")):
@@ -148,7 +157,7 @@ class Structure(dict[str, Column]):
                 line=f"{column_line(candidates[0], role='age', unit='h')}; or state time.format",
             )
         else:
-            raise NoTable(f"{wanted}; it has {some(self.frame.columns)}")
+            raise NoTable(f"{wanted}; it has {some(self.frame.columns)}", line=_TIME_LINE)
 
     def find_labels(self, seconds: np.ndarray) -> None:
         """Find the columns that say whose a row is, and those of a long table's value and unit."""
@@ -206,7 +215,8 @@ class Structure(dict[str, Column]):
             raise InputError(
                 f"{self.sheet.path}: the column {heading} alternates between"
                 f" {some(sorted(words_in(cells)), 3)}, so it may name what each row measures",
-                line=f'{column_line(heading, role=role)}; or role = "ignore"',
+                line=f'{column_line(heading, role=role)}; or role = "ignore" if it names something'
+                " else, such as a product",
             )
 
     def _alternations(self, heading: str, seconds: np.ndarray) -> int:
@@ -222,12 +232,12 @@ class Structure(dict[str, Column]):
         return rows.select((alternates.over(owners) if owners else alternates).sum()).item()
 
 
-def _holds_a_fact(name: str, cells: pl.Series) -> bool:
+def _holds_a_fact(name: str, cells: pl.Series, are_spans: bool) -> bool:
     if name not in facts.BOUNDS:  # A column called condition may hold a sensor's own judgement.
         return not words_in(cells) & {"warning", "alarm", "alert", "critical", "danger"}
     # A historian gives each average a start and an end, and InfluxDB each query a _start.
     is_flag = _mostly("(?i)[01]|yes|no|true|false", cells)
-    return not (is_flag or cells.name == "_start" or _changes_often(cells))
+    return not (are_spans or is_flag or cells.name == "_start" or _changes_often(cells))
 
 
 def _changes_often(cells: pl.Series) -> bool:

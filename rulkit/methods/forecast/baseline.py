@@ -26,8 +26,13 @@ def forget(history: History, columns: Any) -> None:
 
 
 @register_jitable
-def learn(settings: DetectorSettings, history: History, columns: Any, new_point: bool) -> None:
-    """Add a running row to the history. Rows that tell something new are always sampled."""
+def learn(
+    settings: DetectorSettings, history: History, columns: Any, new_point: bool, least: int
+) -> None:
+    """Add a running row to the history. Rows that tell something new are always sampled.
+
+    A baseline rests on the older samples, but on at least ``least`` of them.
+    """
     urgent = new_point
     for column in columns:
         column.learned_rows += column.fresh
@@ -49,11 +54,13 @@ def learn(settings: DetectorSettings, history: History, columns: Any, new_point:
     if urgent or history.rows >= history.next_review:
         history.next_review = history.rows * 9 // 8
         for column in columns[::-1]:  # The operating variables come last, and are needed first.
-            _review(settings, column, columns, history.count)
+            _review(settings, column, columns, history.count, least)
 
 
 @register_jitable
-def _review(settings: DetectorSettings, column: Column, columns: Any, count: int) -> None:
+def _review(
+    settings: DetectorSettings, column: Column, columns: Any, count: int, least: int
+) -> None:
     """Compute a column's baseline and scatter anew."""
     residuals = column.samples[:count].copy()
     if column.kind < Kind.OPERATING:
@@ -61,7 +68,7 @@ def _review(settings: DetectorSettings, column: Column, columns: Any, count: int
             if variable.kind == Kind.OPERATING:
                 column.slopes[number] = _regress(residuals, variable, STEEPEST * column.step)
         count = int(count * settings.reference_share)
-    ordered = residuals[~np.isnan(residuals)][: max(count, settings.learning_rows)]
+    ordered = residuals[~np.isnan(residuals)][: max(count, least)]
     if not len(ordered):
         return
     ordered.sort()

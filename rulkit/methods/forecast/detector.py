@@ -14,9 +14,15 @@ import numpy as np
 from numba import njit
 from numba.extending import register_jitable
 
-from rulkit.methods.forecast.baseline import learn
+from rulkit.methods.forecast.baseline import STEEPEST, learn
 from rulkit.methods.forecast.grading import grade, report
-from rulkit.methods.forecast.readings import compare, is_overdue, value_at
+from rulkit.methods.forecast.readings import (
+    compare,
+    is_in_excess,
+    is_overdue,
+    rows_needed,
+    value_at,
+)
 from rulkit.methods.forecast.settings import DetectorSettings
 from rulkit.methods.forecast.standstill import choose_level, find_motion, motion_evidence
 from rulkit.methods.forecast.state import (
@@ -33,6 +39,10 @@ from rulkit.methods.forecast.state import (
 
 REPEATS = 10
 """A logger may write the same values in fewer rows than this by chance."""
+RECENT_ROWS = 8
+"""The spacing is a moving mean of about this many intervals."""
+LONGEST_STEP = 100
+"""An interval counts as at most this many times the spacing, so one gap makes no sparse log."""
 
 
 @register_jitable
@@ -55,17 +65,22 @@ def update(
         choose_level(settings, machine, histories, levels, cells, buffer)
     history = histories[machine.level]
     columns = levels[machine.level]
+    in_excess = is_in_excess(columns, STEEPEST * outside_range)
     problem = Problem.BLANK
     if not is_blank or motion == Motion.STOPPED:
-        problem = find_motion(settings, machine, history, columns, motion, outside_range, buffer)
+        problem = find_motion(
+            settings, machine, history, columns, motion, outside_range, in_excess, buffer
+        )
     _keep_time(settings, machine, age_s)
 
     if machine.running and problem == Problem.NONE:
-        new_point = outside_range > settings.new_point
+        new_point = outside_range > settings.new_point and not in_excess
         if not new_point:
             grade(settings, machine, columns, buffer)
         if new_point or not machine.alarm or machine.indicator < 0:
-            learn(settings, history, columns, new_point)
+            learn(
+                settings, history, columns, new_point, rows_needed(machine, settings.learning_rows)
+            )
         if not machine.rise_rows:
             history.sound_rows = history.rows
     if machine.level and not machine.known_to_run and machine.finding < Finding.POSSIBLE_START:
@@ -94,7 +109,8 @@ def _find_blank(
 def _keep_time(settings: DetectorSettings, machine: Machine, age_s: float) -> None:
     interval_s = age_s - machine.age_s
     if machine.rows:
-        machine.spacing_s += (interval_s - machine.spacing_s) / machine.rows
+        counted_s = min(interval_s, LONGEST_STEP * machine.spacing_s or math.inf)
+        machine.spacing_s += (counted_s - machine.spacing_s) / min(machine.rows, RECENT_ROWS)
         machine.enough_rows = math.ceil(86400 * settings.enough_days / (machine.spacing_s + 1e-3))
     if machine.running or not machine.rows:  # The time before the first row counts as running.
         machine.running_s += interval_s

@@ -20,6 +20,8 @@ from rulkit.methods.forecast.state import (
     Machine,
 )
 
+DEAD = math.log(0.1)
+"""An amplitude this far below its baseline, while the others run, is a fallen-off sensor."""
 CLEAR_GROWTH = math.log(1.3)
 """A rise that has not grown by this much is flat."""
 BEYOND_ANY_LOAD = math.log(8)
@@ -33,11 +35,15 @@ def grade(settings: DetectorSettings, machine: Machine, columns: Any, buffer: An
     lost = -1
     rises = math.log(settings.watch_at), math.log(settings.alarm_at), math.log(settings.replace_at)
     for place, column in enumerate(columns):
-        if column.kind < Kind.OPERATING and column.learned_rows >= learning_rows:
-            if is_overdue(column, not column.fresh, learning_rows):
+        silent = not column.fresh or (column.latest < DEAD and column.kind == Kind.AMPLITUDE)
+        is_lost = column.learned_rows > 0 and is_overdue(column, silent, learning_rows)
+        # A column that is logged less often than the others needs fewer readings.
+        least = rows_needed(machine, learning_rows // (1 + column.last_silence))
+        if column.kind < Kind.OPERATING and column.learned_rows >= least:
+            if is_lost:
                 lost = place
                 column.reading = math.nan
-            elif column.fresh:
+            elif not silent:
                 _set_limits(settings, machine, column, rises)
                 _grade_column(settings, machine, column, buffer)
                 _follow_ceiling(settings, machine, column)

@@ -10,7 +10,7 @@ import numpy as np
 from numba.extending import register_jitable
 
 from rulkit.methods.forecast.settings import DetectorSettings
-from rulkit.methods.forecast.state import Column, Kind, Machine, Silence
+from rulkit.methods.forecast.state import ALARM, Column, Kind, Machine, Silence
 
 FINE = 0.02
 """A column that resolves this share of its value seldom repeats itself, unless it is a copy."""
@@ -56,7 +56,8 @@ def _read(settings: DetectorSettings, column: Column, cell: float) -> None:
     if column.logarithmic:
         column.reading = math.log(cell)
     elif column.kind == Kind.OPERATING:
-        column.reading = math.asinh(cell)  # Like the logarithm, but for any sign and zero.
+        # This is like the logarithm, but for any sign and zero. A shaft may turn either way.
+        column.reading = math.asinh(abs(cell) if column.tells_motion else cell)
 
 
 @register_jitable
@@ -88,6 +89,19 @@ def overall_rise(columns: Any, buffer: Any) -> tuple[float, float]:
         if column.kind == Kind.AMPLITUDE:
             count = insert_sorted(buffer, count, column.latest)
     return buffer[max(count - 1, 0) // 2], buffer[count // 2]
+
+
+@register_jitable
+def is_in_excess(columns: Any, allowance: float) -> bool:
+    """Whether an indicator's latest reading is over its alarm limit by more than ``allowance``.
+
+    Shapes do not count, since the kurtosis of a standing machine may be anything.
+    """
+    in_excess = False
+    for column in columns:
+        if column.kind != Kind.SHAPE:
+            in_excess |= column.latest - allowance > column.limits[ALARM] > 0
+    return in_excess
 
 
 @register_jitable

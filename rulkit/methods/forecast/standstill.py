@@ -114,14 +114,18 @@ def find_motion(
     columns: Any,
     motion: Motion,
     outside_range: float,
+    in_excess: bool,
     buffer: Any,
 ) -> Problem:
-    """Set ``machine.running``, and return the problem if the vibration contradicts the speed."""
+    """Set ``machine.running``, and return the problem if the vibration contradicts the speed.
+
+    A row with a column ``in_excess`` is never taken for a quiet one, whatever the others read.
+    """
     speed = columns[-1]
     faster = speed.reading - speed.baseline if speed.tells_motion and speed.fresh else 0.0
     lower, overall = overall_rise(columns, buffer)
     if history.rows < rows_needed(machine, settings.learning_rows):
-        lower = overall = math.nan  # A few wild readings must not pass for the running level.
+        lower, overall = math.nan, 0.0  # A few wild readings must not pass for the running level.
     if motion == Motion.STOPPED or faster < -CRAWL:
         machine.running = False
         loud = speed.tells_motion and speed.kind == Kind.OPERATING and lower > -AS_LOUD
@@ -133,7 +137,8 @@ def find_motion(
             forget(history, columns)  # What was learned so far is the noise of a standing machine.
         # A lower speed than any before explains some of a fall.
         quiet = motion == Motion.TURNING and overall + STEEPEST * outside_range < stop
-        return Problem.QUIET_AT_SPEED if quiet else Problem.NONE
-    machine.running = not overall < stop
+        return Problem.QUIET_AT_SPEED if quiet and not in_excess else Problem.NONE
+    # Without a fresh amplitude, the machine is taken to go on as it was.
+    machine.running = in_excess or (machine.running if math.isnan(overall) else overall >= stop)
     machine.quiet_rows = 0 if machine.running else machine.quiet_rows + 1
     return Problem.NONE

@@ -187,7 +187,7 @@ class Machine(Silence, RowResult):
     rows: int
     age_s: float
     spacing_s: float
-    """The mean time between rows."""
+    """The mean time between recent rows."""
     enough_rows: int = 1000
     """The rows that span ``enough_days``. No count of rows needs to be higher than this."""
     level: int

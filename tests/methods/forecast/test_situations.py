@@ -175,7 +175,7 @@ def test_a_broken_logger_is_never_ok_and_ends_no_alarm(builtin, lives, fault):
                 assert set(statuses(builtin.predict(broken))[-90:]) == {expected}, table.bearing
 
 
-@pytest.mark.parametrize("gain", [0, torch.nan])
+@pytest.mark.parametrize("gain", [0, 1e-3, torch.nan])
 def test_the_columns_that_still_work_answer(builtin, lives, gain):
     for table in lives:
         if (healthy := len(healthy_part(table, builtin.predict(table)))) >= 40:

@@ -207,3 +207,58 @@ def test_a_reason_names_its_column_as_the_user_typed_it(judge, machine):
 def test_an_alarm_that_holds_while_learning_blames_no_other_column(judge, machine):
     said = judge(with_facts(machine([3, 1, 1]), alarm_above=Limit(4, "mm/s")))
     assert said.alarm.all() and said.reason[-1].startswith("The alarm holds")
+
+
+MONTH_H = 720
+
+
+@pytest.mark.parametrize("flat", [3, 6])
+def test_a_monthly_route_does_not_learn_a_slow_rise_as_scatter(judge, machine, flat):
+    said = judge(machine(np.r_[np.ones(flat), 1.2 ** np.arange(1, 10)], hours=MONTH_H, noise=0.02))
+    assert "ok" not in said.status[flat + 2 :] and said.alarm[-4:].all()
+
+
+def test_the_spacing_follows_a_change_from_a_logger_to_a_route(judge, machine):
+    table = machine(np.r_[np.ones(1005), 4.5])
+    hours = np.r_[np.ones(1000), np.full(6, MONTH_H)].cumsum()
+    assert judge(replace(table, age_s=torch.tensor(3600 * hours))).alarm[-1]
+
+
+def test_one_early_gap_makes_no_route(judge, machine):
+    table = machine(np.repeat([0.04, 1], [5, 300]))
+    said = judge(replace(table, age_s=table.age_s + 1e7 * (torch.arange(305) >= 5)))
+    assert not said.alarm.any()
+
+
+def test_a_monthly_column_beside_daily_ones_is_judged_after_a_few_readings(judge, machine):
+    table, days = machine(np.ones(240), hours=24), np.arange(240)
+    route = np.where(days % 30, np.nan, np.where(days < 150, 2, 9) + days / 1000)
+    said = judge(export(table, {"rms": table.values[:, 0], "route": route}, route="mm/s"))
+    assert not said.alarm[:150].any() and said.alarm[-1]
+
+
+def test_a_new_speed_does_not_excuse_any_rise(judge, machine):
+    table = machine([1, 1, 1, 1, 1, 4.5], hours=MONTH_H, speed_rpm=[1200] * 5 + [1000])
+    assert judge(table).alarm[-1]
+
+
+@pytest.mark.parametrize("operating", [{}, {"speed_rpm": np.full(400, 1480)}])
+def test_quiet_columns_hide_no_other_that_is_far_over_its_limit(judge, machine, operating):
+    gain = np.repeat([[1, 1, 1], [0.02, 0.02, 1], [0.02, 0.02, 4.5]], [300, 50, 50], 0)
+    said = judge(machine(gain, **operating))
+    assert not said.alarm[:350].any() and said.alarm[-1]
+
+
+def test_a_shaft_may_turn_either_way(judge, machine):
+    said = judge(machine(RAMP, speed_rpm=np.repeat([1480, -1480], 200)))
+    assert said.running.all() and not said.alarm[:300].any() and said.alarm[-1]
+
+
+def test_a_repeated_level_at_standstill_is_no_start(judge, machine):
+    running = np.arange(700) % 24 < 16
+    table = machine(np.ones(700))
+    columns = {
+        "rms": np.where(running, table.values[:, 0], 0.1),
+        "kurtosis": np.where(running, 7.5, 30) * table.values[:, 1].numpy(),
+    }
+    assert not judge(export(table, columns, rms="mm/s")).alarm.any()
