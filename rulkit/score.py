@@ -24,7 +24,6 @@ def parser() -> argparse.ArgumentParser:
         action="store_true",
         help="score the clock's answer for the bearings and snapshots that the file skips",
     )
-    add("--decimal", choices=("point", "comma"), help="the decimal mark, if it is ambiguous")
     return parser
 
 
@@ -35,8 +34,7 @@ def main(arguments: list[str] | None = None) -> None:
         from rulkit.report.outside import add_outside  # So that --help is quick.
 
         run, file = options.run.expanduser(), options.file.expanduser()
-        decimal = {"point": ".", "comma": ","}.get(options.decimal)
-        add_outside(run, file, options.name, options.allow_missing, decimal).print()
+        add_outside(run, file, options.name, options.allow_missing).print()
         print(f"Updated summary.* and comparisons.* in {run}")
 
 

@@ -64,17 +64,24 @@ def check_method(
         tables = extract(runs, features or FeatureSet("trend"), "cpu")
     if len(tables) < 3 or len(tables[0]) < 8:
         raise InputError("check_method needs three runs, and eight rows in the first")
-    rules = _Rules(method, tables, tolerance)
-    if cause := rules.truth():  # Every other rule compares with the answer that this one finds.
-        raise BrokenContract(method.label, {"truth": cause})
-    others = rules.causal, rules.stream, rules.bounded, rules.saving, rules.leak
-    broken = {rule.__name__: cause for rule in others if (cause := rule())}
+    rules, broken = _Rules(method, tables, tolerance), {}
+    for rule in rules.truth, rules.causal, rules.stream, rules.bounded, rules.saving, rules.leak:
+        try:
+            rule()
+        except _BrokenRule as cause:
+            broken[rule.__name__] = str(cause)
+        if "truth" in broken:  # Every other rule compares with the answer that this one finds.
+            break
     if broken:
         raise BrokenContract(method.label, broken)
 
 
+class _BrokenRule(Exception):
+    """Says what the method did."""
+
+
 class _Rules:
-    """Each public method is a rule. It returns what went wrong, or None."""
+    """Each public method is a rule. It raises ``_BrokenRule``."""
 
     def __init__(self, method: Method, tables: Sequence[FeatureTable], tolerance: float) -> None:
         self.method, self.tolerance = method, tolerance
@@ -93,46 +100,45 @@ class _Rules:
         with torch.no_grad():
             return stepped(fit or copied(self.fit), state or {}, copy.deepcopy(rows.blind()))
 
-    def _differs(self, ours: Prediction, rows: slice = slice(None)) -> str | None:
-        """Name an output that is not as in these rows of the test bearing's batch prediction."""
+    def _expect_same(self, ours: Prediction, when: str, rows: slice = slice(None)) -> None:
+        """Require all outputs to be as in these rows of the test bearing's batch prediction."""
         if name := changed_output(ours, self.whole, rows, self.tolerance):
-            return name
-        return None if list(ours.reason or ()) == list(self.whole.reason or ())[rows] else "reason"
+            raise _BrokenRule(f"{name} changes {when}")
+        if list(ours.reason or ()) != list(self.whole.reason or ())[rows]:
+            raise _BrokenRule(f"reason changes {when}")
 
-    def truth(self) -> str | None:
+    def _expect_same_answers(self, fit: Method, when: str) -> None:
+        self._expect_same(self._step(self.test, fit=fit)[0], when)
+
+    def truth(self) -> None:
         with torch.no_grad():
             knowing_the_life = stepped(copied(self.fit), {}, copy.deepcopy(self.test))[0]
         try:
             self.whole = self._step(self.test)[0]
         # These rows gave an answer above, so the error comes from hiding their outcome.
         except InputError:
-            return "step asks for the true life"
-        if self._differs(self._step(self.test)[0]):
-            return "step gives two answers for the same rows; seed it"
-        name = self._differs(knowing_the_life)
-        return name and f"{name} depends on whether the bearing failed"
+            raise _BrokenRule("step asks for the true life") from None
+        self._expect_same_answers(copied(self.fit), "from one call to the next; seed it")
+        self._expect_same(knowing_the_life, "with whether the bearing failed")
 
-    def causal(self) -> str | None:
+    def causal(self) -> None:
         for count in (1, len(self.test) // 3, len(self.test) - 1):
-            if name := self._differs(self._step(self.test[:count])[0], slice(count)):
-                return f"{name} of the first {count} rows changes when the later ones are cut off"
-        return None
+            early = self._step(self.test[:count])[0]
+            self._expect_same(early, f"when all but {count} rows are cut off", slice(count))
 
-    def stream(self) -> str | None:
+    def stream(self) -> None:
         fit = copied(self.fit)
         for size in (1, 7):
             state: State = {}
             for start in range(0, len(self.test), size):
                 rows, before = slice(start, start + size), _contents(state)
                 prediction, after = self._step(self.test[rows], state, fit)
-                if name := self._differs(prediction, rows):
-                    return f"fed {size} at a time, {name} differs from the batch at row {start}"
+                self._expect_same(prediction, f"at row {start}, fed {size} at a time", rows)
                 if _contents(state) != before:
-                    return "step changes the state that it is given, instead of returning a new one"
+                    raise _BrokenRule("step changes the state that it is given; return a new one")
                 state = after
-        return None
 
-    def bounded(self) -> str | None:
+    def bounded(self) -> None:
         rows = torch.arange(2 * LONG_RUN, device=self.test.age_s.device)
         age_s = (rows + 1) * self.test.age_s.diff().median()
         run = replace(self.test[rows % len(self.test)], age_s=age_s, time_s=None)
@@ -141,28 +147,27 @@ class _Rules:
             first = storage.size(state)
             second = storage.size(self._step(run[LONG_RUN:], state)[1])
         except CannotSave as error:
-            return f"a monitor cannot save the state: {error}"
-        return f"the state grows from {first} to {second} values" if second > first else None
+            raise _BrokenRule(f"a monitor cannot save the state: {error}") from error
+        if second > first:
+            raise _BrokenRule(f"the state grows from {first} to {second} values")
 
-    def saving(self) -> str | None:
+    def saving(self) -> None:
         with TemporaryDirectory() as folder:
             path = Path(folder) / "fit.safetensors"
             try:
                 storage.write(path, "fit", self.fit)
                 trusted = storage.foreign_kinds(self.fit)
                 loaded = storage.read(path, "fit", self.test.values.device, trusted)
-                name = self._differs(self._step(self.test, fit=loaded)[0])
+                self._expect_same_answers(loaded, "after saving and loading")
             except Exception as error:
-                return f"{type(error).__name__}: {error}"
-        return name and f"{name} differs after saving and loading"
+                raise _BrokenRule(error) from error
 
-    def leak(self) -> str | None:
+    def leak(self) -> None:
         if _contents(self.given) != _contents(self.train):
-            return "fit changes its tables, which other folds test on"
+            raise _BrokenRule("fit changes its tables, which other folds test on")
         fit = copied(self.fit)
         self._step(self.train[0], fit=fit)
-        if name := self._differs(self._step(self.test, fit=fit)[0]):
-            return f"{name} depends on which bearings were predicted before"
+        self._expect_same_answers(fit, "once another bearing has been predicted")
         # Other folds train on the test bearing. Here it is changed, so that any trace of it shows.
         short = self.test[: len(self.test) * 3 // 4]
         other = [
@@ -172,11 +177,8 @@ class _Rules:
         _, beside, _ = self._fits(other, self.given, other[:-1] + self.given[:1])
         (alone,) = self._fits(self.given)
         for fit, when in (beside, "beside"), (alone, "after"), (self.fit, "before"):
-            if name := self._differs(self._step(self.test, fit=copied(fit))[0]):
-                return (
-                    f"{name} changes if it is fitted {when} a fold that trains on the test bearing"
-                )
-        return None
+            cause = f"if it is fitted {when} a fold that trains on the test bearing"
+            self._expect_same_answers(copied(fit), cause)
 
 
 def _contents(value: Any) -> str | None:

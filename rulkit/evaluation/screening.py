@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import compress
 from typing import Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -23,7 +24,7 @@ OUTSIDE = "outside the training range"
 def _remarks(flags: Tensor, subjects: Sequence[str], remark: str) -> list[str]:
     """``(rows, subjects)`` of bool -> a remark per row that names its flagged subjects."""
     flagged, notes = flags.numpy(force=True), [""] * len(flags)
-    for row in flagged.any(1).nonzero()[0]:
+    for row in np.flatnonzero(flagged.any(1)):
         notes[row] = f"{', '.join(compress(subjects, flagged[row]))} {remark}"
     return notes
 

@@ -58,7 +58,6 @@ def main(arguments: list[str] | None = None) -> None:
                 job.settings["code"] = ""
         summary = Summary(jobs, missing, options.measures, options.models)
         summary.write(output)
-        summary.write_page(output)
         summary.print()
         print(printable(f"Wrote summary.* and comparisons.* in {output}"))
 

@@ -58,8 +58,8 @@ class Axis:
     """What it shows before any zoom; by default, everything."""
     from_zero: bool = False
     log: bool = False
-    labels: Sequence[str] | None = None
-    """Makes it an axis of equal cells, whose values are places in this list."""
+    named: bool = False
+    """Makes it an axis of equal cells, whose values are their names."""
     dates: bool = False
     """Makes it an axis of dates, whose values are seconds since 1970."""
 
@@ -67,11 +67,11 @@ class Axis:
         """Return values in the axis's unit."""
         return np.asarray(values, float) / self.unit
 
-    def data(self, values: ArrayLike) -> Json | list[str]:
+    def data(self, values: Any) -> Json | list[str]:
         """Return values as a trace holds them. Single precision would move a date by a minute."""
-        if self.labels is None:
-            return _packed(self.scaled(values), "f8" if self.dates else "f4")
-        return [plain(self.labels[place]) for place in np.asarray(values)]
+        if self.named:
+            return list(map(plain, values))
+        return _packed(self.scaled(values), "f8" if self.dates else "f4")
 
     def layout(self) -> Json:
         """Return Plotly's settings for the axis."""
@@ -82,8 +82,8 @@ class Axis:
         if self.span:
             ends = self.scaled(self.span)
             layout["range"] = (np.log10(ends) if self.log else ends).tolist()
-        if self.labels is not None:
-            layout |= {"type": "category", "categoryarray": [plain(text) for text in self.labels]}
+        if self.named:
+            layout["type"] = "category"
         return layout
 
 
@@ -108,7 +108,7 @@ class Chart:
     def figure(self) -> Json:
         """Return what ``charts.js`` draws."""
         layout: Json = {"xaxis": self.x.layout(), "yaxis": self.y.layout()}
-        if self.x.labels:
+        if self.x.named:
             layout["hovermode"] = "closest"
         return {"data": self.traces, "layout": layout, "notes": self.notes}
 
@@ -159,12 +159,12 @@ class Chart:
         at = float(self.x.scaled(x))
         self.notes.append({"x": at, "colour": colour, "text": plain(text), "row": row})
 
-    def heatmap(self, values: np.ndarray) -> None:
+    def heatmap(self, x: Sequence[str], y: Sequence[str], values: np.ndarray) -> None:
         """Draw ``(x cells, y cells)``. The top quarter gets one colour, because of outliers."""
         known = values[np.isfinite(values)]
         self.add(
-            range(values.shape[0]),
-            range(values.shape[1]),
+            x,
+            y,
             "",
             type="heatmap",
             z=_packed(values.T),

@@ -46,7 +46,6 @@ def add_outside(
     file: Path,
     name: str | None = None,
     allow_missing: bool = False,
-    decimal: str | None = None,
 ) -> Summary:
     """Score a table file, keep its scores in the run's folder, and write the run's tables again."""
     if not (run / TRUTH).is_file():
@@ -54,7 +53,7 @@ def add_outside(
             f"{run}: has no {TRUTH} to score against. Name the folder of one finished job, or run "
             "the job again if an earlier release wrote it"
         )
-    job, outside = read_job(run), Outside(file, name, decimal)
+    job, outside = read_job(run), Outside(file, name)
     if (name := outside.name) in job.scores and name not in job.outside:
         raise InputError(f"{run} has a {name} of its own; give another --name")
     clocks = _clocks(run, has_alarm="alarm" in outside.values)
@@ -78,7 +77,6 @@ def add_outside(
         scratch.write_text(json.dumps(kept), "utf-8")
     summary = Summary([read_job(run)])
     summary.write(run)
-    summary.write_page(run)
     return summary
 
 

@@ -95,8 +95,7 @@ def write(
         summary.write(aside)
         write_run_page(aside / "report.html", result, summary.results[0])
         files = sorted(path.name for path in aside.iterdir())
-        # The other commands' summary.html would go on showing an earlier job's scores.
-        for name in RECORD, "summary.html", *_stored(folder).get("files", ()):
+        for name in RECORD, *_stored(folder).get("files", ()):
             (folder / Path(name).name).unlink(missing_ok=True)
         for name in files:
             (aside / name).replace(folder / name)

@@ -64,8 +64,8 @@ def test_spans_show_one_row_among_many():
 
 def test_a_heat_map_has_a_row_per_cell_of_y_and_a_scale_that_ignores_gaps():
     values = np.array([[1, np.nan, 3], [4, 2, 1e6]])
-    chart = Chart("", Axis(labels="ab"), Axis(labels="uvw"))
-    chart.heatmap(values)
+    chart = Chart("", Axis(named=True), Axis(named=True))
+    chart.heatmap("ab", "uvw", values)
     (trace,) = chart.traces
     assert (trace["x"], trace["y"], trace["z"]["shape"]) == (list("ab"), list("uvw"), "3, 2")
     np.testing.assert_allclose(unpacked(trace, "z")[0], values.T.ravel())

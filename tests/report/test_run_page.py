@@ -98,7 +98,7 @@ def test_neither_the_truth_nor_the_estimate_is_flattened(fleet, factor, axis):
 def test_weights_are_named_best_first(fleet, elm, page_of, device):
     result = cross_condition([elm], fleet(device=device))
     page, fit = page_of(result, simulated=False), result.outcomes[0].fit
-    names = page.plot(page.figures("RReliefF")[0])["layout"]["xaxis"]["categoryarray"]
+    names = page.plot(page.figures("RReliefF")[0])["data"][0]["x"]
     weights = dict(zip(fit.names, fit.weights.tolist(), strict=True))
     assert names == sorted(weights, key=lambda name: -weights[name])[: fit.n_features]
     assert "elm, trained on simulated2_1" in page.text

@@ -133,7 +133,7 @@ def test_the_row_outlasts_a_rerun_but_not_other_data(run, train, tiny_job):
     score(run, rows_of(run))
     train(BOARD[0], "only=[pooled_clock]", *tiny_job[:3])
     assert "| mine‡ |" in (run / "summary.md").read_text()
-    assert not (run / "summary.html").exists()
+    assert "Forecaster" not in (run / "summary.html").read_text()
     train(BOARD[0], "only=[pooled_clock]", *tiny_job[:3], "data.seed=1")
     assert "Not run: mine (its outside" in (run / "summary.md").read_text()
 
@@ -163,3 +163,5 @@ def test_the_capped_label_is_scored_with_the_runs_own_cap(train, tiny_job):
     (run / "predictions.csv").rename(run.parent / "predictions.csv")  # The truth is not in there.
     scores = score(run, rows_of(run.parent))
     assert scores["mine"]["rmse_capped"] == pytest.approx(scores["forecast"]["rmse_capped"])
+    train(*BOARD, *tiny_job[:3], "cap_s=3000")
+    assert "Not run: mine (its outside" in (run / "summary.md").read_text()

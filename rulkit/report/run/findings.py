@@ -1,6 +1,6 @@
 """Charts of what a method found while it was fitted."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -36,29 +36,34 @@ def clusters(result: Evaluation) -> dict[str, Chart]:
 
 
 def _grid(search: Search, title: str) -> Chart:
-    axes = search.axes.items()
-    x, y = (Axis(name, labels=[f"{value:.4g}" for value in values]) for name, values in axes)
+    x, y = search.axes
     caption = f"With {search.n_features} features. Blank points were skipped."
-    chart = Chart(title, x, y, caption)
-    chart.heatmap(search.scores[str(search.n_features)].numpy(force=True))
-    across, up = ([list(values).index(search.point[name])] for name, values in axes)
-    chosen = ", ".join(f"{name} = {search.point[name]:g}" for name in search.axes)
-    chart.dots(across, up, RED, f"chosen: {chosen}", size=11)
+    chart = Chart(title, Axis(x, named=True), Axis(y, named=True), caption)
+    errors = search.scores[str(search.n_features)].numpy(force=True)
+    chart.heatmap(_names(search.axes[x]), _names(search.axes[y]), errors)
+    across, up = _names([search.point[x], search.point[y]])
+    chart.dots([across], [up], RED, f"chosen: {x} = {across}, {y} = {up}", size=11)
     return chart
 
 
+def _names(values: Iterable[float]) -> list[str]:
+    return [f"{value:.4g}" for value in values]
+
+
 def _feature_counts(search: Search, error: str) -> Chart:
-    x = Axis("Features", labels=list(search.scores))
+    x = Axis("Features", named=True)
     chart = Chart(f"{error} by feature count", x, Axis(error), "At each count's best grid point.")
     least = [float(grid.nan_to_num(np.inf).min()) for grid in search.scores.values()]
-    chart.dots(range(len(least)), least, colour(0))
+    chart.dots(list(search.scores), least, colour(0))
     return chart
 
 
 def _weights(search: Search) -> Chart:
     weights = search.weights.numpy(force=True)
     kept = np.argsort(-weights, kind="stable")[: search.n_features]
-    x = Axis(labels=[search.names[place] for place in kept])
-    chart = Chart("RReliefF weights of the features that were kept", x, Axis("Weight"), wide=True)
-    chart.add(range(len(kept)), weights[kept], "", type="bar", marker={"color": colour(0)})
+    title = "RReliefF weights of the features that were kept"
+    chart = Chart(title, Axis(named=True), Axis("Weight"), wide=True)
+    chart.add(
+        np.array(search.names)[kept], weights[kept], "", type="bar", marker={"color": colour(0)}
+    )
     return chart

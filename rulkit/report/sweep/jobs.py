@@ -23,6 +23,8 @@ OUTSIDE = "outside"
 """The folder in a job's own that holds the scores of outside predictions."""
 WITHOUT_EFFECT = ("cache_dir", "checkpoint_dir", "refit")
 """Settings that change no result."""
+PROTOCOL_NAMES = ("protocol._target_", "protocol.name", "protocol.folds")
+"""A job's task has these as they ran, so ``auto`` is the protocol that it picks."""
 OPTIONAL: dict[str, Any] = {
     "code": None,
     "cost": None,
@@ -61,8 +63,9 @@ class Job:
         self.partial = {bearing: share for bearing, share in answered.items() if share < 1}
         """The share that was scored of each bearing whose snapshots were not all answered."""
         terms = [self.record[key] for key in ("protocol", "folds", "cost", "remark")]
-        self.task = digest([record.get("lives_fingerprint", data), terms, self.partial])
-        """Identifies the bearings, scored snapshots, protocol and costs, whatever the features."""
+        lives = record.get("lives_fingerprint", data)
+        self.task = digest([lives, self.partial, terms, _task_settings(config)])
+        """Identifies what was scored and how, whatever the features and the method."""
 
     def add_outside(self, folder: Path) -> None:
         """Add the outside models that were scored in the job's folder, for the present task."""
@@ -74,6 +77,16 @@ class Job:
                 self.scores |= scores_by_model(kept["metrics"], kept["costs"], self.record["cost"])
                 self.metrics += kept["metrics"]
                 self.outside.append(kept["model"])
+
+
+def _task_settings(config: Mapping[str, Any]) -> dict[str, Any]:
+    """Pick the protocol's options and the label. Errors against two labels do not compare."""
+    return {
+        key: value
+        for key, value in config.items()
+        if key.startswith(("protocol.", "cap_s")) or key.endswith("method.target")
+        if key not in PROTOCOL_NAMES and value not in (None, "life_fraction")
+    }
 
 
 def digest(value: Any) -> str:

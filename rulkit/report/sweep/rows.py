@@ -11,18 +11,16 @@ from rulkit.report.results import Results, Row
 from rulkit.report.sweep.choice import VALIDATION, Repeats, chosen_by_validation, winner
 from rulkit.report.sweep.jobs import Job, digest
 
-NAMING_KEYS = ("_target_", "name", "folds")
-"""Of a protocol. A job's task has them as they ran, so ``auto`` is the protocol that it picks."""
-
 
 def results_of(jobs: Sequence[Job], models: Sequence[str] | None = None) -> Iterator[Results]:
     """One table per task, so that all its rows were scored on the same snapshots."""
     experiments: dict[str, Repeats] = {digest(job.settings): {} for job in jobs}
     for job in sorted(jobs, key=lambda job: job.finished_at):  # Of one seed, the newer counts.
         experiments[digest(job.settings)][job.seed] = job
-    by_task: dict[str, list[Repeats]] = {}
+    by_task: dict[frozenset, list[Repeats]] = {}
     for repeats in experiments.values():
-        by_task.setdefault(_task(repeats), []).append(repeats)
+        # Each seed may answer other snapshots.
+        by_task.setdefault(frozenset(job.task for job in repeats.values()), []).append(repeats)
     firsts = [_any(own[0]) for own in by_task.values()]
     titles, differences = list(map(_title, firsts)), labels([job.settings for job in firsts])
     for own, title, difference in zip(by_task.values(), titles, differences, strict=True):
@@ -47,23 +45,6 @@ def short_name(model: str) -> str:
 
 def _any(repeats: Repeats) -> Job:
     return next(iter(repeats.values()))
-
-
-def _task(repeats: Repeats) -> str:
-    """Identify what an experiment was scored on. Each seed may answer other snapshots.
-
-    Training on another label is another task, since its errors, those of validation included, do
-    not compare with errors in the life fraction.
-    """
-    job, tasks = _any(repeats), sorted({job.task for job in repeats.values()})
-    protocol = job.record["config"].get("protocol", {})
-    options = {key: value for key, value in protocol.items() if key not in NAMING_KEYS}
-    targets = {
-        key: value
-        for key, value in job.settings.items()
-        if key.endswith("method.target") and value != "life_fraction"
-    }
-    return digest([tasks, options, targets, job.settings.get("cap_s")])
 
 
 def _rows(model: str, experiments: Sequence[Repeats], scored: Collection[str]) -> list[Row]:

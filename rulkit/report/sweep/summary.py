@@ -63,7 +63,7 @@ class Summary:
         return "\n".join(markup.markdown(tables.means(r, r.measures)) for r in self.shown)
 
     def write(self, folder: Path | str) -> None:
-        """Write ``summary`` and ``comparisons``, each as ``.csv``, ``.md`` and ``.tex``."""
+        """Write ``summary`` and ``comparisons`` as CSV, Markdown and LaTeX, and one page."""
         folder = Path(folder)
         write_rows(folder / "summary.csv", [row for own in self.results for row in _means(own)])
         pairs = [
@@ -80,11 +80,8 @@ class Summary:
             latex = [markup.PREAMBLE, *map(markup.latex, own, labels)]
             (folder / f"{name}.tex").write_text("\n".join(latex), "utf-8")
             (folder / f"{name}.md").write_text("\n".join(map(markup.markdown, own)), "utf-8")
-
-    def write_page(self, folder: Path) -> None:
-        """Write ``summary.html``."""
-        path = folder / "summary.html"
-        write_page(path, "sweep.html", summary=self, tables=tables, caveats=self.missing)
+        page = folder / "summary.html"
+        write_page(page, "sweep.html", summary=self, tables=tables, caveats=self.missing)
 
     def print(self) -> None:
         """Print the tables of means, and the missing jobs."""
