@@ -74,10 +74,8 @@ def _nearest_of(x: Tensor, queries: Tensor, parts: list[Bounds], radius: Tensor,
     return rows.take(kept).unfold(0, k, 1)[firsts]
 
 
-def nearest_neighbours(
-    x: Tensor, k: int, wanted: Tensor | None = None
-) -> list[tuple[Tensor, Tensor]]:
-    """Return blocks of row numbers ``(count,)`` with their k nearest other rows ``(count, k)``.
+def nearest_neighbours(x: Tensor, k: int, wanted: Tensor | None = None) -> tuple[Tensor, Tensor]:
+    """Return the rising row numbers ``(count,)``, and their k nearest other rows ``(count, k)``.
 
     Neighbours come nearest first, and the earlier of two equally distant rows is the nearer.
 
@@ -87,8 +85,8 @@ def nearest_neighbours(
         wanted: Boolean ``(rows,)``, true for the rows whose neighbours are to be found.
 
     >>> x = torch.tensor([[0.0], [0.25], [0.5], [1.0]], dtype=torch.float64)
-    >>> [(a.tolist(), b.tolist()) for a, b in nearest_neighbours(x, 2, x[:, 0] == 0.5)]
-    [([2], [[1, 0]])]
+    >>> nearest_neighbours(x, 2, x[:, 0] == 0.5)
+    (tensor([2]), tensor([[1, 0]]))
     """
     leaf_rows, near_rows, levels = CPU_SIZES if x.is_cpu else GPU_SIZES
     # The rounding error of a bound grows with the number of features, and the spread of the
@@ -103,7 +101,7 @@ def nearest_neighbours(
     # Among few rows, ruling some out costs more than it saves.
     index = CellIndex(x, candidates) if len(candidates) > 3 * near_rows else None
 
-    def search(queries: Tensor) -> tuple[Tensor, Tensor]:
+    def search(queries: Tensor) -> Tensor:
         table = DistanceTable(centred.index_select(0, queries), levels)
         near, others_within = index.around(x[queries], near_rows) if index else (candidates, None)
         parts = [Bounds(table, centred, near, k)]
@@ -111,10 +109,11 @@ def nearest_neighbours(
         if others_within and len(others := others_within(radius)):
             parts.append(Bounds(table, centred, others, k))
             radius = table.radius(torch.cat([part.upper for part in parts], 1), k)
-        return queries, _nearest_of(x, queries, parts, radius, k)
+        return _nearest_of(x, queries, parts, radius, k)
 
     if wanted is not None:
         leaves = [leaf[wanted[leaf]] for leaf in leaves]
     size = batch_size(x.device, 4 * x.shape[1] * levels + PAIR_BYTES * len(x), MOST_BYTES)
     blocks = [block for leaf in leaves for block in leaf.split(size) if len(block)]
-    return core_each(search, blocks, x)
+    rows, order = torch.cat(blocks).sort()
+    return rows, torch.cat(core_each(search, blocks, x))[order]

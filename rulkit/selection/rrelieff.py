@@ -1,6 +1,7 @@
 """RReliefF feature weights (Robnik-Šikonja and Kononenko)."""
 
 import math
+from functools import reduce
 from numbers import Real
 
 import torch
@@ -8,6 +9,7 @@ from torch import Tensor
 
 from rulkit.devices import batch_size
 from rulkit.errors import InputError, check_count
+from rulkit.parallel import core_each
 from rulkit.selection.neighbours import nearest_neighbours
 
 MAX_ROWS = 100_000
@@ -113,18 +115,19 @@ def rrelieff(
 
 
 def _weigh(x: Tensor, y: Tensor, w: Tensor, wanted: Tensor | None) -> Tensor:
-    k = len(w)
-    # Row 0 sums w Δy and row 1 sums w (1 − Δy): N_yA over N_y, and N_A − N_yA over m − N_y.
-    sums = x.new_zeros(2, x.shape[1] + 1)
-    above, below = sums[:, :-1], sums[:, -1:]
-    size = batch_size(x.device, 2 * k * x[0].nbytes, _CACHE_BYTES)
-    for block, neighbours in nearest_neighbours(x, k, wanted):
-        for rows, near in zip(block.split(size), neighbours.split(size), strict=True):
-            delta_y = (y[near] - y[rows, None]).abs_()
-            delta_a = x.index_select(0, near.flatten()).unflatten(0, near.shape)
-            shares = (torch.stack([delta_y, 1 - delta_y]) * w).flatten(1)
-            above.addmm_(shares, delta_a.sub_(x[rows, None]).abs_().flatten(0, 1))
-            below += shares.sum(1, keepdim=True)
+    def sums(batch: tuple[Tensor, Tensor]) -> Tensor:
+        """Return [N_yA, N_y] and [N_A − N_yA, m − N_y] for some rows and their neighbours."""
+        rows, near = batch
+        delta_y = (y[near] - y[rows, None]).abs_()
+        delta_a = torch.embedding(x, near).sub_(x[rows, None]).abs_()
+        shares = (torch.stack([delta_y, 1 - delta_y]) * w).flatten(1)
+        return torch.column_stack([shares @ delta_a.flatten(0, 1), shares.sum(1)])
+
+    size = batch_size(x.device, 2 * len(w) * x[0].nbytes, _CACHE_BYTES)
+    rows, near = nearest_neighbours(x, len(w), wanted)
+    # With a core for each batch, the weights are the same to the bit for any number of threads.
+    batches = list(zip(rows.split(size), near.split(size), strict=True))
+    total = reduce(torch.add, core_each(sums, batches, x))
     # Where a denominator is 0, so is its numerator, and the term counts as 0.
-    different, alike = (above / below).nan_to_num_()
+    different, alike = (total[:, :-1] / total[:, -1:]).nan_to_num_()
     return different - alike

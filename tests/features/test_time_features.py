@@ -10,7 +10,7 @@ from scipy import stats
 
 from rulkit.errors import InputError
 from rulkit.features import time
-from rulkit.features.time import TIME_FEATURES, TimeFeatures, statistics, time_features
+from rulkit.features.time import TIME_FEATURES, TimeFeatures, time_features
 from tests.oracles.features import assert_features_close, numpy_features
 
 
@@ -114,7 +114,6 @@ def test_batching_and_layout_change_nothing(device, monkeypatch):
     x = noise(3, 7, 100).astype(np.float32)
     whole = features(x.reshape(21, 100), device).reshape(3, 7, 60)
     assert_same(features(np.asfortranarray(x), device), whole, device)
-    monkeypatch.setattr(statistics, "batch_size", lambda *_: 2)
     for rows in 1, 5, 15:
         monkeypatch.setattr(time, "batch_size", lambda *_, rows=rows: rows)
         assert_same(features(x, device), whole, device)

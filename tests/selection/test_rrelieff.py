@@ -51,9 +51,8 @@ def assert_exact_search(x, k, device, wanted=None):
     wanted = np.ones(len(x), bool) if wanted is None else wanted
     named = torch.from_numpy(wanted).to(device)
     for mask, queries in (named, np.flatnonzero(wanted)), (None, np.arange(len(x))):
-        blocks = neighbours.nearest_neighbours(x_there, k, mask)
-        rows, near = (torch.cat(part).cpu().numpy() for part in zip(*blocks, strict=True))
-        np.testing.assert_array_equal(np.sort(rows), queries)
+        rows, near = (v.cpu().numpy() for v in neighbours.nearest_neighbours(x_there, k, mask))
+        np.testing.assert_array_equal(rows, queries)
         np.testing.assert_array_equal(near, expected[rows])
 
 
@@ -112,6 +111,14 @@ def test_rows_that_differ_below_rounding_are_not_copies(device):
     x = np.ones((60, 2))
     x[:, 1] = np.arange(60) // 10 % 2 * 1e-30
     assert_exact_search(x, 3, device)
+
+
+def test_the_thread_count_changes_no_bit(threads):
+    x = torch.from_numpy(rows_of("correlated", 3000, 40))
+    threads(1)
+    expected = rrelieff(x, x[:, 0])
+    threads(2)
+    assert rrelieff(x, x[:, 0]).equal(expected)
 
 
 def test_lower_precision_settings_change_nothing(small_groups):

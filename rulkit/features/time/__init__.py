@@ -7,17 +7,17 @@ from torch import Tensor, nn
 
 from rulkit.devices import batch_size
 from rulkit.errors import InputError
-from rulkit.features.time.formulas import FORMULAS
-from rulkit.features.time.passes import BLOCKS
+from rulkit.features.time.formulas import BLOCKS, FORMULAS
 from rulkit.features.time.statistics import Statistics
+from rulkit.parallel import core_each
 from rulkit.tensors import check_signals, is_recorded
 
 TIME_FEATURES = tuple(FORMULAS)
 """The names of the sixty features, in column order."""
 
-_CPU_BYTES, _MOST_BYTES = 280 << 20, 2500 << 20
-_COPIES = 10
-"""The most copies of a row that are alive at once: on CUDA, where a chunk is one batch."""
+_CPU_BYTES, _MOST_BYTES = 16 << 20, 3000 << 20
+_COPIES = 12
+"""The most copies of a row that are alive at once."""
 _ROW_BYTES = 4096
 """A row's statistics and features, which outweigh its samples if it is short."""
 
@@ -33,7 +33,7 @@ def _check_names(names: Sequence[str]) -> None:
 def time_features(x: Tensor, names: Sequence[str] = TIME_FEATURES) -> Tensor:
     """Compute time-domain features of each signal.
 
-    Only the passes over the samples that ``names`` need are made, in batches of bounded size.
+    Only what ``names`` need is computed, in batches of bounded size.
     A finite signal gives finite features, with 0 for a ratio over zero. A signal that holds NaN
     or infinity gives NaN throughout. Counts and rates have no gradient, and a constant signal
     passes 0 back.
@@ -127,9 +127,8 @@ def time_features(x: Tensor, names: Sequence[str] = TIME_FEATURES) -> Tensor:
         return features(_without_nan_gradient(rows)).view(shape)
     row_bytes = _COPIES * dtype.itemsize * samples + _ROW_BYTES
     size = min(batch_size(x.device, row_bytes, _CPU_BYTES), _MOST_BYTES // row_bytes + 1)
-    with torch.inference_mode():
-        parts = list(map(features, rows.detach().split(size)))
-    return torch.cat(parts).view(shape)
+    # On one core, PyTorch sums a row in the same order whatever else is in its batch.
+    return torch.cat(core_each(features, rows.detach().split(size), x)).view(shape)
 
 
 def _without_nan_gradient(x: Tensor) -> Tensor:

@@ -6,62 +6,94 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from rulkit.features.time.statistics import Statistics
+from rulkit.features.time import compressed
+from rulkit.features.time.statistics import (
+    TINY,
+    Statistics,
+    as_column,
+    mean,
+    squared_deviations,
+    std,
+)
+
+BLOCKS = 16
+BINS = 32
 
 
-def _ratio(a: Tensor | float, b: Tensor) -> Tensor:
+def _ratio(a: Tensor, b: Tensor) -> Tensor:
     return torch.where(b == 0, 0, a / b.where(b != 0, 1))
 
 
-def _entropy(share: Tensor) -> Tensor:
-    return (share * -share.clamp(min=1e-300).log()).sum(1)
+def _entropy(shares: Tensor) -> Tensor:
+    return torch.special.entr(shares).sum(1)
 
 
-def _variation(v: Tensor) -> Tensor:
-    mean = v.mean(1, keepdim=True)
-    return (v / mean - 1).square().mean(1).sqrt()
+def _kurtosis(v: Tensor) -> Tensor:
+    squares = squared_deviations(v)
+    variance = mean(squares)
+    return mean(squares.square_()) / variance**2
 
 
-def _mean_square(s: Statistics) -> Tensor:
-    return s.central.m2 + s.mean**2
-
-
-def _katz_dimension(s: Statistics) -> Tensor:
-    reach = torch.maximum(s.high - s.x[:, 0], s.x[:, 0] - s.low)
-    extent = (reach / s.steps.size).log()
-    # A signal that only alternates has extent 0, up to the rounding of E|d|.
-    return torch.where(extent.abs() < 1e-6, 0, math.log(s.n - 1) / extent)
-
-
-def _rms(s: Statistics) -> Tensor:
-    return _mean_square(s).sqrt()
-
-
-def _cubic_mean(s: Statistics) -> Tensor:
-    # Unlike pow, this is rounded alike wherever a row is in its batch.
-    return (s.magnitude.cube.log() / 3).exp()
-
-
-def _energy_entropy(s: Statistics) -> Tensor:
-    """H(x²/Σx²) = ln Σx² − Σ x² ln x²/Σx², which holds in any unit."""
-    entropy = (s.n * s.magnitude.energy).log() - s.magnitude.weighted / s.magnitude.energy
-    return torch.where(s.peak > 0, entropy, 0).clamp(min=0)
-
-
-def _autocorrelation(s: Statistics, mean_product: Tensor, lag: int) -> Tensor:
-    return (1 - lag / s.n) * mean_product / s.central.m2
+def _standard_moment(s: Statistics, order: int) -> Tensor:
+    # Unlike pow, products are rounded alike wherever a row is in its batch.
+    return s.moment[order] / math.prod([s.std] * order)
 
 
 def _iqr(s: Statistics) -> Tensor:
     return s.percentile[75] - s.percentile[25]
 
 
-def _skewness(s: Statistics) -> Tensor:
-    return s.central.m3 / s.std**3
+def _modulation(s: Statistics) -> Tensor:
+    width = s.n // BLOCKS
+    levels = mean(s.z.square().unfold(1, width, width)[:, :BLOCKS]).sqrt()
+    return std(levels) / mean(levels)
 
 
-def _kurtosis(s: Statistics) -> Tensor:
-    return s.central.m4 / s.central.m2**2
+def _sign_change_rate(v: Tensor) -> Tensor:
+    # A comparison in place stays a float, which a CPU sums much faster than booleans.
+    return mean((v[:, :-1] * v[:, 1:]).detach().lt_(0))
+
+
+def _rate_beyond(s: Statistics, v: Tensor, stds: int) -> Tensor:
+    return mean(v.detach().abs().gt_(as_column(stds * s.std / s.unit, v).detach()))
+
+
+def _histogram_entropy(s: Statistics) -> Tensor:
+    steps = torch.arange(BINS, device=s.x.device) / BINS
+    edges = (s.low[:, None] + steps * s.range[:, None]).detach()
+    # Rounding an edge upwards keeps its comparison with the samples exact.
+    near = edges.to(s.x.dtype)
+    rounded = near.nextafter(near.new_full((), torch.inf)).where(near < edges, near)
+    below = torch.searchsorted(s.ordered, rounded).double() / s.n
+    return _entropy(below.diff(append=torch.ones_like(below[:, :1])))
+
+
+def _energy_entropy(s: Statistics) -> Tensor:
+    """H(x²/Σx²) = ln Σx² − Σ x² ln x²/Σx², which holds in any unit."""
+    energy = s.scaled.square().add_(TINY)
+    level = mean(energy)
+    entropy = (s.n * level).log() - mean(energy.log().mul_(energy)) / level
+    return torch.where(s.peak > 0, entropy, 0).clamp(min=0)
+
+
+def _permutation_entropy(s: Statistics) -> Tensor:
+    # For samples a, b, c, the bits of a pattern say whether b < a, c < b and c < a.
+    x, falls = s.scaled.detach(), s.d.detach().clone().lt_(0)
+    pattern = (x[:, 2:] - x[:, :-2]).lt_(0).add_(falls[:, 1:], alpha=2).add_(falls[:, :-1], alpha=4)
+    matches = torch.empty_like(pattern)
+    shares = [mean(torch.eq(pattern, possible, out=matches)) for possible in (0, 2, 3, 4, 5, 7)]
+    return _entropy(torch.stack(shares, 1))
+
+
+def _autocorrelation(s: Statistics, lag: int) -> Tensor:
+    return mean(s.z[:, :-lag] * s.z[:, lag:]) * (1 - lag / s.n) / (s.std / s.unit) ** 2
+
+
+def _katz_dimension(s: Statistics) -> Tensor:
+    reach = torch.maximum(s.high - s.x[:, 0], s.x[:, 0] - s.low)
+    extent = (reach / s.diff_mean_abs).log()
+    # A signal that only alternates has extent 0, up to the rounding of E|d|.
+    return torch.where(extent.abs() < 1e-6, 0, math.log(s.n - 1) / extent)
 
 
 # 0/0, which a constant signal gives, becomes 0 in time_features.
@@ -73,16 +105,16 @@ FORMULAS: dict[str, Callable[[Statistics], Tensor]] = {
     "min": lambda s: s.low,
     "peak": lambda s: s.peak,
     "peak_to_peak": lambda s: s.range,
-    "mean_abs": lambda s: s.magnitude.size,
-    "rms": _rms,
-    "root_amplitude": lambda s: s.magnitude.root,
-    "mean_square": _mean_square,
-    "log_detector": lambda s: s.compressed.size.expm1(),
-    "cubic_mean": _cubic_mean,
+    "mean_abs": lambda s: s.mean_abs,
+    "rms": lambda s: s.rms,
+    "root_amplitude": lambda s: s.root_amplitude,
+    "mean_square": lambda s: s.rms**2,
+    "log_detector": compressed.log_detector,
+    "cubic_mean": lambda s: (mean(s.scaled.abs() ** 3).log() / 3).exp() * s.unit,
     # Spread
-    "variance": lambda s: s.central.m2,
+    "variance": lambda s: s.moment[2],
     "std": lambda s: s.std,
-    "mean_abs_deviation": lambda s: s.central.size,
+    "mean_abs_deviation": lambda s: mean(s.z.abs()) * s.unit,
     "iqr": _iqr,
     "p05": lambda s: s.percentile[5],
     "p95": lambda s: s.percentile[95],
@@ -91,51 +123,51 @@ FORMULAS: dict[str, Callable[[Statistics], Tensor]] = {
     ),
     "tail_ratio": lambda s: _ratio(s.percentile[95] - s.percentile[5], _iqr(s)),
     # Moments
-    "moment3": lambda s: s.central.m3,
-    "moment4": lambda s: s.central.m4,
-    "moment5": lambda s: s.central.m5,
-    "moment6": lambda s: s.central.m6,
-    "skewness": _skewness,
-    "kurtosis": _kurtosis,
-    "hyperskewness": lambda s: s.central.m5 / (s.central.m2**2 * s.std),
-    "hyperkurtosis": lambda s: s.central.m6 / s.central.m2**3,
+    "moment3": lambda s: s.moment[3],
+    "moment4": lambda s: s.moment[4],
+    "moment5": lambda s: s.moment[5],
+    "moment6": lambda s: s.moment[6],
+    "skewness": lambda s: _standard_moment(s, 3),
+    "kurtosis": lambda s: _standard_moment(s, 4),
+    "hyperskewness": lambda s: _standard_moment(s, 5),
+    "hyperkurtosis": lambda s: _standard_moment(s, 6),
     # Factors
-    "shape_factor": lambda s: _rms(s) / s.magnitude.size,
-    "crest_factor": lambda s: s.peak / _rms(s),
-    "impulse_factor": lambda s: s.peak / s.magnitude.size,
-    "clearance_factor": lambda s: s.peak / s.magnitude.root,
-    "kurtosis_factor": lambda s: _kurtosis(s) / _mean_square(s) ** 2,
-    "skewness_factor": lambda s: _skewness(s) / _rms(s) ** 3,
-    "range_factor": lambda s: s.range / _rms(s),
-    "modulation": lambda s: _variation(s.central.blocks.sqrt()),
+    "shape_factor": lambda s: s.rms / s.mean_abs,
+    "crest_factor": lambda s: s.peak / s.rms,
+    "impulse_factor": lambda s: s.peak / s.mean_abs,
+    "clearance_factor": lambda s: s.peak / s.root_amplitude,
+    "kurtosis_factor": lambda s: _standard_moment(s, 4) / s.rms.square() ** 2,
+    "skewness_factor": lambda s: _standard_moment(s, 3) / s.rms**3,
+    "range_factor": lambda s: s.range / s.rms,
+    "modulation": _modulation,
     # Differences
-    "diff_mean_abs": lambda s: s.steps.size,
-    "diff_rms": lambda s: (s.steps.d_m2 + s.steps.d**2).sqrt(),
-    "diff_peak": lambda s: s.steps.peak,
-    "diff_kurtosis": lambda s: s.steps.d_m4 / s.steps.d_m2**2,
-    "mobility": lambda s: s.steps.d_m2.sqrt() / s.std,
-    "complexity": lambda s: _ratio(s.steps.bend_m2.sqrt() * s.std, s.steps.d_m2),
+    "diff_mean_abs": lambda s: s.diff_mean_abs,
+    "diff_rms": lambda s: mean(s.d.square()).sqrt() * s.unit,
+    "diff_peak": lambda s: s.d.abs().amax(1) * s.unit,
+    "diff_kurtosis": lambda s: _kurtosis(s.d),
+    "mobility": lambda s: s.diff_std / s.std,
+    "complexity": lambda s: _ratio(std(s.d.diff()) * s.unit * s.std, s.diff_std**2),
     # Energy operators
-    "teager_mean": lambda s: s.steps.psi,
-    "teager_kurtosis": lambda s: s.steps.psi_m4 / s.steps.psi_m2**2,
-    "energy_operator": lambda s: s.steps.energy_m4 / s.steps.energy_m2**2,
+    "teager_mean": lambda s: mean(s.psi) * s.unit**2,
+    "teager_kurtosis": lambda s: _kurtosis(s.psi),
+    "energy_operator": lambda s: _kurtosis((s.scaled[:, 1:] + s.scaled[:, :-1]).mul_(s.d)),
     # Rates
-    "zero_crossing_rate": lambda s: s.central.crossings,
-    "slope_change_rate": lambda s: s.steps.turns,
-    "willison_rate": lambda s: s.steps.large,
-    "over_1std_rate": lambda s: s.central.beyond1,
-    "over_3std_rate": lambda s: s.central.beyond3,
+    "zero_crossing_rate": lambda s: _sign_change_rate(s.z),
+    "slope_change_rate": lambda s: _sign_change_rate(s.d),
+    "willison_rate": lambda s: _rate_beyond(s, s.d, 1),
+    "over_1std_rate": lambda s: _rate_beyond(s, s.z, 1),
+    "over_3std_rate": lambda s: _rate_beyond(s, s.z, 3),
     # Entropies
-    "histogram_entropy": lambda s: _entropy(s.histogram),
+    "histogram_entropy": _histogram_entropy,
     "energy_entropy": _energy_entropy,
-    "permutation_entropy": lambda s: _entropy(s.orders),
+    "permutation_entropy": _permutation_entropy,
     # Compressed
-    "log_energy": lambda s: s.compressed.energy,
-    "asinh_std": lambda s: s.compressed.asinh_std,
-    "atan_std": lambda s: s.compressed.atan_std,
+    "log_energy": compressed.log_energy,
+    "asinh_std": compressed.asinh_std,
+    "atan_std": compressed.atan_std,
     # Structure
-    "autocorr2": lambda s: _autocorrelation(s, s.central.lag2, 2),
-    "autocorr3": lambda s: _autocorrelation(s, s.central.lag3, 3),
-    "autocorr5": lambda s: _autocorrelation(s, s.central.lag5, 5),
+    "autocorr2": lambda s: _autocorrelation(s, 2),
+    "autocorr3": lambda s: _autocorrelation(s, 3),
+    "autocorr5": lambda s: _autocorrelation(s, 5),
     "katz_dimension": _katz_dimension,
 }

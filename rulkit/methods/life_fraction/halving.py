@@ -15,7 +15,7 @@ from torch import Tensor
 
 from rulkit.methods.life_fraction.tuning import (
     Plan,
-    Rankings,
+    Rank,
     Scores,
     Training,
     Trial,
@@ -35,16 +35,16 @@ VALIDATION_ROWS = 600
 
 
 def successive_halving(
-    grid: Grid, plans: Sequence[Plan], rankings: Rankings, seeds: Sequence[int], features: int
+    grid: Grid, plans: Sequence[Plan], rank: Rank, seeds: Sequence[int], features: int
 ) -> Iterator[Scores]:
     """Yield each plan's scores like ``search``, but skip points if the grid allows that.
 
     ``features`` is the largest count in the method's settings, so it tells of no other plan.
     """
     if not (isinstance(grid, RacedGrid) and grid.rounds(features)):
-        yield from search(grid, plans, rankings, seeds)
+        yield from search(grid, plans, rank, seeds)
         return
-    halving = _Halving(grid, plans, rankings, seeds)
+    halving = _Halving(grid, plans, rank, seeds)
     with progress("Grid search", len(plans)) as advance:
         for number, plan in enumerate(plans):
             rounds = [halving.scores(number, done) for done in range(grid.rounds(features))]
@@ -59,9 +59,9 @@ class _Halving:
     """
 
     def __init__(
-        self, grid: RacedGrid, plans: Sequence[Plan], rankings: Rankings, seeds: Sequence[int]
+        self, grid: RacedGrid, plans: Sequence[Plan], rank: Rank, seeds: Sequence[int]
     ) -> None:
-        self.grid, self.plans, self.rankings, self.seeds = grid, plans, rankings, seeds
+        self.grid, self.plans, self.rank, self.seeds = grid, plans, rank, seeds
         self.groups = grouped(plans)
         self.errors: dict[tuple[Trial, Region], Tensor] = {}
         self.regions, self.scores = cache(self._regions), cache(self._scores)
@@ -94,8 +94,9 @@ class _Halving:
         for group in dict.fromkeys(trial.group for trial in trials):
             pairs = [(t, self.regions(n, done)[t.n_features]) for n, t in self.groups[group]]
             tasks.append([(trial, region) for trial, region in dict.fromkeys(pairs) if region])
-        self.rankings.prepare(trial.train for trial in trials)
-        solved = core_each(self._solve, tasks, trials[0].validation.x)
+        like = trials[0].validation.x
+        core_each(self.rank, list(dict.fromkeys(trial.train for trial in trials)), like)
+        solved = core_each(self._solve, tasks, like)
         self.errors.update(zip(chain(*tasks), chain(*solved), strict=True))
 
     def _solve(self, task: Sequence[tuple[Trial, Region]]) -> list[Tensor]:
@@ -104,7 +105,7 @@ class _Halving:
         train, count = trials[0].group
         samples = [self.sample(train, TRAINING_ROWS)]
         samples += [self.sample((trial.validation,), VALIDATION_ROWS) for trial in trials]
-        ranking = self.rankings[train]
+        ranking = self.rank(train)
         training, *validation = (rows._replace(x=ranking.best(rows.x, count)) for rows in samples)
         by_seed = [self.grid.search_regions(training, validation, regions, s) for s in self.seeds]
         return [mean(errors) for errors in zip(*by_seed, strict=True)]

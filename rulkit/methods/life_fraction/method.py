@@ -19,11 +19,11 @@ from rulkit.methods.life_fraction.tuning import (
     Block,
     Plan,
     Ranking,
-    Rankings,
     Scores,
     Training,
     Trial,
     joined,
+    ranker,
     search,
 )
 from rulkit.models.elm import ELMGrid
@@ -148,12 +148,12 @@ class LifeFraction(Method):
             ]
             tried = [counts[number]] if counts else self.counts(len(names))
             plans.append({n: [Trial(train, n, held) for train, held in pairs] for n in tried})
-        rankings = Rankings(self.k, self.rank_sigma)
+        rank = ranker(self.k, self.rank_sigma)
         most_features = max(self.counts(len(names)))
-        found = successive_halving(self.grid, plans, rankings, self.search_seeds, most_features)
+        found = successive_halving(self.grid, plans, rank, self.search_seeds, most_features)
         for tables, scores in zip(sets, found, strict=True):
             train = tuple(block(id(table), 0, len(whole[id(table)].x)) for table in tables)
-            yield self._fitted_at_best(scores, tables, train, rankings[train])
+            yield self._fitted_at_best(scores, tables, train, rank(train))
 
     def fit_beside(
         self, leaders: Sequence[Method], sets: Sequence[Sequence[FeatureTable]]
@@ -180,11 +180,11 @@ class LifeFraction(Method):
         for (train, test), fixed in cases.items():
             counts = [fixed] if fixed else self.counts(len(runs[train].names))
             plans.append({count: [Trial(trains[train], count, tests[test])] for count in counts})
-        rankings = Rankings(self.k, self.rank_sigma)
-        found = search(method.grid, plans, rankings, self.search_seeds)
+        rank = ranker(self.k, self.rank_sigma)
+        found = search(method.grid, plans, rank, self.search_seeds)
         return {
             (train, test): method._fitted_at_best(
-                scores, [runs[train]], trains[train], rankings[trains[train]]
+                scores, [runs[train]], trains[train], rank(trains[train])
             )
             for (train, test), scores in zip(cases, found, strict=True)
         }

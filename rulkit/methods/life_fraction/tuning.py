@@ -5,8 +5,9 @@ trials share one solve, which sees neither A nor B. Nothing is solved before a f
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import chain
 from typing import NamedTuple
 
@@ -15,7 +16,6 @@ from torch import Tensor
 
 from rulkit.models.grid import Fold, Grid
 from rulkit.models.scalers import MinMaxScaler
-from rulkit.parallel import core_each
 from rulkit.progress import progress
 from rulkit.selection.rrelieff import rrelieff
 
@@ -68,32 +68,27 @@ def joined(train: Training) -> Block:
     return Block(torch.cat([block.x for block in train]), torch.cat([block.y for block in train]))
 
 
-class Rankings:
-    """The scaler and RReliefF's weights of each training set, fitted once."""
+Rank = Callable[[Training], Ranking]
 
-    def __init__(self, k: int, sigma: float | None) -> None:
-        self.k, self.sigma = k, sigma
-        self._known: dict[Training, Ranking] = {}
 
-    def _fit(self, train: Training) -> Ranking:
+def ranker(k: int, sigma: float | None) -> Rank:
+    """Return a function that scales and ranks each training set's features, once."""
+
+    @cache
+    def rank(train: Training) -> Ranking:
         rows = joined(train)
         scaler = MinMaxScaler().fit(rows.x)
-        return Ranking(scaler, rrelieff(scaler(rows.x), rows.y, self.k, sigma=self.sigma))
+        return Ranking(scaler, rrelieff(scaler(rows.x), rows.y, k, sigma=sigma))
 
-    def prepare(self, sets: Iterable[Training]) -> None:
-        if new := [train for train in dict.fromkeys(sets) if train not in self._known]:
-            self._known.update(zip(new, core_each(self._fit, new, new[0][0].x), strict=True))
+    return rank
 
-    def __getitem__(self, train: Training) -> Ranking:
-        self.prepare([train])
-        return self._known[train]
 
-    def fold(self, trials: Sequence[Trial]) -> Fold:
-        """The rows of some trials of one group."""
-        train, count = trials[0].group
-        rows, best = joined(train), self[train].best
-        sets = [(best(trial.validation.x, count), trial.validation.y) for trial in trials]
-        return Fold(best(rows.x, count), rows.y, sets)
+def _fold(trials: Sequence[Trial], rank: Rank) -> Fold:
+    """The rows of some trials of one group."""
+    train, count = trials[0].group
+    rows, best = joined(train), rank(train).best
+    sets = [(best(trial.validation.x, count), trial.validation.y) for trial in trials]
+    return Fold(best(rows.x, count), rows.y, sets)
 
 
 def mean(errors: Iterable[Tensor]) -> Tensor:
@@ -109,12 +104,11 @@ def grouped(plans: Sequence[Plan]) -> dict[Group, list[tuple[int, Trial]]]:
     return groups
 
 
-def search(
-    grid: Grid, plans: Sequence[Plan], rankings: Rankings, seeds: Sequence[int]
-) -> Iterator[Scores]:
+def search(grid: Grid, plans: Sequence[Plan], rank: Rank, seeds: Sequence[int]) -> Iterator[Scores]:
     """Score every point. The grid gets all folds as one stream, and may batch as it likes."""
     groups = [list(dict.fromkeys(trial for _, trial in group)) for group in grouped(plans).values()]
-    solved = zip(groups, *(grid.search(map(rankings.fold, groups), s) for s in seeds), strict=True)
+    searches = (grid.search((_fold(trials, rank) for trials in groups), seed) for seed in seeds)
+    solved = zip(groups, *searches, strict=True)
     errors: dict[Trial, Tensor] = {}
     with progress("Grid search", len(groups)) as advance:
         for plan in plans:
