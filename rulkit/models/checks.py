@@ -45,10 +45,8 @@ def check_table(x: Tensor, least_rows: int = 1) -> Tensor:
 
 def check_inputs(name: str, x: Tensor, features: int) -> None:
     check_width(name, x, features)
-    if torch.compiler.is_compiling():  # A graph cannot branch on values.
-        return
-    # A finite sum settles it in one pass, with no temporary.
-    if not (x.sum().isfinite() or x.isfinite().all()):
+    # An exported graph cannot branch on values.
+    if not torch.compiler.is_compiling() and not x.isfinite().all():
         raise InputError(f"{name} holds NaN or infinity")
 
 

@@ -105,8 +105,6 @@ class MLPGrid:
     ends with the same numbers as an unbroken run."""
 
     def __post_init__(self) -> None:
-        if not isinstance(self.trainer, Mapping):
-            raise InputError(f"trainer={self.trainer!r}: expected Trainer arguments by name")
         # Ranges and Hydra's containers become plain JSON values, which can be saved.
         object.__setattr__(self, "hidden", positive_numbers("hidden", self.hidden))
         object.__setattr__(self, "trainer", dict(self.trainer))

@@ -35,7 +35,9 @@ def bin_of(rul: Tensor, age: Tensor) -> Tensor:
 
 def lognormal_bins(age: Tensor, mu: Tensor | float, sigma: Tensor | float) -> Tensor:
     """``(..., BINS)`` log probabilities under a log-normal life that has lasted until ``age``."""
-    stretch = nn.functional.softplus(_open_edges(age))  # ln(life/age)
+    edges = bin_edges(age)
+    edges[0], edges[-1] = -1e3, 1e3  # The outer bins take everything beyond them.
+    stretch = nn.functional.softplus(edges)  # ln(life/age)
     alive = log_ndtr((mu - age.log()[..., None] - stretch) / sigma)
     mass = alive[..., :-1] - alive[..., :1] + (-alive.diff().expm1()).log()
     return mass.clamp_min(-100)
@@ -143,10 +145,3 @@ def _moments(log_p: Tensor, f: Tensor) -> tuple[Tensor, Tensor]:
     p = log_p.softmax(1)
     mean = p @ f
     return mean, p @ f.square() - mean.square()
-
-
-def _open_edges(like: Tensor) -> Tensor:
-    """The edges, with the outer two moved beyond all probability."""
-    edges = bin_edges(like)
-    edges[0], edges[-1] = -1e3, 1e3
-    return edges

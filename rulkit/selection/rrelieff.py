@@ -39,17 +39,16 @@ def _rank_weights(k: int, sigma: float, device: torch.device) -> Tensor:
 
 def _check_settings(rows: int, k: int, sigma: float | None, m: int | None) -> None:
     check_count("k", k)
-    if k >= rows:
-        raise InputError(f"k={k}: RReliefF needs k below the number of rows, which is {rows}")
-    if k > MAX_NEIGHBOURS:
-        raise InputError(f"k={k}: RReliefF takes at most {MAX_NEIGHBOURS:,} neighbours")
+    if k >= rows or k > MAX_NEIGHBOURS:
+        raise InputError(
+            f"k={k}: RReliefF takes at most {MAX_NEIGHBOURS:,} neighbours, and needs k below the "
+            f"number of rows, which is {rows}"
+        )
     if m is not None:
         check_count("m", m)
-        if m > rows:
-            raise InputError(f"m={m}: RReliefF cannot sample more than the {rows} rows")
-    if sigma is not None and (not isinstance(sigma, Real) or not 0 < sigma < math.inf):
+    if sigma is not None and not (isinstance(sigma, Real) and sigma > 0):
         raise InputError(f"sigma={sigma}: expected a positive number, or None for equal weights")
-    if (m or rows) * rows > MAX_ROWS**2:
+    if min(m or rows, rows) * rows > MAX_ROWS**2:
         raise InputError(
             f"x: {rows:,} rows are more than RReliefF's limit of {MAX_ROWS:,}; "
             f"use fewer rows, or sample at most m={MAX_ROWS**2 // rows} of them"
@@ -85,7 +84,7 @@ def rrelieff(
         y: The target ``(rows,)``.
         k: The number of neighbours, below the row count and at most 1,000.
         sigma: Makes w proportional to exp(−(rank/σ)²), with ranks from 1. By default w is 1/k.
-        m: How many rows to draw without replacement; all by default. Any row can be a neighbour.
+        m: The most rows to draw, without replacement; all by default. Any row can be a neighbour.
         seed: Seeds that draw, which is the same on every device.
 
     Returns:

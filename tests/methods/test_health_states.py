@@ -194,7 +194,7 @@ def test_unknown_geometry_leaves_out_the_fault_amplitudes_and_says_so(simulated,
 
 
 def test_refuses_tables_that_it_cannot_use(fitted, simulated):
-    with pytest.raises(InputError, match=r"simulated1_1: .* shaft rate and geometry"):
+    with pytest.raises(InputError, match="simulated1_1 lacks the features ch0_bpfo"):
         fitted.predict(without_faults(simulated[0]))
     with pytest.raises(InputError, match="pump0 lacks the features ch0_peak"):
         fitted.predict(run(0))

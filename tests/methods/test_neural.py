@@ -11,14 +11,13 @@ from lightning.pytorch.callbacks import EarlyStopping
 from torch import nn
 
 from rulkit.core import Bearing, FeatureTable, clone
-from rulkit.core.targets import Target
 from rulkit.errors import InputError
 from rulkit.evaluation.answering import Screen, answer
 from rulkit.extraction import LogSpectrum, RawSnapshots
 from rulkit.methods import Neural
 from rulkit.methods.neural import Inputs, Windows
 from rulkit.methods.neural.interval import Interval
-from rulkit.methods.neural.sampling import BatchSource, Sampling, TrainingSet
+from rulkit.methods.neural.sampling import BatchSource, TrainingSet
 from rulkit.models.neural import GRU, TCN, Transformer, Waveform
 from rulkit.serving import storage
 from rulkit.testing import check_method
@@ -137,13 +136,13 @@ def test_folds_share_a_batch_only_if_nothing_couples_them(network, trainer, batc
 def test_a_member_learns_from_bearings_equally_and_never_from_its_held_out_one():
     # Each bearing's level names it.
     tables = [replace(t, values=t.values * 0 - i) for i, t in enumerate(lives()[1:4])]
-    fold = TrainingSet(tables, Inputs(["level"]).fit(tables), 2, 1, Target(), [])
+    fold = TrainingSet(Neural(TCN, 2, inputs=["level"], batch_size=4000, jitter=0), tables)
     marks = [fold.inputs(table, {})[0][0, 0] for table in tables]
 
     def shares(x):
         return torch.stack([x[..., 0].isclose(mark).float().mean((1, 2)) for mark in marks], 1)
 
-    drawn = BatchSource(fold, Sampling(4000, 1, jitter=0, seed=0), []).training()[0]
+    drawn = BatchSource(fold, []).training()[0]
     torch.testing.assert_close(shares(drawn), (1 - torch.eye(3)) / 2, rtol=0.06, atol=0)
     torch.testing.assert_close(shares(fold.windows[fold.held_out_items][0]), torch.eye(3))
 

@@ -194,7 +194,6 @@ X, Y = rows(10)
         (lambda: MLP(epochs=1.5), "epochs=1.5: expected a whole number"),
         (lambda: MLP(lr=float("nan")), "lr=nan: expected a positive"),
         (lambda: MLPGrid(patience=0), "patience=0"),
-        (lambda: MLPGrid(trainer="fast"), "trainer='fast'"),
         (lambda: MLP()(X), "not fitted"),
         (lambda: MLP(epochs=1).fit(X, Y)(X[:, :2]), "x: expected 4 features"),
         (lambda: MLP().fit(X, Y[:, None]), r"got \(10, 4\) and \(10, 1\)"),

@@ -10,10 +10,8 @@ from torch.nn.functional import mse_loss
 from torch.utils.data import DataLoader
 
 from rulkit.core import FeatureTable
-from rulkit.core.targets import Target
 from rulkit.methods import Neural
-from rulkit.methods.neural import Inputs
-from rulkit.methods.neural.sampling import BatchSource, Sampling, TrainingSet
+from rulkit.methods.neural.sampling import BatchSource, TrainingSet
 from rulkit.models.neural import GRU
 from rulkit.models.neural.trainer import quiet_trainer
 
@@ -73,11 +71,9 @@ def fold_by_fold(method: Neural, sets: Sequence[Sequence[FeatureTable]]) -> list
     """Return each fold's held-out RMSE, from the same windows, batches and first weights."""
     errors = []
     for tables in sets:
-        fold = TrainingSet(tables, Inputs().fit(tables), method.window, method.trials, Target(), [])
+        fold = TrainingSet(method, tables)
         count = method.trainer["max_epochs"] * method.batches_per_epoch
-        source = BatchSource(
-            fold, Sampling(method.batch_size, count, method.jitter, method.seed), []
-        )
+        source = BatchSource(fold, [])
         batches = [source.training() for _ in range(count)]
         torch.manual_seed(method.seed)
         members = [method.network(fold.inputs.features) for _ in range(fold.members)]

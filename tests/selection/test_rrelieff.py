@@ -185,11 +185,10 @@ def test_the_row_limit_holds_for_copies_and_is_lifted_by_sampling():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"k": 20}, "k=20: RReliefF needs k below the number of rows, which is 20"),
+        ({"k": 20}, "k=20: RReliefF .* needs k below the number of rows, which is 20"),
         ({"k": 0}, "k=0: expected a whole number"),
         ({"k": 2.5}, "k=2.5: expected a whole number"),
         ({"k": 1001, "x": torch.ones(2000, 1), "y": torch.ones(2000)}, "at most 1,000 neighbours"),
-        ({"m": 21}, "m=21: RReliefF cannot sample more than the 20 rows"),
         ({"m": 0}, "m=0: expected a whole number"),
         ({"sigma": 0}, "sigma=0: expected a positive number"),
         ({"sigma": "wide"}, "sigma=wide: expected a positive number"),

@@ -15,7 +15,7 @@ from rulkit.tensors import check_signals, is_recorded
 TIME_FEATURES = tuple(FORMULAS)
 """The names of the sixty features, in column order."""
 
-_CPU_BYTES, _MOST_BYTES = 16 << 20, 3000 << 20
+_CPU_BYTES = 16 << 20
 _COPIES = 12
 """The most copies of a row that are alive at once."""
 _ROW_BYTES = 4096
@@ -125,8 +125,7 @@ def time_features(x: Tensor, names: Sequence[str] = TIME_FEATURES) -> Tensor:
 
     if is_recorded(x):
         return features(_without_nan_gradient(rows)).view(shape)
-    row_bytes = _COPIES * dtype.itemsize * samples + _ROW_BYTES
-    size = min(batch_size(x.device, row_bytes, _CPU_BYTES), _MOST_BYTES // row_bytes + 1)
+    size = batch_size(x.device, _COPIES * dtype.itemsize * samples + _ROW_BYTES, _CPU_BYTES)
     # On one core, PyTorch sums a row in the same order whatever else is in its batch.
     return torch.cat(core_each(features, rows.detach().split(size), x)).view(shape)
 

@@ -10,7 +10,6 @@ import torch
 from torch import Tensor
 
 from rulkit.core import FeatureTable
-from rulkit.devices import batch_size
 from rulkit.errors import InputError
 from rulkit.features.health import run_features
 from rulkit.models.cmeans import FuzzyCMeans
@@ -83,9 +82,7 @@ def without_spikes(x: Tensor) -> Tensor:
     """
     reach = min(SPIKE_ROWS, len(x) // 10)
     first, last = (end.median(0).values.expand(reach, -1) for end in (x[:3], x[-3:]))
-    windows = torch.cat([first, x, last]).unfold(0, 2 * reach + 1, 1)
-    size = batch_size(x.device, 16 * windows[0].numel(), 16 << 20)
-    return torch.cat([part.median(-1).values for part in windows.split(size)])
+    return torch.cat([first, x, last]).unfold(0, 2 * reach + 1, 1).median(-1).values
 
 
 def ordered_memberships(x: Tensor, fitted: Tensor, states: int, seed: int = 0) -> Tensor:

@@ -10,7 +10,6 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from rulkit.methods.folds import InnerFold
 from rulkit.models.scalers import MinMaxScaler, StandardScaler
 from rulkit.models.svm import SVC, SVR, svc_grid, svr_grid
 from rulkit.selection.rrelieff import rrelieff
@@ -43,13 +42,13 @@ class LocalModel:
 
 
 class TrainingRows(NamedTuple):
-    """Training rows, and where each came from."""
+    """Training rows of all bearings."""
 
     x: Tensor
     state: Tensor
     rul_s: Tensor
-    run: Tensor
-    row: Tensor
+    fold: Tensor
+    """The inner fold that holds each row out."""
 
     def where(self, mask: Tensor) -> "TrainingRows":
         kept = mask.nonzero()[:, 0]
@@ -61,20 +60,13 @@ class TrainingRows(NamedTuple):
     def can_regress(self) -> bool:
         return len(self.x) >= LEAST_ROWS and bool(self.rul_s.max() > self.rul_s.min())
 
-    def splits(self, folds: Sequence[InnerFold]) -> Iterator[tuple["TrainingRows", "TrainingRows"]]:
-        """Yield training and validation rows, for the folds that have both."""
-        for fold in folds:
-            held = torch.zeros_like(self.run, dtype=torch.bool)
-            for run, start, stop in fold.validation:
-                held |= (self.run == run) & (self.row >= start) & (self.row < stop)
-            train, validation = self.where(~held), self.where(held)
-            if len(train.x) and len(validation.x):
-                yield train, validation
+    def splits(self) -> Iterator[tuple["TrainingRows", "TrainingRows"]]:
+        """Yield each inner fold's training and validation rows."""
+        for fold in self.fold.unique():
+            yield self.where(self.fold != fold), self.where(self.fold == fold)
 
 
-def fit_classifier(
-    rows: TrainingRows, folds: Sequence[InnerFold], features: int, C: Sequence[float]
-) -> LocalModel:
+def fit_classifier(rows: TrainingRows, features: int, C: Sequence[float]) -> LocalModel:
     """Keep the most separable features, take the analytic γ, and choose C by error rate."""
 
     def prepare(train: TrainingRows) -> tuple[Tensor, StandardScaler, Tensor, float]:
@@ -84,7 +76,7 @@ def fit_classifier(
         return columns, scaler, z, analytic_gamma(z, train.state)
 
     errors = []
-    for train, validation in rows.splits(folds):
+    for train, validation in rows.splits():
         if len(train.state.unique()) > 1:
             columns, scaler, z, gamma = prepare(train)
             held = scaler(validation.x[:, columns]), validation.state
@@ -105,12 +97,10 @@ class RegressorRecipe:
     gamma: Sequence[float]
     epsilon: float
 
-    def fit(
-        self, rows: TrainingRows, folds: Sequence[InnerFold], state: int, features: int
-    ) -> LocalModel:
+    def fit(self, rows: TrainingRows, state: int, features: int) -> LocalModel:
         """Keep the best features, and choose the grid point by RMSE in seconds."""
         errors = []
-        for train, validation in rows.splits(folds):
+        for train, validation in rows.splits():
             own, held = train.in_state(state), validation.in_state(state)
             if own.can_regress() and len(held.x):
                 model, gamma = self._prepare(train, own, features)

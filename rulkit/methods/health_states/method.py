@@ -154,17 +154,16 @@ class HealthStates(Method):
             plain = replace(self, validate=False)
             self.validation_rmse = held_out_rmse(plain, tables, lambda table: table.life_fraction)
         self.labellings = [self._labelling(table, labelled) for table in tables]
-        tables = [self._aligned(table) for table in tables]
-        rows, folds = self._training_rows(tables), inner_folds(tables)
+        rows = self._training_rows(tables)
         C, gamma = self.C or DEFAULT_C, self.gamma or DEFAULT_GAMMA
-        self.classifier = fit_classifier(rows, folds, self.classifier_features, C)
+        self.classifier = fit_classifier(rows, self.classifier_features, C)
         choices = self.scaling, self.selector, self.width, self.beyond
         recipe = RegressorRecipe(*choices, C, gamma, self.epsilon)
         self.regressors = {}
         for state, name in enumerate(self.state_names[1:], 1):
             count = self.failure_features if name == "failure" else self.degradation_features
             if rows.in_state(state).can_regress():
-                self.regressors[name] = recipe.fit(rows, folds, state, count)
+                self.regressors[name] = recipe.fit(rows, state, count)
             else:
                 log.warning("The %s state has too few rows for an SVR, so the clock answers", name)
         self.clock = Clock().fit(tables)
@@ -173,11 +172,12 @@ class HealthStates(Method):
     def _labelling(self, table: FeatureTable, labelled: _Labelled) -> Labelling:
         if (key := (id(table), self.inputs)) not in labelled:
             settings = self.states, self.variance, self.window, self.seed, self.weights
-            labelled[key] = label_run(self._aligned(table), *settings)
+            shared = replace(table, names=self.inputs, values=table.columns(self.inputs))
+            labelled[key] = label_run(shared, *settings)
         return labelled[key]
 
     def step(self, state: State, rows: FeatureTable) -> tuple[Prediction, State]:
-        x, state = run_features(self._aligned(rows).values, self.inputs, self.window, state)
+        x, state = run_features(rows.columns(self.inputs), self.inputs, self.window, state)
         labels = self.classifier(x)
         rul_s = torch.full_like(rows.age_s, torch.nan)
         for label, name in enumerate(self.state_names[1:], 1):
@@ -188,31 +188,24 @@ class HealthStates(Method):
             rul_s = torch.where(labels == label, local, rul_s)
         return Prediction(rows.age_s / (rows.age_s + rul_s), rul_s, state=labels), state
 
-    def _aligned(self, table: FeatureTable) -> FeatureTable:
-        if table.names == self.inputs:
-            return table
-        missing = set(self.inputs) - set(table.names)
-        if missing and all(name.endswith(FAULT_FEATURES) for name in missing):
-            raise InputError(
-                f"{table.bearing.name}: the model uses the amplitudes at the fault frequencies, "
-                "which need this bearing's shaft rate and geometry"
-            )
-        return replace(table, names=self.inputs, values=table.columns(self.inputs))
-
     def _training_rows(self, tables: Sequence[FeatureTable]) -> TrainingRows:
         """Thin each state of each run apart, so that a brief failure keeps all its rows."""
         most = max(1, min(self.max_rows, MOST_ROWS // len(tables)) // self.states)
         late_imfs = [
             place for place, name in enumerate(self.feature_names) if LATE_IMFS.search(name)
         ]
+        held_out_in = [torch.empty_like(table.age_s) for table in tables]
+        for number, fold in enumerate(inner_folds(tables)):
+            for piece in fold.validation:
+                held_out_in[piece.run][piece.rows] = number
         parts = []
-        for run, (table, labelling) in enumerate(zip(tables, self.labellings, strict=True)):
-            x, _ = run_features(table.values, table.names, self.window)
+        for table, labelling, folds in zip(tables, self.labellings, held_out_in, strict=True):
+            x, _ = run_features(table.columns(self.inputs), self.inputs, self.window)
             x[:, late_imfs] = 0  # A constant column is chosen last, and then scaled to 0.
             states = labelling.states_at(table.age_s)
             spans = torch.arange(len(x), device=x.device).split(states.bincount().tolist())
             row = torch.cat([span[thinned(len(span), most, x.device)] for span in spans])
-            parts.append((x[row], states[row], table.rul_s[row], torch.full_like(row, run), row))
+            parts.append((x[row], states[row], table.rul_s[row], folds[row]))
         return TrainingRows(*map(torch.cat, zip(*parts, strict=True)))
 
 

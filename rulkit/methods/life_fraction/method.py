@@ -26,6 +26,7 @@ from rulkit.methods.life_fraction.tuning import (
     ranker,
     search,
 )
+from rulkit.models.checks import positive_numbers
 from rulkit.models.elm import ELMGrid
 from rulkit.models.grid import Grid
 from rulkit.models.scalers import MinMaxScaler
@@ -72,11 +73,10 @@ class LifeFraction(Method):
     fitted_target: Target = field(init=False, repr=False, default_factory=Target)
 
     def __post_init__(self) -> None:
-        if not isinstance(self.feature_counts, Sequence) or not self.feature_counts:
-            raise InputError(f"feature_counts={self.feature_counts}: expected a list, as [10,20]")
+        self.feature_counts = positive_numbers("feature_counts", self.feature_counts)
         for count in self.feature_counts:
             check_count("feature_counts", count)
-        Target(self.target, self.cap_s)
+        self.fitted_target = Target(self.target, self.cap_s)
         check_count("k", self.k)
         check_count("trials", self.trials)
         check_count("search_trials", self.search_trials)
@@ -116,7 +116,7 @@ class LifeFraction(Method):
     def _labelled(self, table: FeatureTable, most_rows: int | None) -> Block:
         """Label a whole run, and then thin it to evenly spaced rows."""
         rows = thinned(len(table), most_rows, table.values.device)
-        return Block(table.values[rows], Target(self.target, self.cap_s).labels(table)[rows])
+        return Block(table.values[rows], self.fitted_target.labels(table)[rows])
 
     def fit(self, tables: Sequence[FeatureTable]) -> Self:
         (fit,) = self.fit_each([tables])
@@ -194,7 +194,7 @@ class LifeFraction(Method):
     ) -> Self:
         """Return a copy fitted at the least of these grids of RMSE, given by feature count."""
         fit, stacked = replace(self), torch.stack(list(scores.values()))
-        fit.fitted_target = Target(self.target, self.cap_s).fit(tables)
+        fit.fitted_target.fit(tables)
         best = int(stacked.nan_to_num(torch.inf).argmin())
         count, *place = map(int, np.unravel_index(best, stacked.shape))
         fit.names, (fit.scaler, fit.weights) = tables[0].names, ranking

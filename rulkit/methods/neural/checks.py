@@ -4,7 +4,8 @@ import torch
 from torch import Tensor, nn
 
 from rulkit.errors import InputError
-from rulkit.methods.neural.building import lightning_package, seeded
+from rulkit.methods.neural.building import seeded
+from rulkit.methods.neural.settings import lightning_package
 
 QUANTILES = (0.05, 0.5, 0.95)
 """The bounds of a 90% interval, and the median."""

@@ -1,20 +1,21 @@
 """One call of ``Trainer.fit``, for our ``LightningModule`` and a user's alike."""
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 
-from rulkit.methods.neural.building import lightning_package
 from rulkit.methods.neural.sampling import Batches, TrainingSet
+from rulkit.methods.neural.settings import lightning_package
 from rulkit.models.neural.trainer import quiet_trainer
+
+EPOCHS = 20
 
 
 def fit_module(
     module: Any,
     fold: TrainingSet,
-    options: Mapping[str, Any],
     loaders: Sequence[Batches] = (),
     **logged: float,
 ) -> int:
@@ -25,7 +26,8 @@ def fit_module(
     """
     package = lightning_package(type(module))
     # The options are copied because a logger or a callback serves one training only.
-    with quiet_trainer(copy.deepcopy(options), fold.device, package) as trainer:
+    options = {"max_epochs": EPOCHS} | copy.deepcopy(fold.settings.trainer)
+    with quiet_trainer(options, fold.device, package) as trainer:
         for logger in trainer.loggers:
             bearings = " ".join(table.bearing.name for table in fold.tables)
             logger.log_hyperparams({**logged, "train": bearings})

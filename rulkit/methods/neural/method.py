@@ -1,6 +1,5 @@
-"""The method around a network: its settings, its ensemble and its answers."""
+"""The method around a network: its ensemble and its answers."""
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -9,30 +8,27 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
-from rulkit.core import FeatureTable, Method, Prediction, State, clone
+from rulkit.core import FeatureTable, Prediction, State, clone
 from rulkit.core.method import Tables
 from rulkit.core.targets import Target
 from rulkit.devices import batch_size
-from rulkit.errors import InputError, check_count
+from rulkit.errors import InputError
 from rulkit.methods.neural import checks
-from rulkit.methods.neural.building import NetworkBuilder, check_class, lightning_package, seeded
+from rulkit.methods.neural.building import build, reads_a_file, seeded
 from rulkit.methods.neural.inputs import Inputs
 from rulkit.methods.neural.interval import Interval
-from rulkit.methods.neural.sampling import Sampling, Trained, TrainingSet
-from rulkit.methods.neural.windows import check_window, padded
-from rulkit.models.checks import positive_numbers
+from rulkit.methods.neural.sampling import Trained, TrainingSet
+from rulkit.methods.neural.settings import NeuralSettings, lightning_package
+from rulkit.methods.neural.windows import padded
 from rulkit.models.neural.ensemble import Looped
 from rulkit.progress import progress
 
-EPOCHS = 20
-ADAPTATIONS = ("none", "dann", "mmd")
-SETTINGS_OF_OUR_LOOP = ("lr", "weight_decay", "patience", "adaptation", "adaptation_weight")
-"""These apply to a plain network, and not to a ``LightningModule``."""
-
 
 @dataclass
-class Neural(Method):
+class Neural(NeuralSettings):
     """Any ``nn.Module`` class with ``network(features=n)``: ``(batch, window, n) -> (batch,)``.
+
+    Its arguments are those of :class:`~rulkit.methods.neural.settings.NeuralSettings`.
 
     It learns the life fraction at each window's newest snapshot. One copy is trained for each
     inner fold of the training bearings, and their mean answers. The bearings that each copy never
@@ -47,38 +43,6 @@ class Neural(Method):
     within it must then be trusted too.
     """
 
-    network: Any
-    """The class, or a ``functools.partial`` of it, whose keywords become ``arguments``."""
-    window: int = 32
-    arguments: dict[str, Any] = field(default_factory=dict)
-    """Further keywords of the network's constructor. One that takes ``window`` is given it."""
-    inputs: Sequence[str] = Inputs.kinds
-    """What the network sees: see :class:`Inputs`."""
-    lr: Sequence[float] = (0.005, 0.02)
-    """The learning rates to search."""
-    weight_decay: float = 0.1
-    jitter: float | None = None
-    """The spread of the random shift that each input gets in training, the same over a window.
-    None is 0.5, or 0 for a ``LightningModule``."""
-    batch_size: int = 32
-    patience: int = 4
-    """In epochs."""
-    trials: int = 1
-    """Ensembles with different random numbers, which train as one batch."""
-    seed: int = 0
-    trainer: dict[str, Any] = field(default_factory=dict, metadata={"saved": False})
-    """Keyword arguments of Lightning's ``Trainer``."""
-    batches_per_epoch: int = 16
-    target: str = "life_fraction"
-    cap_s: float | None = None
-    """These two choose the label: see :class:`~rulkit.core.targets.Target`."""
-    adaptation: str = "none"
-    """``dann`` or ``mmd`` also aligns the network's codes with those of the unlabelled runs."""
-    adaptation_weight: float = 0.1
-    """Of the domain penalty, which is added to the mean squared error."""
-
-    trained_with: dict[str, Any] = field(init=False, repr=False)
-    """What a file can hold of ``trainer``. It tells one job's unfinished fits from another's."""
     scaling: Inputs = field(init=False, repr=False)
     fitted_target: Target = field(init=False, repr=False, default_factory=Target)
     interval: Interval | None = field(init=False, repr=False, default=None)
@@ -91,42 +55,8 @@ class Neural(Method):
     found: dict[str, Any] = field(init=False, default_factory=dict)
 
     def __post_init__(self) -> None:
-        if isinstance(self.network, partial):
-            self.network, self.arguments = self.network.func, self.network.keywords | self.arguments
-        check_class(self.network, self.window, self.arguments)
-        if self.jitter is None:
-            self.jitter = 0.0 if lightning_package(self.network) else 0.5
-        self.lr = positive_numbers("lr", self.lr)
-        self.inputs = list(Inputs(self.inputs).kinds)
-        self._check_settings()
-        self.trainer = {key: value for key, value in self.trainer.items() if value is not None}
-        self.trained_with = {
-            key: value if isinstance(value, str | int | float) else type(value).__name__
-            for key, value in self.trainer.items()
-        }
-        vars(self).pop("members", None)
-
-    def _check_settings(self) -> None:
-        for key in ("batch_size", "batches_per_epoch", "patience", "trials"):
-            check_count(key, getattr(self, key))
-        check_window(self.window)
-        Target(self.target, self.cap_s)
-        for key in ("weight_decay", "jitter", "adaptation_weight"):
-            if not 0 <= getattr(self, key) < math.inf:
-                raise InputError(f"{key}={getattr(self, key)}: expected 0 or more")
-        if self.adaptation not in ADAPTATIONS:
-            raise InputError(f"adaptation={self.adaptation}: expected {', '.join(ADAPTATIONS)}")
-
-    @property
-    def label(self) -> str:
-        name = vars(self.network).get("name")
-        name = name if isinstance(name, str) else self.network.__name__
-        return name if self.adaptation == "none" else f"{name}_{self.adaptation}"
-
-    @property
-    def uses_unlabelled(self) -> bool:  # type: ignore[override]
-        asks = "unlabelled" in getattr(self.network, "batch_extras", ())
-        return asks or self.adaptation != "none"
+        super().__post_init__()
+        vars(self).pop("members", None)  # A clone must not answer with its original's networks.
 
     @property
     def chosen(self) -> dict[str, Any]:
@@ -146,13 +76,9 @@ class Neural(Method):
         if not self.weights:
             raise InputError(f"this {self.label} is not fitted: call fit first")
         count = len(next(iter(self.weights.values())))
-        members = Looped(self._builder.build(self.scaling, count, self.template))
+        members = Looped(build(self, self.scaling, count, self.template))
         members.load_weights(self.weights)
         return members.eval()
-
-    @property
-    def _builder(self) -> NetworkBuilder:
-        return NetworkBuilder(self.network, self.window, self.arguments, self.seed, self.label)
 
     def fit(self, tables: Tables) -> Self:
         (fitted,) = self.fit_each([tables])
@@ -162,32 +88,14 @@ class Neural(Method):
     def fit_each(self, sets: Sequence[Tables]) -> Iterator[Self]:
         """Train neighbouring folds as one batch, where that changes nothing that they learn."""
         # These two import Lightning, which serving does not need.
-        from rulkit.methods.neural.fitting import NetworkTraining
+        from rulkit.methods.neural.fitting import train_networks
         from rulkit.methods.neural.own_training import train_modules
 
-        assert self.jitter is not None
-        sampling = Sampling(self.batch_size, self.batches_per_epoch, self.jitter, self.seed)
-        common = self._builder, sampling, {"max_epochs": EPOCHS} | self.trainer
-        folds = map(self._training_set, sets)
-        if lightning_package(self.network):
-            self._refuse_settings_of_our_loop()
-            trained: Iterator[Trained] = (train_modules(fold, *common) for fold in folds)
-        else:
-            ours = {key: getattr(self, key) for key in SETTINGS_OF_OUR_LOOP}
-            trained = NetworkTraining(*common, **ours).train(folds)
+        train = train_modules if lightning_package(self.network) else train_networks
         with progress(f"Training {self.label}", len(sets)) as advance:
-            for result in trained:
+            for result in train(self, map(self._training_set, sets)):
                 yield clone(self)._adopt(result)
                 advance(1)
-
-    def _refuse_settings_of_our_loop(self) -> None:
-        defaults = Neural(self.network, self.window, self.arguments)
-        for key in SETTINGS_OF_OUR_LOOP:
-            if getattr(self, key) != getattr(defaults, key):
-                raise InputError(
-                    f"{key}={getattr(self, key)} would have no effect: {self.network.__name__} is "
-                    "a LightningModule, which has its own loss, optimiser and stopping rule"
-                )
 
     def _training_set(self, tables: Tables) -> TrainingSet:
         labelled = [table for table in tables if table.bearing.failed]
@@ -197,17 +105,15 @@ class Neural(Method):
                 f"{self.label} needs unlabelled runs of the target, which the transfer protocol "
                 "gives with unlabelled=others if the target has two bearings or more"
             )
-        inputs = Inputs(self.inputs).fit(labelled)
-        target = Target(self.target, self.cap_s).fit(labelled)
-        return TrainingSet(labelled, inputs, self.window, self.trials, target, unlabelled)
+        return TrainingSet(self, labelled, unlabelled)
 
     def _adopt(self, trained: Trained) -> Self:
         """Take over the weights, check them, and calibrate the interval on the held-out rows."""
         fold = trained.fold
         self.scaling, self.fitted_target = fold.inputs, fold.target
         self.weights = {name: stack.to(fold.device) for name, stack in trained.weights.items()}
-        if self._builder.reads_a_file:
-            (self.template,) = self._builder.build(fold.inputs, 1)
+        if reads_a_file(self):
+            (self.template,) = build(self, fold.inputs, 1)
         x, labels = fold.windows[fold.held_out_items]
         first = self.members[0]
         checks.check_windows_are_independent(first, fold.sample, self.label)

@@ -7,16 +7,17 @@ import torch
 from lightning.pytorch import LightningModule
 from torch import Tensor
 
-from rulkit.methods.neural.sampling import Batches, BatchSource, Sampling, TrainingSet
+from rulkit.methods.neural.sampling import Batches, BatchSource, TrainingSet
+from rulkit.methods.neural.settings import NeuralSettings
 from rulkit.models.neural.ensemble import Looped, Stacked
 
 
 class FoldTraining:
     """One fold's batches, and its members as they were when their held-out error was lowest."""
 
-    def __init__(self, fold: TrainingSet, sampling: Sampling, lr: float, start: int) -> None:
+    def __init__(self, fold: TrainingSet, lr: float, start: int) -> None:
         self.fold, self.lr = fold, lr
-        self.batches = BatchSource(fold, sampling, ["unlabelled"] if fold.unlabelled else [])
+        self.batches = BatchSource(fold, ["unlabelled"] if fold.unlabelled else [])
         self.members = slice(start, start + fold.members)
         self.error, self.epoch, self.epochs_without_gain = math.inf, 0, 0
         self.weights: dict[str, Tensor] = {}
@@ -42,11 +43,10 @@ class Regression(LightningModule):
         self,
         objectives: Looped | Stacked,
         folds: Sequence[FoldTraining],
-        weight_decay: float,
-        patience: int,
+        settings: NeuralSettings,
     ) -> None:
         super().__init__()
-        self.objectives, self.weight_decay, self.patience = objectives, weight_decay, patience
+        self.objectives, self.settings = objectives, settings
         self._select(folds)
 
     def _select(self, folds: Sequence[FoldTraining]) -> None:
@@ -54,7 +54,7 @@ class Regression(LightningModule):
         self.held_out = _joined(own.fold.windows[own.fold.held_out_items] for own in folds)
 
     def train_dataloader(self) -> Batches:
-        count = self.folds[0].batches.sampling.batches_per_epoch
+        count = self.settings.batches_per_epoch
         return Batches(count, lambda: _joined(own.batches.training() for own in self.folds))
 
     def val_dataloader(self) -> Batches:
@@ -64,7 +64,10 @@ class Regression(LightningModule):
         # Under mixed precision, Lightning cannot clip the gradients of a fused optimiser.
         fused = not self.trainer.gradient_clip_val
         return torch.optim.AdamW(
-            self.parameters(), self.folds[0].lr, weight_decay=self.weight_decay, fused=fused
+            self.parameters(),
+            self.folds[0].lr,
+            weight_decay=self.settings.weight_decay,
+            fused=fused,
         )
 
     def training_step(self, batch: Sequence[Tensor]) -> Tensor:
@@ -87,13 +90,13 @@ class Regression(LightningModule):
         by_fold = errors.split([own.fold.members for own in self.folds])
         for own, members in zip(self.folds, by_fold, strict=True):
             error = float(members.mean())
-            if own.epochs_without_gain < self.patience and error < own.error:
+            if own.epochs_without_gain < self.settings.patience and error < own.error:
                 own.keep(self.objectives, error, self.current_epoch + 1)
             else:
                 own.epochs_without_gain += 1
 
     def on_train_epoch_end(self) -> None:
-        running = [own for own in self.folds if own.epochs_without_gain < self.patience]
+        running = [own for own in self.folds if own.epochs_without_gain < self.settings.patience]
         self.trainer.should_stop |= not running
         # Dropping a stopped fold saves a CPU its arithmetic. A GPU would only get more launches.
         if 0 < len(running) < len(self.folds) and self.device.type == "cpu":

@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 import torch
 from torch import Generator, Tensor, nn
 
-from rulkit.core import FeatureTable
+from rulkit.core.method import Tables
 from rulkit.core.targets import Target
 from rulkit.methods.folds import Piece, inner_folds
 from rulkit.methods.neural.inputs import Inputs
+from rulkit.methods.neural.settings import NeuralSettings
 from rulkit.methods.neural.windows import Windows
 
 VALIDATION_ROWS = 128
@@ -24,19 +25,13 @@ class TrainingSet:
     ``windows``.
     """
 
-    def __init__(
-        self,
-        tables: Sequence[FeatureTable],
-        inputs: Inputs,
-        window: int,
-        trials: int,
-        target: Target,
-        unlabelled: Sequence[FeatureTable],
-    ) -> None:
-        self.tables, self.inputs, self.target = tables, inputs, target
-        self.windows = Windows(tables, inputs, window, target)
-        self.unlabelled = Windows(unlabelled, inputs, window) if unlabelled else None
-        folds = inner_folds(tables) * trials
+    def __init__(self, settings: NeuralSettings, tables: Tables, unlabelled: Tables = ()) -> None:
+        self.settings, self.tables = settings, tables
+        self.inputs = Inputs(settings.inputs).fit(tables)
+        self.target = Target(settings.target, settings.cap_s).fit(tables)
+        self.windows = Windows(tables, self.inputs, settings.window, self.target)
+        self.unlabelled = Windows(unlabelled, self.inputs, settings.window) if unlabelled else None
+        folds = inner_folds(tables) * settings.trials
         self.members, self.device = len(folds), self.windows.series.device
         self.training_chances = self._chances([fold.train for fold in folds])
         held_out = self._chances([fold.validation for fold in folds])
@@ -102,16 +97,6 @@ class Batches:
         return (self.make() for _ in range(self.count))
 
 
-@dataclass(frozen=True)
-class Sampling:
-    """The settings of :class:`~rulkit.methods.Neural` that decide which batches are drawn."""
-
-    batch_size: int
-    batches_per_epoch: int
-    jitter: float
-    seed: int
-
-
 class BatchSource:
     """Draws a fold's batches: ``(x, y)``, followed by the ``extras`` that are asked for by name.
 
@@ -120,10 +105,10 @@ class BatchSource:
     on the CPU, so that they are the same for every device.
     """
 
-    def __init__(self, fold: TrainingSet, sampling: Sampling, extras: Sequence[str]) -> None:
-        self.fold, self.sampling, self.extras = fold, sampling, extras
-        self.generator = Generator("cpu").manual_seed(sampling.seed)
-        self.unlabelled_generator = Generator("cpu").manual_seed(~sampling.seed)
+    def __init__(self, fold: TrainingSet, extras: Sequence[str]) -> None:
+        self.fold, self.extras = fold, extras
+        self.generator = Generator("cpu").manual_seed(fold.settings.seed)
+        self.unlabelled_generator = Generator("cpu").manual_seed(~fold.settings.seed)
         conditions = [table.bearing.condition for table in fold.tables]
         names, bearings = sorted(set(conditions)), fold.windows.bearings
         self.by_item = {
@@ -134,9 +119,9 @@ class BatchSource:
 
     def training(self, members: int | slice = slice(None)) -> tuple[Tensor, ...]:
         """Return the next batch of one member, or those of all along a first axis."""
-        shape = self.fold.members, self.sampling.batch_size
+        shape = self.fold.members, self.fold.settings.batch_size
         items = _draw(self.fold.training_chances, shape, self.generator)
-        return self.batch(items[members], self.sampling.jitter)
+        return self.batch(items[members], self.fold.settings.jitter or 0)
 
     def batch(self, items: Tensor, jitter: float = 0) -> tuple[Tensor, ...]:
         """Return the batch of these items, with each window shifted at random by ``jitter``."""

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import gelu, pad
 
-from rulkit.errors import InputError, check_count
+from rulkit.errors import InputError
 
 
 class EncoderAndHead(nn.Module):
@@ -45,7 +45,6 @@ class GRU(EncoderAndHead):
 
     def __init__(self, features: int, hidden: int = 16) -> None:
         super().__init__()
-        check_count("hidden", hidden)
         self.features, self.hidden = features, hidden
         self.from_input = nn.Linear(features, 3 * hidden)
         self.from_state = nn.Linear(hidden, 3 * hidden)
@@ -76,8 +75,6 @@ class TCN(EncoderAndHead):
 
     def __init__(self, features: int, hidden: int = 16, levels: int = 5) -> None:
         super().__init__()
-        check_count("hidden", hidden)
-        check_count("levels", levels)
         self.features, self.hidden, self.levels = features, hidden, levels
         self.embed = nn.Linear(features, hidden)
         self.kernels = nn.ModuleList(nn.Linear(2 * hidden, hidden) for _ in range(levels))
@@ -129,9 +126,6 @@ class Transformer(EncoderAndHead):
         self, features: int, hidden: int = 16, layers: int = 2, heads: int = 2, patch: int = 4
     ) -> None:
         super().__init__()
-        sizes = {"hidden": hidden, "layers": layers, "heads": heads, "patch": patch}
-        for key, count in sizes.items():
-            check_count(key, count)
         if hidden % heads:
             raise InputError(f"hidden={hidden}: expected a multiple of heads={heads}")
         self.features, self.hidden, self.layers = features, hidden, layers
@@ -165,8 +159,6 @@ class Waveform(EncoderAndHead):
 
     def __init__(self, features: int, hidden: int = 16, filters: int = 8, taps: int = 32) -> None:
         super().__init__()
-        check_count("filters", filters)
-        check_count("taps", taps, least=2)
         if features <= 2 * taps:
             raise InputError(
                 f"the waveform network needs at least {2 * taps} samples of each snapshot, and got "

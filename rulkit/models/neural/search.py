@@ -9,7 +9,6 @@ import pickle
 import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -183,8 +182,7 @@ def train(
             search.resume(Path(checkpoint_dir).expanduser() / f"widths-{name}.ckpt")
         _finish(search, trainer)
     if search.checkpoint is not None:
-        with suppress(OSError):  # It may not have been written, or a parallel job has removed it.
-            search.checkpoint.unlink()
+        search.checkpoint.unlink(missing_ok=True)  # A short training has not written it.
     search.to(device)  # Lightning leaves it on the CPU.
     return groups
 
