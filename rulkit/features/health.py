@@ -18,9 +18,20 @@ from rulkit.features.spectral import (
 from rulkit.features.time import time_features
 
 _TIME = (
-    *("peak", "mean_abs", "peak_to_peak", "rms", "std", "skewness", "kurtosis", "variance"),
-    *("shape_factor", "crest_factor", "clearance_factor", "impulse_factor"),
-    *("energy_operator", "histogram_entropy"),
+    "peak",
+    "mean_abs",
+    "peak_to_peak",
+    "rms",
+    "std",
+    "skewness",
+    "kurtosis",
+    "variance",
+    "shape_factor",
+    "crest_factor",
+    "clearance_factor",
+    "impulse_factor",
+    "energy_operator",
+    "histogram_entropy",
 )
 _IMFS = tuple(f"imf{number}_rms" for number in range(1, 10))
 HEALTH_FEATURES = (*_TIME, *_IMFS, *SPECTRAL_FEATURES, *FAULT_FEATURES)

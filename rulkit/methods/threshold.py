@@ -42,10 +42,8 @@ class Threshold(Method):
         levels = levels.where(levels > 0, torch.nan)
         seen = state.get("first", levels[:0])
         first = torch.cat([seen, levels[: self.reference_rows - len(seen)]])
-        rise = torch.full_like(levels, torch.nan)
-        learning = len(first) - len(seen)
-        if learning < len(rows):
-            rise[learning:] = levels[learning:] / first.nanmedian(0).values
+        rise = levels / first.nanmedian(0).values
+        rise[: len(first) - len(seen)] = torch.nan  # The reference is not complete before then.
         damage = rise.nanquantile(0.5 if rows.signal is None else 1.0, 1)
         before = state.get("recent", damage.new_zeros(self.confirm_rows))
         recent = torch.cat([before, damage])

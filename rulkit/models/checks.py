@@ -1,7 +1,7 @@
 """Checks of the settings and tensors that a model is given."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import torch
@@ -43,18 +43,25 @@ def check_table(x: Tensor, least_rows: int = 1) -> Tensor:
     return floating(x.detach())
 
 
-def check_inputs(name: str, x: Tensor, features: int) -> None:
-    check_width(name, x, features)
+def check_finite(name: str, x: Tensor) -> None:
     # An exported graph cannot branch on values.
     if not torch.compiler.is_compiling() and not x.isfinite().all():
         raise InputError(f"{name} holds NaN or infinity")
 
 
-def check_rows(name: str, x: Tensor, y: Tensor, features: int | None = None) -> None:
+def check_rows(name: str, x: Tensor, y: Tensor) -> None:
     if x.ndim != 2 or y.shape != x.shape[:1] or not x.numel():
         raise InputError(
             f"{name} and its target must be (rows, features) and (rows,), and not empty; "
             f"got {tuple(x.shape)} and {tuple(y.shape)}"
         )
-    check_inputs(name, x, features or x.shape[1])
-    check_inputs(f"{name}'s target", y, len(x))
+    check_finite(name, x)
+    check_finite(f"{name}'s target", y)
+
+
+def check_fold(x: Tensor, y: Tensor, validation: Sequence[tuple[Tensor, Tensor]] = ()) -> None:
+    """Check training and validation rows, which must be finite in float32 too."""
+    check_rows("x", x.float(), y.float())
+    for x_val, y_val in validation:
+        check_rows("x_val", x_val.float(), y_val.float())
+        check_width("x_val", x_val, x.shape[1])

@@ -48,7 +48,7 @@ def _check_settings(rows: int, k: int, sigma: float | None, m: int | None) -> No
         check_count("m", m)
     if sigma is not None and not (isinstance(sigma, Real) and sigma > 0):
         raise InputError(f"sigma={sigma}: expected a positive number, or None for equal weights")
-    if min(m or rows, rows) * rows > MAX_ROWS**2:
+    if (m or rows) * rows > MAX_ROWS**2:
         raise InputError(
             f"x: {rows:,} rows are more than RReliefF's limit of {MAX_ROWS:,}; "
             f"use fewer rows, or sample at most m={MAX_ROWS**2 // rows} of them"
@@ -104,8 +104,8 @@ def rrelieff(
     wanted = None
     if m is not None:
         generator = torch.Generator("cpu").manual_seed(seed)
-        drawn = torch.randperm(len(x), generator=generator, device="cpu")[:m].to(x.device)
-        wanted = torch.zeros_like(y, dtype=torch.bool).index_fill_(0, drawn, True)
+        turn = torch.randperm(len(x), generator=generator, device="cpu").argsort()
+        wanted = turn.to(x.device) < m
     # Autocast's rounding would make the neighbour search's error bounds wrong.
     with torch.autocast(x.device.type, enabled=False):
         by_rank = _rank_weights(k, sigma or math.inf, x.device)

@@ -216,6 +216,6 @@ def test_refuses_tables_that_it_cannot_use(fitted, simulated):
         ("width", 1),
     ],
 )
-def test_refuses_settings(key, value):
+def test_refuses_settings(simulated, key, value):
     with pytest.raises(InputError, match=f"{key}="):
-        HealthStates(**{key: value})
+        HealthStates(**QUICK | {key: value}).fit(simulated[1:3])

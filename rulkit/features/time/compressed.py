@@ -20,7 +20,7 @@ def _limited(s: Statistics) -> tuple[Tensor, Tensor]:
 
 
 def _nearest_to_zero(x: Tensor) -> Tensor:
-    return (x.amin(1, True).clamp(min=0) + x.amax(1, True).clamp(max=0)).detach()
+    return x.new_zeros(1).clamp(x.amin(1, True), x.amax(1, True)).detach()
 
 
 def log_detector(s: Statistics) -> Tensor:

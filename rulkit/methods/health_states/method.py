@@ -22,8 +22,6 @@ from rulkit.methods.health_states.local_models import (
     fit_classifier,
 )
 from rulkit.models.checks import positive_numbers
-from rulkit.models.pca import PCA
-from rulkit.models.svm import SVR
 
 log = logging.getLogger(__name__)
 
@@ -103,15 +101,9 @@ class HealthStates(Method):
         check_count("method.max_rows", self.max_rows, self.states)
         for key in ("window", "classifier_features", "degradation_features", "failure_features"):
             check_count(f"method.{key}", getattr(self, key))
-        # The parts check their own settings. Building them now saves failing after a long job.
-        PCA(self.variance)
-        SVR(1.0, 1.0, self.epsilon)
         for key, allowed in READINGS.items():
             if (value := getattr(self, key)) not in allowed:
                 raise InputError(f"method.{key}={value}: expected {' or '.join(allowed)}")
-        for key in ("C", "gamma"):
-            if (values := getattr(self, key)) is not None:
-                setattr(self, key, tuple(positive_numbers(f"method.{key}", values)))
 
     @property
     def state_names(self) -> tuple[str, ...]:
@@ -149,13 +141,16 @@ class HealthStates(Method):
         return (clone(self)._fit(tables, labelled) for tables in sets)
 
     def _fit(self, tables: Sequence[FeatureTable], labelled: _Labelled) -> Self:
+        C = positive_numbers("method.C", DEFAULT_C if self.C is None else self.C)
+        gamma = positive_numbers(
+            "method.gamma", DEFAULT_GAMMA if self.gamma is None else self.gamma
+        )
         self.inputs = _shared_columns(tables)
         if self.validate:
             plain = replace(self, validate=False)
             self.validation_rmse = held_out_rmse(plain, tables, lambda table: table.life_fraction)
         self.labellings = [self._labelling(table, labelled) for table in tables]
         rows = self._training_rows(tables)
-        C, gamma = self.C or DEFAULT_C, self.gamma or DEFAULT_GAMMA
         self.classifier = fit_classifier(rows, self.classifier_features, C)
         choices = self.scaling, self.selector, self.width, self.beyond
         recipe = RegressorRecipe(*choices, C, gamma, self.epsilon)

@@ -24,10 +24,9 @@ def fit_module(
     It keeps its last weights, or the best of its ``ModelCheckpoint``. A logger also gets the fold's
     bearings, and the ``logged`` values.
     """
-    package = lightning_package(type(module))
     # The options are copied because a logger or a callback serves one training only.
     options = {"max_epochs": EPOCHS} | copy.deepcopy(fold.settings.trainer)
-    with quiet_trainer(options, fold.device, package) as trainer:
+    with quiet_trainer(options, fold.device, lightning_package(type(module))) as trainer:
         for logger in trainer.loggers:
             bearings = " ".join(table.bearing.name for table in fold.tables)
             logger.log_hyperparams({**logged, "train": bearings})

@@ -18,7 +18,7 @@ from torch import Tensor, nn
 
 from rulkit.errors import InputError
 from rulkit.files import replacing
-from rulkit.models.checks import check_rows
+from rulkit.models.checks import check_fold
 from rulkit.models.grid import Fold
 from rulkit.models.neural.trainer import quiet_trainer
 from rulkit.models.neural.widths import PaddedShape, Widths, padded_shape
@@ -165,10 +165,8 @@ def train(
     checkpoint_dir: str | Path | None,
 ) -> list[FoldGroup]:
     """Train every width on every fold. ``options`` are keyword arguments of the ``Trainer``."""
-    for x, y, validation in folds:
-        check_rows("x", x.float(), y.float())
-        for x_val, y_val in validation:
-            check_rows("x_val", x_val.float(), y_val.float(), x.shape[1])
+    for fold in folds:
+        check_fold(*fold)
     for key in _REFUSED.keys() & options.keys():
         raise InputError(f"trainer.{key} cannot be set: {_REFUSED[key]}")
     device = folds[0].x.device

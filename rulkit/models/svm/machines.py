@@ -11,7 +11,13 @@ from torch import Tensor
 
 from rulkit.devices import batch_size
 from rulkit.errors import InputError
-from rulkit.models.checks import check_inputs, check_rows, positive_number, positive_numbers
+from rulkit.models.checks import (
+    check_finite,
+    check_fold,
+    check_width,
+    positive_number,
+    positive_numbers,
+)
 from rulkit.models.fitted import Fitted
 from rulkit.models.grid import Fold
 from rulkit.models.svm.dual import solve_dual
@@ -29,9 +35,7 @@ def _check_epsilon(epsilon: float) -> None:
 
 
 def _check_rows(x: Tensor, y: Tensor, validation: Sequence[tuple[Tensor, Tensor]] = ()) -> None:
-    check_rows("x", x, y)
-    for rows, target in validation:
-        check_rows("x_val", rows, target, x.shape[1])
+    check_fold(x, y, validation)
     if len(x) > MOST_ROWS:
         raise InputError(
             f"an SVM trains on at most {MOST_ROWS:,} rows, not {len(x):,}; "
@@ -81,14 +85,12 @@ def _decision_values(
     x: Tensor, support: Tensor, gamma: Tensor, weight: Tensor, bias: Tensor
 ) -> Tensor:
     """Return Σ weight·K(support, x) + bias as ``(len(gamma), len(x), outputs)``."""
-    centre = support.mean(0)  # Centring keeps the squared distances below from losing digits.
+    centre = support.mean(0)  # Centring keeps the matrix product below from losing digits.
     support = support - centre
-    norms = support.square().sum(1)
 
     def values(rows: Tensor) -> Tensor:
-        rows = rows.to(centre.dtype) - centre
-        distance = torch.addmm(rows.square().sum(1, True) + norms, rows, support.T, alpha=-2)
-        return torch.baddbmm(bias, rbf(distance.clamp(min=0), gamma), weight).movedim(1, 0)
+        distance = torch.cdist(rows - centre, support, compute_mode="use_mm_for_euclid_dist")
+        return torch.baddbmm(bias, rbf(distance.square(), gamma), weight).movedim(1, 0)
 
     size = batch_size(x.device, 8 * len(support) * (len(gamma) + 1), 8 * 2**20)
     return in_batches(values, x, size).movedim(0, 1)
@@ -128,7 +130,8 @@ class _Machine(Fitted):
 
     def _values(self, x: Tensor) -> Tensor:
         self.check_fitted()
-        check_inputs("x", x, self.support.shape[1])
+        check_width("x", x, self.support.shape[1])
+        check_finite("x", x)
         rows, gamma = x.reshape(-1, x.shape[-1]), self.bias.new_full((1,), self.gamma)
         values = _decision_values(rows, self.support, gamma, self.weight[None], self.bias)
         return values.reshape(*x.shape[:-1], len(self.bias)).to(floating(x).dtype)
