@@ -15,8 +15,8 @@ from rulkit.tensors import check_signals, is_recorded
 TIME_FEATURES = tuple(FORMULAS)
 """The names of the sixty features, in column order."""
 
-_CPU_BYTES = 16 << 20
-_COPIES = 12
+_CPU_BYTES = 18 << 20
+_COPIES = 14
 """The most copies of a row that are alive at once."""
 _ROW_BYTES = 4096
 """A row's statistics and features, which outweigh its samples if it is short."""

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import reduce
 
 import torch
 from torch import Tensor
@@ -36,7 +37,7 @@ def _kurtosis(v: Tensor) -> Tensor:
 
 def _standard_moment(s: Statistics, order: int) -> Tensor:
     # Unlike pow, products are rounded alike wherever a row is in its batch.
-    return s.moment[order] / math.prod([s.std] * order)
+    return s.moment[order] / reduce(torch.mul, [s.std] * order)
 
 
 def _iqr(s: Statistics) -> Tensor:
@@ -54,17 +55,19 @@ def _sign_change_rate(v: Tensor) -> Tensor:
     return mean((v[:, :-1] * v[:, 1:]).detach().lt_(0))
 
 
-def _rate_beyond(s: Statistics, v: Tensor, stds: int) -> Tensor:
-    return mean(v.detach().abs().gt_(as_column(stds * s.std / s.unit, v).detach()))
+def _willison_rate(s: Statistics) -> Tensor:
+    return mean(s.d.abs().gt_(as_column(s.std / s.unit, s.d)).detach())
+
+
+def _rate_beyond(s: Statistics, stds: int) -> Tensor:
+    # In float32, a quantised sample beside the limit could fall on its other side.
+    return mean((s.ordered - s.mean[:, None]).abs_().gt_(stds * s.std[:, None])).detach()
 
 
 def _histogram_entropy(s: Statistics) -> Tensor:
-    steps = torch.arange(BINS, device=s.x.device) / BINS
-    edges = (s.low[:, None] + steps * s.range[:, None]).detach()
-    # Rounding an edge upwards keeps its comparison with the samples exact.
-    near = edges.to(s.x.dtype)
-    rounded = near.nextafter(near.new_full((), torch.inf)).where(near < edges, near)
-    below = torch.searchsorted(s.ordered, rounded).double() / s.n
+    steps = torch.arange(0, 1, 1 / BINS, device=s.x.device)
+    edges = s.low[:, None] + steps * s.range[:, None]
+    below = torch.searchsorted(s.ordered, edges).double() / s.n
     return _entropy(below.diff(append=torch.ones_like(below[:, :1])))
 
 
@@ -142,7 +145,7 @@ FORMULAS: dict[str, Callable[[Statistics], Tensor]] = {
     "modulation": _modulation,
     # Differences
     "diff_mean_abs": lambda s: s.diff_mean_abs,
-    "diff_rms": lambda s: mean(s.d.square()).sqrt() * s.unit,
+    "diff_rms": lambda s: s.diff_std.hypot(mean(s.d) * s.unit),
     "diff_peak": lambda s: s.d.abs().amax(1) * s.unit,
     "diff_kurtosis": lambda s: _kurtosis(s.d),
     "mobility": lambda s: s.diff_std / s.std,
@@ -154,9 +157,9 @@ FORMULAS: dict[str, Callable[[Statistics], Tensor]] = {
     # Rates
     "zero_crossing_rate": lambda s: _sign_change_rate(s.z),
     "slope_change_rate": lambda s: _sign_change_rate(s.d),
-    "willison_rate": lambda s: _rate_beyond(s, s.d, 1),
-    "over_1std_rate": lambda s: _rate_beyond(s, s.z, 1),
-    "over_3std_rate": lambda s: _rate_beyond(s, s.z, 3),
+    "willison_rate": _willison_rate,
+    "over_1std_rate": lambda s: _rate_beyond(s, 1),
+    "over_3std_rate": lambda s: _rate_beyond(s, 3),
     # Entropies
     "histogram_entropy": _histogram_entropy,
     "energy_entropy": _energy_entropy,

@@ -18,8 +18,8 @@ TINY = 1e-30
 
 
 def mean(v: Tensor) -> Tensor:
-    """Average the last dimension, and go on in float64."""
-    return v.mean(-1).double()
+    """Sum the last dimension in the samples' type, and divide in float64."""
+    return v.sum(-1).double() / v.shape[-1]
 
 
 def as_column(per_row: Tensor, samples: Tensor) -> Tensor:
@@ -53,7 +53,7 @@ class Statistics:
         tiny = torch.finfo(x.dtype).tiny
         span = (self.range + self.peak / 4096).detach().clamp(tiny, 0.5 / tiny)
         self.unit = span / span.frexp().mantissa
-        self.scaled = x * as_column(1 / self.unit, x)
+        self.scaled = x * as_column(self.unit.reciprocal(), x)
 
     @cached_property
     def z(self) -> Tensor:
@@ -112,13 +112,14 @@ class Statistics:
 
     @cached_property
     def ordered(self) -> Tensor:
-        """Each row's samples in rising order. On a CPU, NumPy sorts ten times as fast.
+        """Each row's samples in rising order, in float64 so that they compare exactly with limits.
 
-        Devices differ in where they put NaN. That is harmless: such a row's features are all NaN.
+        On a CPU, NumPy sorts ten times as fast. Devices differ in where they put NaN. That is
+        harmless: such a row's features are all NaN.
         """
         if self.x.is_cpu and not is_recorded(self.x):
-            return torch.from_numpy(np.sort(self.x.numpy()))
-        return self.x.sort().values
+            return torch.from_numpy(np.sort(self.x.numpy())).double()
+        return self.x.sort().values.double()
 
     @cached_property
     def percentile(self) -> dict[int, Tensor]:
@@ -126,6 +127,6 @@ class Statistics:
         found = {}
         for percent in (5, 25, 50, 75, 95):
             place, part = divmod(percent * (self.n - 1), 100)
-            below, above = self.ordered[:, place : place + 2].double().unbind(1)
+            below, above = self.ordered[:, place : place + 2].unbind(1)
             found[percent] = below.lerp(above, part / 100)
         return found
