@@ -283,3 +283,12 @@ def test_a_thousands_mark_that_may_be_a_delimiter(tmp_path, marks):
         read(tmp_path, ["\n".join([*first, ""])] * 2)
     quoted = "".join(f'"{a}","{b}"\n' for a, b in zip(first, second, strict=True))
     np.testing.assert_array_equal(read(tmp_path, [quoted] * 2)[1], np.float32(x))
+
+
+def test_a_snapshot_may_be_asked_for_twice_in_one_call(tmp_path):
+    samples = np.random.default_rng(0).normal(size=(3, 300)).round(3)
+    (tmp_path / "fan").mkdir()
+    for number, values in enumerate(samples, 1):
+        np.savetxt(tmp_path / f"fan/{number}.csv", values, "%.3f", header="x", comments="")
+    run = Folder(tmp_path, interval_s=60, failed="none").open("fan")
+    np.testing.assert_allclose(run.read([2, 0, 2])[:, 0], samples[[2, 0, 2]], rtol=1e-6)

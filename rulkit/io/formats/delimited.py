@@ -84,7 +84,7 @@ def text_alike(
             line if heading and re.escape(heading) in line else re.sub(rb"\d+", rb"\\d+", line)
         )
     bodies, found, start = [], {}, 0
-    for path in paths:
+    for path in dict.fromkeys(paths):
         with suppress(InputError):  # It is reported when the file is opened alone.
             data = to_utf8(read_bytes(path, MAX_SNAPSHOT_BYTES))
             if (top := re.match(pattern, data)) and data.endswith(known.ending):
