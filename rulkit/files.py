@@ -1,5 +1,6 @@
 """Where files are cached, and writing them so that a reader never sees half of one."""
 
+import hashlib
 import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -22,6 +23,14 @@ def is_output(path: Path) -> bool:
 def cache_folder(given: str | Path | None = None) -> Path:
     """Return the folder given, or else the user's cache folder."""
     return user_cache_path("rulkit") if given is None else Path(str(given)).expanduser().absolute()
+
+
+def cache_file(cache_dir: str | Path | None, kind: str, key: str, suffix: str) -> Path | None:
+    """Return where the cache keeps the entry of this kind and key, or None without a cache."""
+    if cache_dir is None:
+        return None
+    name = hashlib.sha256(ascii(key).encode()).hexdigest()
+    return Path(cache_dir, kind, name + suffix).expanduser()
 
 
 @contextmanager

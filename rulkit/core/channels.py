@@ -26,22 +26,28 @@ def _words(text: str) -> str:
     return "".join(f" {word} " for word in words if not _FILLER.fullmatch(word))
 
 
-def _order(have: Sequence[Channel], want: Sequence[Channel], owners: Sequence[str]) -> list[int]:
+def _order_by_name(
+    have: Sequence[Channel], want: Sequence[Channel], subject: str, other: str, *owners: str
+) -> list[int]:
     """Match the names as they are, or else without the bearings' names and words like ``accel``."""
     places, is_shared = list(range(len(want))), False
-    if is_named := all(channel.name for channel in (*have, *want)):
-        bearings = re.compile("|".join(map(_words, owners)))
-        for spell in (str.casefold, _words, lambda name: bearings.sub("", _words(name))):
-            ours, theirs = ([spell(channel.name) for channel in side] for side in (have, want))
-            if ours == theirs:
-                return places
-            if all(ours.count(name) == theirs.count(name) == 1 for name in theirs):
-                return list(map(ours.index, theirs))
-            is_shared |= any(
-                name in theirs and name != other for name, other in zip(ours, theirs, strict=False)
-            )
-    is_placed = any(channel.placed for channel in (*have, *want)) and not is_shared
-    return places if len(have) == len(want) and (is_placed or not is_named) else []
+    bearings = re.compile("|".join(map(_words, owners)))
+    for spell in (str.casefold, _words, lambda name: bearings.sub("", _words(name))):
+        ours, theirs = ([spell(channel.name) for channel in side] for side in (have, want))
+        if ours == theirs:
+            return places
+        if all(ours.count(name) == theirs.count(name) == 1 for name in theirs):
+            return list(map(ours.index, theirs))
+        is_shared |= any(
+            name in theirs and name != facing for name, facing in zip(ours, theirs, strict=False)
+        )
+    if len(have) == len(want) and any(one.placed for one in (*have, *want)) and not is_shared:
+        return places
+    had, wanted = (", ".join(channel.name for channel in side) for side in (have, want))
+    message = f"{subject} has the channels {had}, but {other} has {wanted}"
+    if owners:
+        message += "; to say which is which, list them in order under columns in runs.csv"
+    raise InputError(message)
 
 
 def matching(
@@ -57,16 +63,12 @@ def matching(
     >>> matching(have, [Channel("front", "m/s²"), Channel("rear")], "pump", "the model")
     ([1, 0], [9.80665, 1.0])
     """
-    if have == want:
-        return list(range(len(want))), [1.0] * len(want)
-    if not (order := _order(have, want, owners)):
-        if not all(channel.name for channel in (*have, *want)):
-            raise InputError(f"{subject} has {len(have)} channels, but {other} has {len(want)}")
-        ours, theirs = (", ".join(channel.name for channel in side) for side in (have, want))
-        message = f"{subject} has the channels {ours}, but {other} has {theirs}"
-        if owners:
-            message += "; to say which is which, list them in order under columns in runs.csv"
-        raise InputError(message)
+    if all(channel.name for channel in (*have, *want)):
+        order = _order_by_name(have, want, subject, other, *owners)
+    elif len(have) == len(want):
+        order = list(range(len(want)))
+    else:
+        raise InputError(f"{subject} has {len(have)} channels, but {other} has {len(want)}")
     factors = []
     for place, wanted in zip(order, want, strict=True):
         name, unit = have[place].name or "a channel", have[place].unit

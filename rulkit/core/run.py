@@ -108,7 +108,7 @@ class Run:
 
         Extract it without a ``cache_dir``, since the cache forgets the snapshots that a run lacks.
         """
-        rows = [int(index) for index in indices]
+        rows = list(indices)
         return replace(
             self,
             age_s=self.age_s[rows],
@@ -130,10 +130,10 @@ class Run:
             replace(own, unit=own.unit and (theirs.unit or own.unit))
             for own, theirs in zip(map(self.channels.__getitem__, order), channels, strict=True)
         )
-        if order == list(range(len(self.channels))) and set(factors) == {1}:
-            return replace(self, channels=meant)
-        gains = np.array(factors, np.float32)[:, None]
-        run = self.converted(lambda samples: samples[order] * gains, f"{order} {factors}")
+        run = self
+        if order != list(range(len(self.channels))) or set(factors) != {1}:
+            gains = np.array(factors, np.float32)[:, None]
+            run = self.converted(lambda samples: samples[order] * gains, f"{order} {factors}")
         return replace(run, channels=meant)
 
     def converted(self, convert: Callable[[np.ndarray], np.ndarray], key: str) -> "Run":

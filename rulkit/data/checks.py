@@ -9,6 +9,9 @@ from typing import Any
 
 from rulkit.errors import InputError
 
+_TEXTS = ("root", "cache_dir", "url", "pattern", "time_format", "unit")
+_LISTS = ("bearings", "columns", "operating", "geometry")
+
 
 def is_positive(value: Any) -> bool:
     return isinstance(value, Real) and not isinstance(value, bool) and 0 < float(value) < math.inf
@@ -19,15 +22,17 @@ def check_name(name: str, names: Collection[str], where: object) -> None:
         raise InputError(f"{where} has no bearing {name}; it has {some(names)}")
 
 
-def make_plain(source: Any, texts: Iterable[str] = (), lists: Iterable[str] = ()) -> None:
+def make_plain(source: Any) -> None:
     """Turn paths into strings, and Hydra's lists and lone values into lists, as JSON needs."""
-    for key in texts:
-        if (value := getattr(source, key)) is not None:
-            object.__setattr__(source, key, str(value))
-    for key in lists:
-        if (value := getattr(source, key)) is not None:
+    settings = vars(source)
+    for key, value in settings.items():
+        if value is None:
+            continue
+        if key in _TEXTS:
+            settings[key] = str(value)
+        elif key in _LISTS:
             many = isinstance(value, Iterable) and not isinstance(value, str)
-            object.__setattr__(source, key, list(value) if many else [value])
+            settings[key] = list(value) if many else [value]
 
 
 def existing(root: str | None) -> Path:
@@ -65,7 +70,7 @@ def check_geometry(geometry: Sequence[float] | None, where: str = "geometry") ->
         )
 
 
-def chosen(names: Sequence[str], wanted: Sequence[str] | None, root: Path) -> list[str]:
+def chosen(names: Sequence[str], wanted: Sequence[str] | None, root: object) -> list[str]:
     """Apply ``data.bearings``."""
     if wanted is None:
         return list(names)

@@ -35,30 +35,31 @@ class _Life:
     weekdays_only: bool = False
     standby: bool = False
     """It stands still, but for one day in ten."""
-    fault: str = ""
-    """``outer``, ``inner``, ``unbalance``, or ``dry`` for a lack of grease."""
+    race: str = ""
+    """``outer`` or ``inner``, if one is spalled. Without one, the bearing only lacks grease."""
     fault_days: float = 1
     """For so long, the fault grows."""
     repair_day: float = 0
     """The day on which the fault has its full size and is removed, if it is."""
     severity: float = 0
-    """Its full size: the unbalance in mm/s, or the impacts in g. Each g adds 40% to the noise."""
+    """The full size of the impacts in g. Each g adds 40% to the noise."""
+    unbalance_mm_s: float = 0
+    """The full size of the unbalance."""
 
 
 _LIVES = (
-    _Life("pump 1", "simulated pump set 1", fault="outer", fault_days=24, severity=7),
-    _Life("motor 1", "simulated pump set 1", fault="outer", fault_days=24, severity=2.5),
-    _Life("pump 2", last_day=24, replaced=True, fault="outer", fault_days=14, severity=6),
+    _Life("pump 1", "simulated pump set 1", race="outer", fault_days=24, severity=7),
+    _Life("motor 1", "simulated pump set 1", race="outer", fault_days=24, severity=2.5),
+    _Life("pump 2", last_day=24, replaced=True, race="outer", fault_days=14, severity=6),
     _Life("pump 2", first_day=23),
     _Life("pump 3", standby=True),
     _Life("fan 1", rpm=(1180, 1480, 1780)),
-    _Life("fan 2", fault="unbalance", fault_days=30, severity=3),
-    _Life("conveyor", weekdays_only=True, fault="inner", fault_days=20, severity=2),
+    _Life("fan 2", fault_days=30, unbalance_mm_s=3),
+    _Life("conveyor", weekdays_only=True, race="inner", fault_days=20, severity=2),
     _Life(
         "mixer",
         rpm=(980,),
         weekdays_only=True,
-        fault="dry",
         fault_days=16,
         repair_day=14,
         severity=8,
@@ -69,7 +70,7 @@ _LIVES = (
 _RUNS_HEADER = "bearing,machine,start,end,failed,sample_rate,geometry,machine_group,mounting\n"
 
 
-def write_plant(root: str | Path, until: datetime | None = None, seed: int = 0) -> Path:
+def write_plant(root: str | Path, until: datetime | None = None) -> Path:
     """Write 60 days of ten simulated bearings, up to now, into a new folder. Return ``root``.
 
     Their machines stop at weekends, change speed, or wait on standby. There are two race faults,
@@ -79,7 +80,7 @@ def write_plant(root: str | Path, until: datetime | None = None, seed: int = 0) 
     import polars as pl  # Slow to import, and few need it.
 
     root = Path(root).expanduser()
-    if root.exists() and any(root.iterdir()):
+    if any(root.glob("*")):
         raise InputError(f"{root}: is not empty; name a new folder")
     until = (until or datetime.now()).replace(minute=0, second=0, microsecond=0)
     runs, geometry = _RUNS_HEADER, " ".join(f"{size:g}" for size in GEOMETRY)
@@ -90,7 +91,7 @@ def write_plant(root: str | Path, until: datetime | None = None, seed: int = 0) 
     for number, life in enumerate(_LIVES):
         folder = root / f"simulated {life.name}"
         folder.mkdir(parents=True, exist_ok=True)
-        random, step = np.random.default_rng([seed, number]), HOURS_APART / 24
+        random, step = np.random.default_rng([0, number]), HOURS_APART / 24
         for day in np.arange(life.last_day, life.first_day, step):
             time = days_ago(day)
             stopped = (life.weekdays_only and time.weekday() >= 5) or (
@@ -116,14 +117,15 @@ def _snapshot(life: _Life, day: float, rpm: float, random: np.random.Generator) 
     if not rpm:
         return 0.02 * NOISE_G * noise
     days_left = day - max(life.last_day, life.repair_day)
-    size = life.severity * growth(1 - days_left / life.fault_days) if days_left >= 0 else 0
+    grown = growth(1 - days_left / life.fault_days) if days_left >= 0 else 0
+    size = life.severity * grown
     shaft_hz = rpm / 60
     turns = shaft_hz * np.arange(SAMPLES) / SAMPLE_RATE + random.random()
-    shaft_mm_s = 0.5 + (size if life.fault == "unbalance" else 0)
+    shaft_mm_s = 0.5 + life.unbalance_mm_s * grown
     shaft_g = shaft_mm_s / 1000 * math.sqrt(2) * 2 * math.pi * shaft_hz / G
     healthy = NOISE_G * rpm / 1500 * noise
     shaft = shaft_g * np.sin(2 * np.pi * turns)
-    if life.fault in ("outer", "inner"):
-        is_inner = life.fault == "inner"
+    if life.race:
+        is_inner = life.race == "inner"
         shaft += size * race_ringing(turns, SAMPLE_RATE, shaft_hz, is_inner, RESONANCE, random)
-    return shaft + healthy * (1 if life.fault == "unbalance" else 1 + 0.4 * size)
+    return shaft + healthy * (1 + 0.4 * size)

@@ -129,8 +129,8 @@ def race_ringing(
 
 def write_fleet(
     root: str | Path,
-    source: Simulated | None = None,
-    running: Mapping[str, float] | None = None,
+    source: Simulated = Simulated(),
+    running: Mapping[str, float] = {},
     suffix: str = ".npy",
 ) -> Path:
     """Write simulated bearings as a tree for ``data=folder``, with its ``runs.csv``.
@@ -139,9 +139,7 @@ def write_fleet(
     Any ``suffix`` but ``.npy`` gives text. Files that exist are left alone, so a second call with
     larger shares grows the fleet as a logger would. Returns ``root``.
     """
-    root, source, running = Path(root).expanduser(), source or Simulated(), running or {}
-    for name in running:
-        check_name(name, source.names(), "the simulator")
+    root = Path(root).expanduser()
     rows = "bearing,condition,shaft_rpm,failed\n"
     header = ",".join(f"channel{channel + 1}" for channel in range(source.channels))
     for name in source.names():

@@ -1,11 +1,10 @@
 """Features in memory and on disk: a file per run and feature set, and a row per snapshot."""
 
-import hashlib
 import json
 import logging
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from itertools import compress, count, repeat
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -16,12 +15,6 @@ from safetensors.numpy import load, save
 from rulkit.files import replacing
 
 log = logging.getLogger(__name__)
-
-
-def cache_path(cache_dir: str | Path, key: str) -> Path:
-    """Return the file of the entry with this key."""
-    name = hashlib.sha256(key.encode()).hexdigest()
-    return Path(cache_dir, "features", f"{name}.safetensors").expanduser()
 
 
 class Rows:
@@ -63,8 +56,7 @@ class Rows:
         with suppress(OSError, SafetensorError, KeyError, ValueError):
             arrays = load(path.read_bytes())
             made_by, names, keys, stamps = json.loads(arrays[""].tobytes())
-            index_of = dict(zip(self.stamps, count()))
-            indices = np.fromiter(map(index_of.get, stamps, repeat(-1)), int)
-            if made_by == code and (holds := indices >= 0).any():
+            _, ours, theirs = np.intersect1d(self.stamps, stamps, return_indices=True)
+            if made_by == code and len(ours):
                 self.names = tuple(names)
-                self.put(indices[holds], {key: arrays[key][holds] for key in keys})
+                self.put(ours, {key: arrays[key][theirs] for key in keys})

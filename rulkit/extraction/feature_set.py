@@ -10,23 +10,42 @@ from torch import Tensor
 
 from rulkit.core import Bearing, Channel
 from rulkit.core.roles import SHAPE, VIBRATION
-from rulkit.errors import InputError, check_count
+from rulkit.errors import InputError
 from rulkit.features.health import HEALTH_FEATURES, health_features
 from rulkit.features.spectral import FAULT_FEATURES, fault_orders
 from rulkit.features.time import TIME_FEATURES, time_features
 from rulkit.features.trend import TREND_FEATURES, trend_features
 
 _AMPLITUDES = {
-    *("peak", "peak_to_peak", "mean_abs", "rms", "root_amplitude", "cubic_mean", "std"),
-    *("mean_abs_deviation", "iqr", "diff_mean_abs", "diff_rms", "diff_peak", "spectrum_mean"),
+    "peak",
+    "peak_to_peak",
+    "mean_abs",
+    "rms",
+    "root_amplitude",
+    "cubic_mean",
+    "std",
+    "mean_abs_deviation",
+    "iqr",
+    "diff_mean_abs",
+    "diff_rms",
+    "diff_peak",
+    "spectrum_mean",
     *(name for name in HEALTH_FEATURES if name.startswith("imf")),
     *FAULT_FEATURES,
     *TREND_FEATURES,
 }
 """The features that are positive and grow in proportion to the signal, so they have its unit."""
 _SHAPES = {
-    *("kurtosis", "hyperkurtosis", "diff_kurtosis", "teager_kurtosis", "energy_operator"),
-    *("shape_factor", "crest_factor", "impulse_factor", "clearance_factor", "range_factor"),
+    "kurtosis",
+    "hyperkurtosis",
+    "diff_kurtosis",
+    "teager_kurtosis",
+    "energy_operator",
+    "shape_factor",
+    "crest_factor",
+    "impulse_factor",
+    "clearance_factor",
+    "range_factor",
 }
 """The features that do not depend on the signal's level, and that impacts raise."""
 
@@ -43,8 +62,6 @@ class Features(ABC):
     def __post_init__(self) -> None:
         if self.channels is not None:
             channels = np.ravel(self.channels).tolist()
-            for channel in channels:
-                check_count("features.channels", channel, least=0)
             object.__setattr__(self, "channels", list(dict.fromkeys(channels)))
 
     @property

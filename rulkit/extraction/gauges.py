@@ -11,7 +11,7 @@ from rulkit.features.diagnosis import FAULTS, fault_scores
 from rulkit.features.envelope import MIN_SAMPLES
 from rulkit.features.severity import shaft_severity
 from rulkit.features.spectral import fault_orders
-from rulkit.tensors import SEGMENT_SAMPLES, segments
+from rulkit.tensors import segments
 
 INSPECTION_GAUGES = (*FAULTS, "turns", "velocity", "shaft", "rest", "shaft_share")
 """Each part's score; the shaft's turns in a snapshot, if the fault frequencies are known; and what
@@ -88,10 +88,8 @@ def signal_summary(snapshots: Tensor) -> Tensor:
     """
     low, high = snapshots.amin(-1, keepdim=True), snapshots.amax(-1, keepdim=True)
     mean = snapshots.mean(-1, keepdim=True).clamp(low, high)  # Exact for a constant signal.
-    # Temporaries as long as a long recording would cost several times as much per sample.
-    parts = snapshots.split(SEGMENT_SAMPLES, -1)
-    extremes = sum((part - low).minimum(high - part).eq_(0).sum(-1, True) for part in parts)
-    squares = sum((part - mean).square_().sum(-1, True) for part in parts)
+    extremes = (snapshots - low).minimum(high - snapshots).eq_(0).sum(-1, True)
+    squares = (snapshots - mean).square_().sum(-1, True)
     length = torch.full_like(low, snapshots.shape[-1])
     columns = high.maximum(-low), (squares / length).sqrt(), (extremes - 2) / length, length
     return torch.cat(columns, -1).double()

@@ -1,13 +1,14 @@
 """Finding the bearings that would give each other away."""
 
 import logging
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, pairwise
 from uuid import uuid4
 
 import numpy as np
+import torch
 
 from rulkit.core import FeatureTable, Run
 
@@ -19,10 +20,11 @@ TELLING_ROWS = 10
 
 def _marks(table: FeatureTable) -> set[bytes]:
     """The snapshots that a copy would share."""
-    if table.signal is None or ((std := table.signal["std"].cpu().numpy()) == std[0]).all():
+    if table.signal is None:
         return set()
-    both = np.ascontiguousarray(np.c_[std, table.signal["peak"].cpu().numpy()])
-    return set(both.view(f"V{both[0].nbytes}").ravel().tolist())
+    levels = torch.cat([table.signal["std"], table.signal["peak"]], 1)
+    marks = set(map(bytes, levels.numpy(force=True)))
+    return marks if len(marks) > 1 else set()  # Any two dead sensors are alike.
 
 
 def _copied_trends(tables: Sequence[FeatureTable]) -> Iterator[tuple[int, int]]:
@@ -83,14 +85,16 @@ def grouped(runs: Sequence[Run | FeatureTable], tables: list[FeatureTable]) -> l
     """
     pairs = chain(copies(tables), _shared_files(runs))
     roots = connected(len(tables), pairs if len(tables) > 1 else ())
-    marked = list(tables)
-    for root in set(roots):
-        members = {index: tables[index] for index in np.flatnonzero(np.equal(roots, root))}
-        names = [table.bearing.name for table in members.values()]
+    members = defaultdict(list)
+    for root, table in zip(roots, tables, strict=True):
+        members[root].append(table.bearing.name)
+    for names in members.values():
         if len(names) > 1:
             log.warning("%s share recordings, so they are held out together", ", ".join(names))
-        origin = uuid4().hex
-        for index, table in members.items():
-            bearing = replace(table.bearing, group=names[0]) if len(names) > 1 else table.bearing
-            marked[index] = replace(table, bearing=bearing, origin=table.origin or origin)
+    marked, extraction = [], uuid4()
+    for root, table in zip(roots, tables, strict=True):
+        group, *others = members[root]
+        if others:
+            table = replace(table, bearing=replace(table.bearing, group=group))
+        marked.append(replace(table, origin=table.origin or f"{extraction} {root}"))
     return marked

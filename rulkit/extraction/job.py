@@ -42,13 +42,11 @@ class Job:
         self.lost: list[Skipped] = []
         """The snapshots that could not be read. The cause may pass, so it is never cached."""
         bearing = run.bearing
-        rates = bearing.sample_rate, bearing.shaft_hz, bearing.geometry, bearing.fault_orders
-        self.facts = repr((rates, [channel.unit for channel in run.channels]))
-        """All that our features and gauges use besides the samples."""
         self.users_features = users_code(features)
-        # A user's features may use anything about their bearing.
-        if self.users_features:
-            self.facts += repr(bearing)
+        rates = bearing.sample_rate, bearing.shaft_hz, bearing.geometry, bearing.fault_orders
+        units = [channel.unit for channel in run.channels]
+        self.facts = repr((bearing if self.users_features else rates, units))
+        """All that is measured besides the samples. A user's features may use the whole bearing."""
         settings = features, users_settings(features), device.type, inspect
         self.key = repr((run.origin, self.facts, settings))
         """Names the run's entry in the cache."""

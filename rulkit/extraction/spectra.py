@@ -12,7 +12,6 @@ from rulkit.errors import InputError, check_count
 from rulkit.extraction.feature_set import Features
 from rulkit.features.spectral import power_spectrum
 
-MOST_SAMPLES = 32_768
 SILENCE = 1e-12
 """The RMS of a band that holds nothing, so that its logarithm is finite."""
 
@@ -66,8 +65,6 @@ class RawSnapshots(Features):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_count("features.samples", self.samples)
-        if self.samples > MOST_SAMPLES:
-            raise InputError(f"features.samples={self.samples}: the limit is {MOST_SAMPLES:,}")
 
     def role(self, name: str) -> str:
         return "feature"

@@ -15,11 +15,10 @@ from rulkit.data.checks import some
 from rulkit.devices import resolve_device
 from rulkit.errors import InputError
 from rulkit.extraction.batches import CPU_BATCH_BYTES
-from rulkit.extraction.cache import cache_path
 from rulkit.extraction.feature_set import Features
 from rulkit.extraction.groups import grouped
 from rulkit.extraction.job import Job, Pending, measure
-from rulkit.files import locked
+from rulkit.files import cache_file, locked
 from rulkit.progress import progress
 
 log = logging.getLogger(__name__)
@@ -48,7 +47,7 @@ def extract(
             for index, run in enumerate(tables):
                 if isinstance(run, Run):
                     job = Job(run, features, device, inspect)
-                    path = None if cache_dir is None else cache_path(cache_dir, job.key)
+                    path = cache_file(cache_dir, "features", job.key, ".safetensors")
                     lock = locked(path.with_suffix(".lock"), wait) if path else nullcontext(True)
                     with lock as is_free:
                         if is_free:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from rulkit.errors import InputError
 
-_SYSTEM_NAMES = {"__macosx", "@eadir", "lost+found", "system volume information", "thumbs.db"}
+_SYSTEM_NAMES = {"__macosx", "@eadir", "lost+found", "system volume information"}
 _SERIES = 3
 """This many snapshots make a folder a bearing, whatever lies below it."""
 
@@ -51,8 +51,7 @@ def entries(folder: Path) -> Iterator[os.DirEntry[str]]:
     """Yield a folder's content, without what operating systems and editors leave there."""
     with naming(folder), os.scandir(folder) as found:
         for entry in found:
-            name = entry.name.lower()
-            if name[0] not in ".~$" and name[-1] != "~" and name not in _SYSTEM_NAMES:
+            if entry.name[0] not in ".~$" and entry.name.lower() not in _SYSTEM_NAMES:
                 yield entry
 
 

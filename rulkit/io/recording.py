@@ -1,8 +1,7 @@
 """What a snapshot file holds, whatever its format."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -42,10 +41,9 @@ class Recording(NamedTuple):
     """The bytes before the first row of samples, and after the last."""
 
 
-@lru_cache
-def header_of(*headings: str) -> Header:
-    """Return the header of these headings, which a bearing's files mostly share."""
-    return Header.of(headings)
+def unnamed(arrays: Sized) -> Header:
+    """Return the header of so many columns without headings."""
+    return Header.of([""] * len(arrays))
 
 
 @np.errstate(invalid="ignore")  # Infinite samples are reported later.

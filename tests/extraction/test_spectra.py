@@ -38,8 +38,6 @@ def test_raw_snapshots_are_cut_and_centred(device):
     assert RawSnapshots(100)(x, FAN)[1].shape == (2, 12)
 
 
-def test_limits():
+def test_more_bands_than_lines_are_refused():
     with pytest.raises(InputError, match="only 8 spectral lines"):
         LogSpectrum()(torch.ones(1, 1, 16), FAN)
-    with pytest.raises(InputError, match="the limit is 32,768"):
-        RawSnapshots(10**6)

@@ -14,11 +14,11 @@ from pathlib import Path
 import numpy as np
 
 from rulkit.core import Skipped
-from rulkit.data.description import Time
+from rulkit.data.description import Description
 from rulkit.errors import InputError
 from rulkit.io.disk import naming, split_name
 from rulkit.io.formats import DATED_SUFFIXES, SUFFIXES
-from rulkit.io.times import TIMESTAMP, Times, parse_times
+from rulkit.io.times import TIMESTAMP
 
 _NOT_VIBRATION = re.compile(r"(temp|temperature|readme|notes?|report|summary)([\W_\d]|$)")
 _NEVER = re.compile(r"[.~$]|(runs|events)([\W_\d]|$)")
@@ -65,18 +65,20 @@ def _by_shape(folder: Path, pattern: str | None) -> Iterator[list[str]]:
 class Series:
     """The snapshots among a folder's files: those whose names have the commonest words."""
 
-    def __init__(self, folder: Path, pattern: str | None, time: Time) -> None:
-        self.folder, self.time = folder, time
+    def __init__(self, folder: Path, stated: Description) -> None:
+        self.folder, self.time_format = folder, stated.time.format
         self.spelt: dict[str, str] = {}
         """The time in each name that has one."""
         by_words: dict[str, list[str]] = defaultdict(list)
-        for names in _by_shape(folder, pattern):
+        for names in _by_shape(folder, stated.pattern):
             if match := TIMESTAMP.search(stem := split_name(names[0])[0]):
                 start, end = match.span()
                 self.spelt |= {name: name[start:end] for name in names}
             # With a format, the names' own times must tell which of them belong to the series.
             words = (
-                "" if time.format else re.sub(r"\d+", "0", TIMESTAMP.sub("<time>", stem).lower())
+                ""
+                if self.time_format
+                else re.sub(r"\d+", "0", TIMESTAMP.sub("<time>", stem).lower())
             )
             by_words[words] += names
         if not by_words:
@@ -93,20 +95,17 @@ class Series:
         ]
         self.files = sorted([*files, *self.rivals])
 
-    def times(self) -> Times | None:
-        """Return the time in each name, or None if the names hold none."""
-        if self.time.format:
-            cells = [split_name(name)[0] for name in self.files]
-        elif self.rivals or self.files[0] not in self.spelt:
-            return None
-        else:
-            cells = [self.spelt[name] for name in self.files]
-            # One time in every name is the start of the test, and a number orders the files.
-            if cells[1:] and _COUNT.fullmatch(f"{cells[0]}/{cells[1]}/{cells[-1]}"):
-                return None
-        return parse_times(
-            cells, self.time.day_first, self.time.format, self.folder, self.time.zone
-        )
+    def times(self) -> list[str]:
+        """Return the time in each name as it is spelt, or nothing if the names hold none."""
+        if self.time_format:
+            return [split_name(name)[0] for name in self.files]
+        if self.rivals or self.files[0] not in self.spelt:
+            return []
+        cells = [self.spelt[name] for name in self.files]
+        # One time in every name is the start of the test, and a number orders the files.
+        if cells[1:] and _COUNT.fullmatch(f"{cells[0]}/{cells[1]}/{cells[-1]}"):
+            return []
+        return cells
 
     def numbers(self) -> np.ndarray:
         """Return the one number that differs between the names."""

@@ -35,7 +35,7 @@ def find_entries(root: Path, stated: Description) -> list[Entry]:
         if path.is_relative_to(root) or entry.folder.is_relative_to(root)
     ]
     listed = {entry.folder.resolve() for entry in found}
-    folders = [folder for folder in folders if not listed or folder.resolve() not in listed]
+    folders = [folder for folder in folders if folder.resolve() not in listed]
     taken = Counter([entry.name for entry in found] + [path.name for path in folders])
     # A life that nobody has declared over must not be taken for a whole one.
     judged = [path for path, rows in sheets.items() if any(row.is_judged for row in rows)]

@@ -25,7 +25,7 @@ from rulkit.data.snapshots.summary import common_description, fingerprint, run_f
 from rulkit.errors import InputError
 from rulkit.io.disk import stamps
 from rulkit.io.formats import DATED_SUFFIXES, open_recording
-from rulkit.io.times import Times, unix_seconds
+from rulkit.io.times import Times, parse_times, unix_seconds
 
 
 class _Listed(NamedTuple):
@@ -100,14 +100,13 @@ class Folder:
     """An earlier description, such as a model's. It gives the meaning of named columns."""
 
     def __post_init__(self) -> None:
-        texts = ["root", "pattern", "time_format", "unit", "cache_dir"]
-        make_plain(self, texts, ["columns", "geometry", "bearings", "operating"])
+        make_plain(self)
         check_geometry(self.geometry)
         Description.of_settings(vars(self))
 
     def names(self) -> list[str]:
         """List the bearings, without reading their snapshots."""
-        return chosen(list(self._fleet(fresh=True).groups), self.bearings, existing(self.root))
+        return chosen(list(self._fleet(fresh=True).groups), self.bearings, self.root)
 
     def check_outcomes(self) -> None:
         """Refuse to train unless it is known of every bearing whether it failed."""
@@ -121,7 +120,7 @@ class Folder:
         A suggestion on which the bearings differ is left out, since it holds for each alone.
         """
         fleet = self._fleet()
-        for name in chosen(list(fleet.groups), self.bearings, existing(self.root)):
+        for name in chosen(list(fleet.groups), self.bearings, self.root):
             with suppress(InputError):  # It is reported when the bearing is opened.
                 if name not in fleet.forms:
                     self.open(name)
@@ -146,11 +145,11 @@ class Folder:
             entry.folder,
             names,
             replace(stated, sample_rate=bearing.sample_rate),
-            entry.columns or column_list(self.columns) or (),
+            entry.columns or column_list(self.columns),
             lines.open if lines else open_recording,
         )
         form = forms[name] = reader.usual
-        for item in column_list(self.operating) or ():
+        for item in column_list(self.operating):
             if find(form.known.header, item) is None:
                 raise InputError(f"{entry.folder}: its files have no column {item}")
         shaft_hz = bearing.shaft_hz or (form.known.stated.rpm or 0) / 60 or None
@@ -158,7 +157,7 @@ class Folder:
         return Run(
             replace(bearing, sample_rate=form.rate, shaft_hz=shaft_hz),
             life.age_s,
-            origin=f"{place} {name if life.position else ''} {fingerprint(form, stated)} {own}",
+            origin=f"{place} {name} {fingerprint(form, stated)} {own}",
             stamps=stamped,
             read=reader,
             # Lives that follow one another share no file, unless other bearings are in them too.
@@ -178,7 +177,7 @@ class Folder:
                 f"{self.root}: a column of snapshots takes no bearing in the description; give each"
                 " bearing a row in runs.csv, with its folder and its columns"
             )
-        for name in map(str, column_list(self.operating) or ()):
+        for name in map(str, column_list(self.operating)):
             role = suggest_role(name).role
             listed[name] = Column(role if role in OPERATING else "load", reason="it is listed so")
         if old := self.remembered:
@@ -215,27 +214,41 @@ class Folder:
         return _Fleet(stated, repr(stated_for(self).columns), dict(groups), {})
 
     def _listed(self, group: list[Entry], stated: Description) -> _Listed:
-        series, lines = Series(folder := group[0].folder, stated.pattern, stated.time), None
+        folder = group[0].folder
+        series, lines = Series(folder, stated), None
+        ticks: Times | np.ndarray
         if layout := layout_of_lines(folder / series.files[0], stated):
             lines = SnapshotLines(folder, series.files, layout, stated)
-        names = list(lines.stamps) if lines else series.files
-        ticks = lines.ticks if lines else self._ticks(group, series, stated)
+            names, spelt = list(lines.stamps), lines.times
+        else:
+            names, spelt = series.files, self._spelt_times(group[0], series, stated)
+        if any(spelt):
+            time = stated.time
+            ticks = parse_times(spelt, time.day_first, time.format, folder, time.zone)
+        elif lines:
+            ticks = np.arange(1.0, len(names) + 1)
+        else:
+            ticks = _numbered(series, group)
         found = lives(group, ticks, stated, lambda row: str(folder / names[row]))
         return _Listed(names, found, series.skipped, lines)
 
-    def _ticks(self, group: list[Entry], series: Series, stated: Description) -> Times | np.ndarray:
-        """Order the files by the times in their names, or else inside them, or else by number."""
-        times = series.times()
+    def _spelt_times(self, entry: Entry, series: Series, stated: Description) -> list[str]:
+        """Return the times in the files' names, or else inside the files, or else none."""
+        if spelt := series.times():
+            return spelt
         # A stated interval spares us opening every file for its time, except in instruments' own
         # formats, which state one reliably.
-        has_interval = group[0].number("interval_s") or stated.interval_s
-        if not times and (not has_interval or series.files[0].lower().endswith(DATED_SUFFIXES)):
-            times = stated_times(series.folder, series.files, stated, self.cache_dir)
-        if times:
-            return times
-        numbers = series.numbers()
-        if np.isfinite(seconds := unix_seconds(numbers)).mean() > 0.5:
-            return Times(seconds, 0 * seconds)
-        if not any("start" in entry.bounds for entry in group):
-            check_counts(numbers, series.folder)
-        return numbers
+        has_interval = entry.number("interval_s") or stated.interval_s
+        if has_interval and not series.files[0].lower().endswith(DATED_SUFFIXES):
+            return []
+        return stated_times(series.folder, series.files, stated, self.cache_dir)
+
+
+def _numbered(series: Series, group: list[Entry]) -> Times | np.ndarray:
+    """Return the numbers in the files' names, which are Unix times or else a count."""
+    numbers = series.numbers()
+    if np.isfinite(seconds := unix_seconds(numbers)).mean() > 0.5:
+        return Times(seconds, 0 * seconds)
+    if not any("start" in entry.bounds for entry in group):
+        check_counts(numbers, series.folder)
+    return numbers

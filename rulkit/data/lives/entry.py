@@ -43,7 +43,7 @@ class Entry:
         return READERS[column](cell, f"{self.place}: {column}") if cell else None
 
     @property
-    def columns(self) -> list[int | str] | None:
+    def columns(self) -> list[int | str]:
         """Its channels in files that several bearings share."""
         return column_list([self.cells.get("columns", "")])
 
@@ -85,7 +85,7 @@ class Entry:
         return facts | {"failed": bool(self.failed(stated.failed))}
 
 
-def column_list(items: Sequence[int | str] | None) -> list[int | str] | None:
+def column_list(items: Sequence[int | str] | None) -> list[int | str]:
     """Read a choice of columns: names, positions from 1, and ranges of positions.
 
     >>> column_list(["1-3 8"]), column_list(["Acc X; Acc Y"]), column_list([2])
@@ -98,7 +98,7 @@ def column_list(items: Sequence[int | str] | None) -> list[int | str] | None:
             continue
         for first, last in re.findall(r"(\d+)(?:-(\d+)|\.0)?", part):
             columns += range(int(first), int(last or first) + 1) or [part]
-    return columns or None
+    return columns
 
 
 def warn_if_unsaid(entry: Entry, failed: str | None, root: object) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from rulkit.core import Run
-from rulkit.data.checks import existing, make_plain
+from rulkit.data.checks import existing
 from rulkit.data.public.published import Published, by_bearing, subset_of
 from rulkit.errors import InputError
 from rulkit.files import cache_folder
@@ -50,7 +50,7 @@ class Pronostia(Published):
     url: str = URL
 
     TITLE = "PRONOSTIA"
-    FILE_NAME = re.compile(r"(?i)acc_(\d+)\.csv")
+    FILE_NAME = re.compile(r"(?i)acc_\d+\.csv")
     COLUMNS = (5, 6)
     SAMPLES = 2560
     INTERVAL_S = 10.0  # The files' own clock jumps, so age comes from their numbers.
@@ -61,9 +61,6 @@ class Pronostia(Published):
         (911, 797, 1955, 751, 2311, 701, 230),
         (515, 1637, 434),
     )
-
-    def __post_init__(self) -> None:
-        make_plain(self, texts=["root", "cache_dir", "url"], lists=["bearings"])
 
     def challenge(self) -> tuple[list[Run], list[Run], dict[str, float]]:
         """Return the runs of ``Learning_set``, those of ``Test_set``, and the latter's RUL in s."""

@@ -12,7 +12,7 @@ import numpy as np
 
 from rulkit.core import Bearing, Channel, Run
 from rulkit.core.names import key
-from rulkit.data.checks import check_name, chosen
+from rulkit.data.checks import check_name, chosen, make_plain
 from rulkit.data.description import Column, Description
 from rulkit.data.snapshots.reader import SnapshotReader
 from rulkit.errors import InputError
@@ -32,6 +32,10 @@ def by_bearing(*lengths: Sequence[int]) -> dict[str, int]:
     return {f"Bearing{c}_{n}": files for c, row in rows for n, files in enumerate(row, 1)}
 
 
+def _number(file: str) -> int:
+    return int(re.sub(r"\D", "", file))
+
+
 def subset_of(folder: Path) -> str:
     """Return the name of the folder above a bearing's. PRONOSTIA cuts lives short in test_set."""
     return key(folder.parent.name)
@@ -43,7 +47,7 @@ class Published(ABC):
     bearings: list[str] | None
     TITLE: ClassVar[str]
     FILE_NAME: ClassVar[re.Pattern[str]]
-    """Matches a snapshot's file name, and captures its number."""
+    """Matches a snapshot's file name."""
     COLUMNS: ClassVar[tuple[int, int]]
     """The channels' positions, from 1."""
     SAMPLES: ClassVar[int]
@@ -53,6 +57,9 @@ class Published(ABC):
     GEOMETRY: ClassVar[tuple[float, ...]]
     LENGTHS: ClassVar[dict[str, int]]
     """The number of files in each bearing's whole life."""
+
+    def __post_init__(self) -> None:
+        make_plain(self)
 
     def names(self) -> list[str]:
         """List the bearings, without reading their snapshots."""
@@ -81,11 +88,10 @@ class Published(ABC):
         folder, *others = dict.fromkeys(map(Path.resolve, folders))
         if others:
             raise InputError(f"{name} is in {folder} and in {others[0]}: narrow data.root to one")
-        matches = (self.FILE_NAME.fullmatch(entry.name) for entry in entries(folder))
-        numbered = sorted((int(match[1]), match[0]) for match in matches if match)
-        files = [file for _, file in numbered]
-        for expected, (number, file) in enumerate(numbered, 1):
-            if number != expected:
+        files = [entry.name for entry in entries(folder) if self.FILE_NAME.fullmatch(entry.name)]
+        files.sort(key=_number)
+        for expected, file in enumerate(files, 1):
+            if _number(file) != expected:
                 raise InputError(
                     f"{folder}: file {expected} is missing, and {file} is in its place"
                 )

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
 
-from rulkit.data.checks import existing, make_plain
+from rulkit.data.checks import existing
 from rulkit.data.public.published import Published, by_bearing
 from rulkit.errors import InputError
 
@@ -18,7 +18,7 @@ class Xjtu(Published):
     bearings: list[str] | None = None
 
     TITLE = "XJTU-SY"
-    FILE_NAME = re.compile(r"(?i)(\d+)\.csv")
+    FILE_NAME = re.compile(r"(?i)\d+\.csv")
     COLUMNS = (1, 2)
     SAMPLES = 32768
     INTERVAL_S = 60.0
@@ -27,9 +27,6 @@ class Xjtu(Published):
     LENGTHS = by_bearing(
         (123, 161, 158, 122, 52), (491, 161, 533, 42, 339), (2538, 2496, 371, 1515, 114)
     )
-
-    def __post_init__(self) -> None:
-        make_plain(self, texts=["root"], lists=["bearings"])
 
     def _root(self) -> Path:
         if self.root is None:

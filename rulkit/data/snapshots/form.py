@@ -1,6 +1,7 @@
 """What one file settles for all that are written like it: its channels, rate and length."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 
@@ -24,7 +25,7 @@ class Form:
 
     def __init__(
         self,
-        path: str,
+        path: Path,
         recording: Recording,
         stated: Description,
         listed: Sequence[int | str],

@@ -13,11 +13,11 @@ from rulkit.data.description import Column, Description, column_line
 from rulkit.errors import InputError
 from rulkit.io.disk import NoRows, read_bytes, split_name
 from rulkit.io.formats.delimited import layout_of, numbers_of_line
-from rulkit.io.recording import MAX_SNAPSHOT_BYTES, Recording, header_of
+from rulkit.io.header import Header
+from rulkit.io.recording import MAX_SNAPSHOT_BYTES, Recording
 from rulkit.io.sheet import TEXT_SUFFIXES
 from rulkit.io.stated import stated
 from rulkit.io.text import TextLayout, split, to_utf8
-from rulkit.io.times import Times, parse_times
 
 _FEWEST_SAMPLES = 200
 """A shorter line may as well hold one sample of many channels."""
@@ -102,7 +102,9 @@ class SnapshotLines:
         """Each file's layout, and where the facts and the channels begin in its lines."""
         self.stamps: dict[str, str] = {}
         """By name. A line keeps its stamp as its file grows."""
-        first_top, spelt = self.lines(folder / files[0])[: layout.header.height], []
+        self.times: list[str] = []
+        """Each snapshot's time as it is spelt. It is empty where a line has none."""
+        first_top = self.lines(folder / files[0])[: layout.header.height]
         first = layout, _starts(layout, said, folder)
         for file in files:
             lines = self.lines(folder / file)
@@ -119,12 +121,7 @@ class SnapshotLines:
                 if any(cells) and line not in top:
                     name = f"{file}, line {number}"
                     self.stamps[name] = f"{name} {zlib.crc32(line.strip(), top_sum)}"
-                    spelt.append(" ".join(cells[i] for i in times if i < len(cells)))
-        self.ticks: Times | np.ndarray = np.arange(1.0, len(spelt) + 1)
-        if any(spelt):
-            self.ticks = parse_times(
-                spelt, said.time.day_first, said.time.format, folder, said.time.zone
-            )
+                    self.times.append(" ".join(cells[i] for i in times if i < len(cells)))
 
     def open(self, path: Path, _description: Description) -> Recording:
         """Read one line. Each fact beside its samples is a column of one value."""
@@ -132,7 +129,7 @@ class SnapshotLines:
         line = self.lines(path.with_name(file))[int(number) - 1]
         layout, starts = self.layouts[file]
         return Recording(
-            header_of(*starts.values()),
+            Header.of(list(starts.values())),
             np.split(numbers_of_line(line, layout), list(starts)[1:]),
             stated(layout.header.titles),
             layout,

@@ -48,13 +48,14 @@ class SnapshotReader(Reader):
         """
         count, seen, errors = len(self.files), list[Form](), []
         spread = (0, count // 2, count - 1, *(2**power for power in range(count.bit_length())))
-        for path in dict.fromkeys(f"{self.folder}/{self.files[index % count]}" for index in spread):
+        for file in dict.fromkeys(self.files[index % count] for index in spread):
+            path = self.folder / file
             # A file without its last line end may be cut, unless others lack theirs too.
             for form in [form for form in seen if form.known.ending] or seen[1:]:
                 if isinstance(self._group(form, [path])[0], Snapshot):
                     return form
             try:
-                recording = self.opener(Path(path), self.stated)
+                recording = self.opener(path, self.stated)
                 self._snapshot(
                     path, recording, form := Form(path, recording, self.stated, self.listed)
                 )
@@ -66,12 +67,12 @@ class SnapshotReader(Reader):
         return max(seen, key=_soundness)
 
     def each(self, indices: Sequence[int]) -> list[Snapshot | InputError]:
-        usual, paths = self.usual, [f"{self.folder}/{self.files[index]}" for index in indices]
+        usual, paths = self.usual, [self.folder / self.files[index] for index in indices]
         size = _GROUP_CELLS // (usual.length * len(usual.columns)) or 1
         groups = (paths[start : start + size] for start in range(0, len(paths), size))
         return [snapshot for group in groups for snapshot in self._group(usual, group)]
 
-    def _group(self, usual: Form, paths: list[str]) -> list[Snapshot | InputError]:
+    def _group(self, usual: Form, paths: list[Path]) -> list[Snapshot | InputError]:
         """Read together the files that are just like the usual one, and any other alone."""
         found: list[Snapshot | InputError] = []
         alike = text_alike(
@@ -79,13 +80,13 @@ class SnapshotReader(Reader):
         )
         for path in paths:
             try:
-                recording = alike.get(path) or self.opener(Path(path), self.stated)
+                recording = alike.get(path) or self.opener(path, self.stated)
                 found.append(self._snapshot(path, recording, usual))
             except InputError as error:
                 found.append(error.with_traceback(None))
         return found
 
-    def _snapshot(self, path: str, recording: Recording, usual: Form) -> Snapshot:
+    def _snapshot(self, path: Path, recording: Recording, usual: Form) -> Snapshot:
         """Give a file the usual channels and units, or raise the reason why it does not fit."""
         form = usual
         if _outline(recording) != _outline(usual.known):
@@ -113,7 +114,7 @@ class SnapshotReader(Reader):
         raise OtherLength(f"{message}; only the forecaster can use it", snapshot)
 
     @np.errstate(over="ignore")  # A sample that is too large is reported as an error.
-    def _samples(self, path: str, recording: Recording, form: Form, usual: Form) -> np.ndarray:
+    def _samples(self, path: Path, recording: Recording, form: Form, usual: Form) -> np.ndarray:
         order, factors = matching(form.channels, usual.channels, f"{path}:", "the usual file")
         if (unit := form.channels[0].unit) and not usual.channels[0].unit:
             raise InputError(f"{path}: is in {unit}, unlike the others", line=f'unit = "{unit}"')

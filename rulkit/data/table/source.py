@@ -56,7 +56,7 @@ class Table:
     """What the columns meant in earlier data. It overrides only the suggestions."""
 
     def __post_init__(self) -> None:
-        make_plain(self, ["root", "time_format", "unit"], ["columns", "bearings", "operating"])
+        make_plain(self)
         Description.of_settings(vars(self))
 
     def names(self) -> list[str]:

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from rulkit.errors import InputError
 from rulkit.io.formats.delimited import numbers_of
-from rulkit.io.recording import NO_VALUES, Recording, header_of
+from rulkit.io.header import Header
+from rulkit.io.recording import NO_VALUES, Recording, unnamed
 from rulkit.io.sheet import read_sheets
 from rulkit.io.stated import Stated, stated
 
@@ -19,11 +19,11 @@ def npy(data: bytes, path: Path) -> Recording:
     array = np.lib.format.read_array(io.BytesIO(data), allow_pickle=False)
     values = long_rows(real(array))
     if values.ndim > 2 or not 0 < len(values) < values.shape[1]:
-        raise InputError(
-            f"{path}: holds {array.dtype} and has the shape {array.shape}; expected real numbers,"
+        raise ValueError(
+            f"it holds {array.dtype} and has the shape {array.shape}; expected real numbers,"
             " with time as the longer of at most two axes"
         )
-    return Recording(header_of(*[""] * len(values)), list(values))
+    return Recording(unnamed(values), list(values))
 
 
 def real(values: object) -> np.ndarray:
@@ -50,7 +50,7 @@ def wav(data: bytes, path: Path) -> Recording:
     if data.startswith(b"RIFF") and len(data) < size + 7 and size != _UNKNOWN_SIZE:
         raise ValueError("its header promises more bytes")
     samples, rate = soundfile.read(path, dtype="float32", always_2d=True)
-    return Recording(header_of(*[""] * len(samples.T)), list(samples.T), Stated(float(rate)))
+    return Recording(unnamed(samples.T), list(samples.T), Stated(float(rate)))
 
 
 def parquet(data: bytes, path: Path) -> Recording:
@@ -61,7 +61,7 @@ def parquet(data: bytes, path: Path) -> Recording:
         frame = pl.read_parquet(data)
     except pl.exceptions.PanicException as error:  # Unlike its other errors, this is no Exception.
         raise ValueError(error) from None
-    return Recording(header_of(*frame.columns), [real(cells.to_numpy()) for cells in frame])
+    return Recording(Header.of(frame.columns), [real(cells.to_numpy()) for cells in frame])
 
 
 def workbook(path: Path, decimal: str | None) -> Recording:

@@ -19,8 +19,8 @@ from rulkit.io.recording import (
     NO_VALUES,
     Recording,
     Spelling,
-    header_of,
     ticks_evenly,
+    unnamed,
 )
 from rulkit.io.stated import stated
 from rulkit.io.text import TextLayout, find_layout, read_cells, single_spaced, split, to_utf8
@@ -39,7 +39,7 @@ def text(data: bytes, path: Path, spelling: Spelling) -> Recording:
     header, body = layout.header, data[layout.start : layout.end]
     if waveform == "rows":
         arrays = [numbers_of_line(line, layout) for line in body.splitlines() if line.strip()]
-        header = header_of(*[""] * len(arrays))
+        header = unnamed(arrays)
     elif waveform != "columns" and len(layout.kinds) > MAX_CHANNELS:
         raise InputError(
             f"{path}: each of its long lines may be a snapshot, a channel (rows) or one sample of"
@@ -69,8 +69,8 @@ def layout_of(data: bytes, path: Path, spelling: Spelling) -> TextLayout:
 
 
 def text_alike(
-    paths: Sequence[str], known: Recording, places: Sequence[int]
-) -> dict[str, Recording]:
+    paths: Sequence[Path], known: Recording, places: Sequence[int]
+) -> dict[Path, Recording]:
     """Parse the columns at ``places`` of many files in one call, which is several times faster.
 
     The result has only the text files that begin and end as the ``known`` one does. The numbers in

@@ -8,7 +8,6 @@ import numpy as np
 
 from rulkit.core import units
 from rulkit.core.roles import is_time
-from rulkit.errors import InputError
 from rulkit.io.formats.arrays import real
 from rulkit.io.formats.delimited import columns_of
 from rulkit.io.header import Header
@@ -48,7 +47,7 @@ def tdms(data: bytes, path: Path) -> Recording:
         if len(channel) and _is_in_time(channel.properties.get("wf_xunit_string", ""))
     ]
     if file.file_status.incomplete_final_segment or not channels:
-        raise InputError(f"{path}: is cut short, or holds no samples in time")
+        raise ValueError("it ends within a segment, or holds no samples in time")
     labels = [channel.properties.get("unit_string", "") for channel in channels]
     arrays = [real(channel[:]) for channel in channels]
     main = channels[_main_place(labels, arrays)]
@@ -94,7 +93,7 @@ def uff(data: bytes, path: Path) -> Recording:
     ]
     # The library would overlook a last data set that lacks its closing mark.
     if not records or not data.rstrip(b" \r\n\0\x1a").endswith(b"    -1"):
-        raise InputError(f"{path}: is cut short, or holds no time record (data set 58)")
+        raise ValueError("it lacks its closing mark, or holds no time record (data set 58)")
     names, labels, arrays = [], [], []
     for record in records:
         values, kind = record["data"][: record["num_pts"]], record["ordinate_spec_data_type"]
@@ -134,9 +133,9 @@ def lvm(data: bytes, path: Path) -> Recording:
     # With one header for many segments, each has the stated number of samples.
     is_cut = content[-1] != "\n" or (length % segment and not others)
     if is_cut or any(other[-1] != first[-1] for other in others):
-        raise InputError(f"{path}: is cut short, or its segments hold different channels")
+        raise ValueError("its segments are incomplete, or hold different channels")
     if not all(map(_is_in_time, fields.get("X_Dimension", ()))):
-        raise InputError(f"{path}: holds a spectrum, not samples in time")
+        raise ValueError("it holds a spectrum, not samples in time")
     facts = stated(line.split(delimiter)[:2] for line in first)
     # Only a column of times shows that segments follow each other without a gap.
     if not len(times):

@@ -11,7 +11,6 @@ import numpy as np
 
 from rulkit.core.names import key
 from rulkit.core.roles import is_time, suggest_role
-from rulkit.errors import InputError
 from rulkit.io.disk import natural
 from rulkit.io.formats.arrays import long_rows, real
 from rulkit.io.header import Header
@@ -42,7 +41,7 @@ def mat(data: bytes, path: Path) -> Recording:
         signals += _signals(struct, label)
         lines += (_setting(name, value) for name, value in struct.items() if np.isscalar(value))
     if not signals:
-        raise InputError(f"{path}: holds no array of {_FEWEST_SAMPLES} or more real numbers")
+        raise ValueError(f"it holds no array of {_FEWEST_SAMPLES} or more real numbers")
     if data.startswith(b"MATLAB 7.3"):  # The library's order changes from run to run.
         signals.sort(key=lambda signal: natural(signal[0]))
     names, units, arrays = zip(*signals, strict=True)
