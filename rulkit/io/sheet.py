@@ -1,6 +1,5 @@
 """Tables with named columns, from delimited text, workbooks and Parquet files."""
 
-import io
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -186,13 +185,20 @@ def read_texts(
     return replace(sheet, damaged=damaged, comments=comments)
 
 
-def _parquet(data: bytes, path: Path, decimal: str | None) -> Sheet:
+def read_parquet(data: bytes, path: Path) -> "pl.DataFrame":
+    """Return a Parquet file's columns, with their own types."""
     import polars as pl
 
     try:
-        frame = pl.read_parquet(io.BytesIO(data))
+        return pl.read_parquet(data)
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         raise InputError(f"{path}: is cut short, or not a Parquet file: {error}") from None
+
+
+def _parquet(data: bytes, path: Path, decimal: str | None) -> Sheet:
+    import polars as pl
+
+    frame = read_parquet(data, path)
     if frame.is_empty():
         raise NoRows(f"{path}: has a header but no rows")
     frame = frame.with_columns(pl.col(pl.Categorical, pl.Enum).cast(pl.String))

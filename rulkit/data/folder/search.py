@@ -26,22 +26,20 @@ def find_entries(root: Path, stated: Description) -> list[Entry]:
     """
     folders = snapshot_folders(root, stated.pattern)
     above = {up for folder in (root, *folders) for up in folder.parents} - set(root.parents[2:])
-    places = [root, *folders, *sorted(above)]
-    sheets = {path: read_runs(path, stated.time.day_first) for path in places}
-    found = [
-        entry
-        for path, rows in sheets.items()
-        for entry in rows
-        if path.is_relative_to(root) or entry.folder.is_relative_to(root)
-    ]
+    found, judged = [], set()
+    for path in dict.fromkeys([root, *folders, *sorted(above)]):
+        for entry in read_runs(path, stated.time.day_first):
+            if path.is_relative_to(root) or entry.folder.is_relative_to(root):
+                found.append(entry)
+            if entry.is_judged:
+                judged.add(path)
     listed = {entry.folder.resolve() for entry in found}
     folders = [folder for folder in folders if folder.resolve() not in listed]
     taken = Counter([entry.name for entry in found] + [path.name for path in folders])
-    # A life that nobody has declared over must not be taken for a whole one.
-    judged = [path for path, rows in sheets.items() if any(row.is_judged for row in rows)]
     for folder in folders:
         is_unique = taken[folder.name] == 1 or folder == root
         name = folder.name if is_unique else folder.relative_to(root).as_posix()
+        # A life that nobody has declared over must not be taken for a whole one.
         found.append(Entry(name, folder, omitted=any(map(folder.is_relative_to, judged))))
     if not found:
         raise InputError(f"{root}: {NO_SNAPSHOTS}")

@@ -103,7 +103,7 @@ class SnapshotReader(Reader):
         operating = {}
         for name, reading in form.readings(recording).items():
             unit = usual.operating_data.get(name, reading).unit
-            operating[name] = float(reading.value) * (units.factor(reading.unit, unit) or 1)
+            operating[name] = reading.value * (units.factor(reading.unit, unit) or 1)
         snapshot = Snapshot(self._samples(path, recording, form, usual), operating)
         length, expected = snapshot.samples.shape[1], self.samples or usual.length
         if abs(length - expected) <= (0 if self.samples else expected // 100 * _UNEVEN_PERCENT):

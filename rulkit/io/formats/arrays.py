@@ -8,7 +8,7 @@ import numpy as np
 from rulkit.io.formats.delimited import numbers_of
 from rulkit.io.header import Header
 from rulkit.io.recording import NO_VALUES, Recording, unnamed
-from rulkit.io.sheet import read_sheets
+from rulkit.io.sheet import read_parquet, read_sheets
 from rulkit.io.stated import Stated, stated
 
 _UNKNOWN_SIZE = 0xFFFF_FFFF
@@ -55,12 +55,7 @@ def wav(data: bytes, path: Path) -> Recording:
 
 def parquet(data: bytes, path: Path) -> Recording:
     """Read a Parquet file with a column for each channel."""
-    import polars as pl
-
-    try:
-        frame = pl.read_parquet(data)
-    except pl.exceptions.PanicException as error:  # Unlike its other errors, this is no Exception.
-        raise ValueError(error) from None
+    frame = read_parquet(data, path)
     return Recording(Header.of(frame.columns), [real(cells.to_numpy()) for cells in frame])
 
 

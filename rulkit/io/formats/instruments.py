@@ -2,6 +2,7 @@
 
 import io
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -67,7 +68,7 @@ def tdms(data: bytes, path: Path) -> Recording:
     return Recording(Header.of(names, labels), arrays, facts._replace(unit=""))
 
 
-def _main_place(labels: list[str], arrays: list[np.ndarray]) -> int:
+def _main_place(labels: Sequence[str], arrays: Sequence[np.ndarray]) -> int:
     """Find the channel whose rate and time hold for the file. A tachometer's rate may differ."""
     ranks = [
         (units.kind(unit) in units.VIBRATION, len(values))
@@ -94,7 +95,7 @@ def uff(data: bytes, path: Path) -> Recording:
     # The library would overlook a last data set that lacks its closing mark.
     if not records or not data.rstrip(b" \r\n\0\x1a").endswith(b"    -1"):
         raise ValueError("it lacks its closing mark, or holds no time record (data set 58)")
-    names, labels, arrays = [], [], []
+    channels = []
     for record in records:
         values, kind = record["data"][: record["num_pts"]], record["ordinate_spec_data_type"]
         unit = _label(record["ordinate_axis_units_lab"]) or _UFF_OTHERS.get(kind, "")
@@ -104,9 +105,8 @@ def uff(data: bytes, path: Path) -> Recording:
         name = _label(record["rsp_ent_name"]) or str(record["rsp_node"] or "")
         if records[1:]:
             name = f"{name} {' XYZXYZ'[abs(record['rsp_dir'])]}" if name else _label(record["id1"])
-        names.append(name)
-        labels.append(unit)
-        arrays.append(real(values))
+        channels.append((name, unit, real(values)))
+    names, labels, arrays = zip(*channels, strict=True)
     main = records[_main_place(labels, arrays)]
     rate = rate_of(np.diff(main["x"]).mean(), main["abscissa_axis_units_lab"])
     facts = stated([main[f"id{line}"]] for line in "31245")
