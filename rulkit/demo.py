@@ -1,16 +1,18 @@
 """Run the main job and judge a plant, both on simulated bearings."""
 
 import argparse
-from itertools import count
 from pathlib import Path
 
 from rulkit.errors import one_message
 
 
-def _new_folder(parent: Path) -> Path:
+def _new_folder() -> Path:
     """Name a folder that does not exist yet, so that the demo overwrites nothing."""
-    names = (f"demo-{number}" if number > 1 else "demo" for number in count(1))
-    return next(parent / name for name in names if not (parent / name).exists())
+    folder, number = Path("outputs/demo"), 1
+    while folder.exists():
+        number += 1
+        folder = Path(f"outputs/demo-{number}")
+    return folder
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -23,7 +25,7 @@ def main(arguments: list[str] | None = None) -> None:
     from rulkit.data import write_plant
     from rulkit.train import __main__ as train
 
-    folder = _new_folder(Path("outputs"))
+    folder = _new_folder()
     job = ["+experiment=elm_grid", f"hydra.run.dir={(folder / 'elm_grid').as_posix()}"]
     print("$ rulkit train", *job, flush=True)
     train.main(job)

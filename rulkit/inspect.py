@@ -57,7 +57,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         kind = options.data or readers.default_for("", root, given)
         # Who failed does not matter here, and must not be saved as if the user had said it.
         logging.getLogger("rulkit.data.lives").setLevel(logging.ERROR)
-        source: Any = readers.opened(kind, root, {}, given, ())
+        source: Any = readers.opened(kind, given | {"root": str(root)}, ())
         print(f"{printable(str(root))} is read as data={kind}.\n")
         errors = _print_bearings(source)
         if hasattr(source, "describe"):

@@ -85,7 +85,7 @@ class InputForm:
         given = {**operating, **cells}
         named = (*self.operating, *(model.reader.get("operating") or ()), *operating)
         keys, units = _understood(
-            tuple(given),
+            tuple(map(str, given)),
             tuple(units.items()),
             tuple(roles.items()),
             named,
@@ -129,7 +129,6 @@ class InputForm:
         wanted = self.channels or model.channel_meanings or given
         other = "the model" if model.bearings else "the first snapshot"
         _, factors = matching(given, wanted, "snapshot", other)
-        model.check(row.bearing, len(x))
         channels = tuple(replace(channel, unit=channel.unit or self.unit) for channel in wanted)
         # A channel with a missing sample counts as dead, and its features as missing.
         lost = ~x.isfinite().all(1)
@@ -151,7 +150,7 @@ class InputForm:
 
 @lru_cache(maxsize=256)
 def _understood(
-    keys: tuple[Any, ...],
+    headings: tuple[str, ...],
     units: tuple[tuple[str, str], ...],
     roles: tuple[tuple[str, str], ...],
     operating: tuple[str, ...],
@@ -165,7 +164,7 @@ def _understood(
     """
     guide = Guide(Description.from_toml(description), Description(), operating=operating)
     unit_of = {name: suggest_unit(name, unit) for name, unit in units}
-    role_of, headings = dict(roles), list(map(str, keys))
+    role_of = dict(roles)
     columns: dict[str, Any] = {}
     for heading, name in zip(headings, distinct_names(headings), strict=True):
         suggested = Column(suggest_role(heading).role, suggest_unit(heading), name)
@@ -230,7 +229,7 @@ def _number(cell: Any, role: str) -> float:
 def _samples(values: Any, device: torch.device) -> Tensor:
     if not isinstance(values, Tensor):
         try:
-            values = torch.from_numpy(np.array(values, dtype=np.float32, order="C"))
+            values = torch.from_numpy(np.array(values, dtype=np.float32))
         except (TypeError, ValueError) as error:
             raise InputError(f"snapshot: expected numbers ({error})") from None
     x = torch.atleast_2d(values.detach().to(device, torch.float32))

@@ -36,14 +36,14 @@ class Model(Predictor):
         """Wrap a method that was fitted on these tables of this source."""
         if not (tables := usable(method, tables)):
             raise InputError(f"{method.label} can have learned from none of these bearings")
-        first, screen = tables[0], Screen.of(tables)
+        first = tables[0]
         return cls(
             method,
             features,
             *readers.described(source),
             bearings=[table.bearing for table in tables],
             channels=None if first.signal is None else first.signal["std"].shape[1],
-            **screen._asdict(),
+            **Screen.of(tables)._asdict(),
             channel_meanings=first.channels,
             units={name: unit for table in tables[::-1] for name, unit in table.units.items()},
             roles={name: role for table in tables[::-1] for name, role in table.roles.items()},
@@ -73,18 +73,19 @@ class Model(Predictor):
     ) -> Source:
         """Return the training reader pointed at ``root``, or the reader named ``data``."""
         data = data or readers.default_for(self.data, Path(root).expanduser(), settings)
-        known = self.reader if data == self.data else {}
-        if data == "folder" and self.data != data:
+        is_as_trained = data == self.data
+        known = {**self.reader} if is_as_trained else {}
+        if data == "folder" and not is_as_trained:
             known = {"sample_rate": self.sample_rate, "interval_s": self.reader.get("interval_s")}
-        if data == self.data == "table" and not self.method.takes_missing:
+        if data == "table" and is_as_trained and not self.method.takes_missing:
             # Read only the trained columns, so that a column added since then has no effect.
-            known = known | {"columns": list(self.columns)}
+            known["columns"] = list(self.columns)
         if data in ("table", "folder"):  # Predicting needs no outcome.
-            known = known | {"failed": "none"}
+            known["failed"] = "none"
         if cache_dir and data == "folder":
-            known = known | {"cache_dir": cache_dir}
-        source = readers.opened(data, root, known, settings, self.trusted)
-        return readers.remembering(source, self.description if data == self.data else "", settings)
+            known["cache_dir"] = cache_dir
+        source = readers.opened(data, {**known, **settings, "root": str(root)}, self.trusted)
+        return readers.remembering(source, self.description if is_as_trained else "", settings)
 
     def monitor(
         self,

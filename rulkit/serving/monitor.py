@@ -53,40 +53,36 @@ class Monitor:
         A flag in numbers counts only if the model's description lists its ``good`` codes. Give the
         snapshot's age, its time, or both. One that is refused leaves the monitor as it was.
         """
-        age_s, time_s, zoned = self._moment(age_s, time)
-        stamp = RowStamp(self.bearing, age_s, time_s, zoned)
+        stamp = self._stamp(age_s, time)
         row, input_form = self.input_form.read(stamp, snapshot, operating or {}, self.model)
         outcome, self.state = self.model.step(self.state, row)
-        if time_s is not None:
-            self.start_s, self.zoned = time_s - age_s, zoned
-        self.age_s, self.input_form = age_s, input_form
+        if stamp.time_s is not None:
+            self.start_s = stamp.time_s - stamp.age_s
+        self.age_s, self.zoned, self.input_form = stamp.age_s, stamp.zoned, input_form
         return {name: cells[0] for name, cells in outcome.columns().items()}
 
-    def _moment(self, age_s: float | None, time: Moment | None) -> tuple[float, float | None, bool]:
+    def _stamp(self, age_s: float | None, time: Moment | None) -> RowStamp:
         """Complete an age and a time from each other, as far as the start is known."""
         time_s, zoned = seconds_of(time, self.zoned)
         if self.start_s is not None and zoned != self.zoned:
             raise InputError(
                 f"time={time}: give a zone with every time and the start, or with none"
             )
-        if age_s is not None:
-            if not self.age_s < age_s < math.inf:
-                raise InputError(f"age_s={age_s}: expected a finite age after {self.age_s:g}")
-            if age_s - self.age_s > LONGEST_GAP_S:
-                raise InputError(
-                    f"age_s={age_s}: that is a Unix time, not the seconds since the bearing was "
-                    "fitted; pass it as time="
-                )
-            if time_s is None and self.start_s is not None:
-                time_s = self.start_s + age_s
-            return float(age_s), time_s, zoned
-        if time_s is None:
-            raise InputError("give the snapshot's age_s, or its time")
-        if self.start_s is None:
-            return self.age_s + (self.model.reader.get("interval_s") or FIRST_AGE_S), time_s, zoned
-        if not 0 < time_s - self.start_s - self.age_s <= LONGEST_GAP_S:
-            raise InputError(f"time={time}: expected one after the start and the last snapshot")
-        return time_s - self.start_s, time_s, zoned
+        if age_s is None:
+            if time_s is None:
+                raise InputError("give the snapshot's age_s, or its time")
+            if self.start_s is None:
+                age_s = self.age_s + (self.model.reader.get("interval_s") or FIRST_AGE_S)
+            else:
+                age_s = time_s - self.start_s
+        elif time_s is None and self.start_s is not None:
+            time_s = self.start_s + age_s
+        if not 0 < age_s - self.age_s <= LONGEST_GAP_S:
+            raise InputError(
+                f"age_s={age_s}: expected an age after {self.age_s:g}, or a time after the start"
+                " and the last snapshot. Ages count from the fitting, so pass a Unix time as time="
+            )
+        return RowStamp(self.bearing, float(age_s), time_s, zoned)
 
     def save(self, path: str | Path) -> None:
         """Write the state, for :meth:`Model.restore_monitor`. A crash leaves the old file whole."""

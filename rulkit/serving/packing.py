@@ -1,5 +1,6 @@
 """Objects as a JSON tree and a flat mapping of tensors, and back."""
 
+import copy
 import copyreg
 import inspect
 import sys
@@ -130,8 +131,6 @@ class Packer:
                 return {"dict": self._each(value, path)}
             case list() | range():
                 return [self.pack(item, f"{path}.{i}") for i, item in enumerate(value)]
-            case tuple():
-                return {"record": self._name(type(value)), "items": self.pack(list(value), path)}
         return self._object(value, path)
 
     def _object(self, value: Any, path: str) -> Any:
@@ -160,20 +159,27 @@ class Packer:
 
     def _ours(self, value: Any, path: str) -> Any:
         """rulkit's classes are rebuilt by their constructors, so new settings get defaults."""
+        settings: dict[str, Any] = {}
+        fitted: dict[str, Any] = {}
         if is_dataclass(value):
-            kept = [f for f in fields(value) if f.metadata != NOT_SAVED and hasattr(value, f.name)]
-            settings = {f.name: getattr(value, f.name) for f in kept if f.init}
-            fitted = {f.name: getattr(value, f.name) for f in kept if not f.init}
+            for f in fields(value):
+                if f.metadata != NOT_SAVED and hasattr(value, f.name):
+                    part = settings if f.init else fitted
+                    part[f.name] = getattr(value, f.name)
         elif isinstance(value, nn.Module):
-            settings = {
-                key: getattr(value, key) for key in inspect.signature(type(value)).parameters
-            }
+            for key in inspect.signature(type(value)).parameters:
+                settings[key] = getattr(value, key)
             fitted = value.state_dict()
         else:
             raise CannotSave(f"{path[1:]}: a {type(value).__name__} cannot be saved")
-        node = {"settings": self._each(settings, path), "fitted": self._each(fitted, path)}
-        mode = {"eval": True} if isinstance(value, nn.Module) and not value.training else {}
-        return {"class": self._name(type(value)), **node, **mode}
+        node: dict[str, Any] = {
+            "class": self._name(type(value)),
+            "settings": self._each(settings, path),
+            "fitted": self._each(fitted, path),
+        }
+        if isinstance(value, nn.Module) and not value.training:
+            node["eval"] = True
+        return node
 
     def _theirs(self, value: Any, path: str) -> Any:
         """Keep what ``copy`` would rebuild another library's object from."""
@@ -219,18 +225,18 @@ def _is_top_level(function: Any) -> bool:
     return getattr(home, function.__name__, None) is function
 
 
-def names_in(node: Any) -> Iterator[str]:
-    """Yield the name of every class and function that a tree asks for."""
+def named_nodes(node: Any) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Yield the name of every class and function that a tree asks for, with its node."""
     if isinstance(node, list):
         for item in node:
-            yield from names_in(item)
+            yield from named_nodes(item)
     elif isinstance(node, dict):
         for tag, content in node.items():
             if tag in ("class", "object", "named", "record", "made"):
-                yield content
+                yield content, node
             # The keys of these four are the value's own, and no tags.
             has_keys = tag in ("dict", "settings", "fitted", "state")
-            yield from names_in(list(content.values()) if has_keys else content)
+            yield from named_nodes(list(content.values()) if has_keys else content)
 
 
 @dataclass
@@ -268,7 +274,7 @@ class Unpacker:
                 return self._built[earlier]
             case {"named": name}:
                 return self.kinds[name]
-            case {"record": name, "items": items}:
+            case {"record": name, "items": items}:  # A named tuple, as format 2 has it.
                 return self.kinds[name]._make(self.unpack(items, path))
             case {"class": _}:
                 return self._ours(node, path)
@@ -306,16 +312,16 @@ class Unpacker:
         if is_builtin(name := node["made"]):  # Only what the user trusts may be called.
             raise InputError(f"{name} cannot be called by a file")
         make, (arguments, state, items, pairs) = self.kinds[name], self.unpack(node["parts"], path)
-        value = make.__new__(make, *arguments) if node["new"] else make(*arguments)
-        if state is not None and hasattr(value, "__setstate__"):
-            value.__setstate__(state)
-        else:
-            # An object with slots has a pair as its state: its attributes, and its slots.
-            for attributes in state if isinstance(state, tuple) else [state]:
-                for key, item in (attributes or {}).items():
-                    object.__setattr__(value, key, item)
-        for item in items:
-            value.append(item)
-        for key, item in pairs:
-            value[key] = item
-        return value
+        if node["new"]:
+            make = partial(make.__new__, make)
+        return copy.copy(_Recipe((make, arguments, state, items, pairs)))
+
+
+@dataclass
+class _Recipe:
+    """Stands in for an object. Its copy is that object, which ``copy`` builds from these parts."""
+
+    parts: tuple[Any, ...]
+
+    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
+        return self.parts

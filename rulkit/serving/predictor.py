@@ -65,10 +65,6 @@ class Predictor:
     def sample_rate(self) -> float | None:
         return self.bearings[0].sample_rate if self.bearings else None
 
-    @property
-    def simulated(self) -> bool:
-        return any(bearing.simulated for bearing in self.bearings)
-
     def completed(self, bearing: Bearing) -> Bearing:
         """Spell the condition as in training, and fill in a geometry or speed that all shared."""
         conditions = {known.condition for known in self.bearings}
@@ -78,7 +74,9 @@ class Predictor:
         elif conditions and bearing.condition not in (*conditions, ""):
             log.warning(
                 "%s: the condition %r is none of the model's %s, so the pooled fit answers",
-                *(bearing.name, bearing.condition, sorted(conditions)),
+                bearing.name,
+                bearing.condition,
+                sorted(conditions),
             )
         geometries = {known.geometry for known in self.bearings}
         speeds = {known.shaft_hz for known in self.bearings if known.condition == bearing.condition}
@@ -87,23 +85,6 @@ class Predictor:
             geometry=bearing.geometry or (geometries.pop() if len(geometries) == 1 else None),
             shaft_hz=bearing.shaft_hz or (speeds.pop() if len(speeds) == 1 else None),
         )
-
-    def check(self, bearing: Bearing, channels: int | None) -> None:
-        """Refuse recordings of another kind than the training ones."""
-        if not self.bearings:
-            return
-        if (channels is None) != (self.channels is None):
-            kind = "ready-made features" if self.channels is None else "raw vibration"
-            raise InputError(f"{bearing.name}: the model was trained on {kind}, and needs the same")
-        if channels != self.channels:
-            raise InputError(
-                f"{bearing.name} has {channels} channels, but the model has {self.channels}"
-            )
-        # A rate that comes from a column of times is not exact.
-        rate = bearing.sample_rate or 0
-        if self.sample_rate and abs(rate / self.sample_rate - 1) > 0.01:
-            its = f"a sample rate of {rate:g} Hz" if rate else "no sample rate"
-            raise InputError(f"{bearing.name} has {its}, but the model has {self.sample_rate:g} Hz")
 
     def predict(self, run: Run | FeatureTable, cache_dir: str | Path | None = None) -> Outcome:
         """Predict every snapshot of a run, each from itself and the earlier ones."""
@@ -123,5 +104,22 @@ class Predictor:
 
     def step(self, state: State, rows: FeatureTable) -> tuple[Outcome, State]:
         """Predict a bearing's next rows, exactly as the protocols do when they score."""
-        self.check(rows.bearing, None if rows.signal is None else rows.signal["std"].shape[1])
+        if self.bearings:
+            self._check(rows)
         return answer(self.method, Screen(self.columns, self.lengths, self.levels), state, rows)
+
+    def _check(self, rows: FeatureTable) -> None:
+        """Refuse recordings of another kind than the training ones."""
+        channels = None if rows.signal is None else rows.signal["std"].shape[1]
+        if channels != self.channels:
+            raise InputError(
+                f"{rows.bearing.name} has {channels or 'no raw'} channels, but the model has"
+                f" {self.channels or 'only ready-made features'}"
+            )
+        # A rate that comes from a column of times is not exact.
+        rate = rows.bearing.sample_rate or 0
+        if self.sample_rate and abs(rate / self.sample_rate - 1) > 0.01:
+            raise InputError(
+                f"{rows.bearing.name} has a sample rate of {rate:g} Hz, but the model has"
+                f" {self.sample_rate:g} Hz. Where the files do not tell it, give --sample-rate"
+            )

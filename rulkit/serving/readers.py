@@ -65,18 +65,14 @@ def default_for(trained_on: str, root: Path, given: Collection[str]) -> str:
     return name if fits or not root.is_dir() else "folder"
 
 
-def opened(
-    name: str,
-    root: str | Path,
-    known: Mapping[str, Any],
-    given: Mapping[str, Any],
-    trusted: Trusted,
-) -> Source:
-    """Build a source, ours or a trusted one, with the settings of training and those given."""
-    if name not in SOURCES and "." not in name:
-        raise InputError(f"{name} is no reader; choose from {', '.join(SOURCES)}")
-    kind: Any = SOURCES.get(name) or Registry(trusted).require([name], "the reader")[name]
-    settings = {**known, **given, "root": str(root)}
+def opened(name: str, settings: Mapping[str, Any], trusted: Trusted) -> Source:
+    """Build a source, ours or a trusted one."""
+    kind: Any = SOURCES.get(name) or Registry(trusted).find(name)
+    if kind is None:
+        raise InputError(
+            f"{name} is no reader; choose from {', '.join(SOURCES)}. If it is a class that you"
+            f" trust, say so: --trust {name}"
+        )
     try:
         inspect.signature(kind).bind(**settings)
     except TypeError as error:

@@ -16,20 +16,17 @@ from rulkit.core.registry import Registry, Trusted, is_ours, our_class
 from rulkit.errors import InputError
 from rulkit.files import replacing
 from rulkit.serving.migrations import FORMAT_VERSION, upgrade
-from rulkit.serving.packing import CannotSave, Packer, Unpacker, names_in
+from rulkit.serving.packing import CannotSave, Packer, Unpacker, named_nodes
 
 _CPU = torch.device("cpu")
-
-
-def _bytes(tensor: Tensor) -> bytes:
-    return tensor.reshape(-1).view(torch.uint8).numpy().tobytes() if tensor.numel() else b""
 
 
 def _checksum(text: str, tensors: Mapping[str, Tensor]) -> str:
     checksum = hashlib.sha256(text.encode())
     for name, tensor in sorted(tensors.items()):
         dtype = str(tensor.dtype).removeprefix("torch.")
-        checksum.update(f"{name} {dtype} {tuple(tensor.shape)}".encode() + _bytes(tensor))
+        checksum.update(f"{name} {dtype} {tuple(tensor.shape)}".encode())
+        checksum.update(tensor.reshape(-1).view(torch.uint8).numpy().tobytes())
     return checksum.hexdigest()
 
 
@@ -73,7 +70,7 @@ def loads(data: bytes, device: torch.device = _CPU, trusted: Trusted = ()) -> An
     text, _, numbers = data.partition(b"\0")
     tree, arrays = json.loads(text), safetensors.numpy.load(numbers)
     tensors = {name: torch.from_numpy(array) for name, array in arrays.items()}
-    kinds = Registry(trusted).require(set(names_in(tree)), "a stored state")
+    kinds = Registry(trusted).require(dict(named_nodes(tree)), "a stored state")
     return Unpacker(tensors, kinds, device).unpack(tree)
 
 
@@ -93,7 +90,7 @@ def read(path: str | Path, kind: str, device: torch.device, trusted: Trusted = (
     about, tensors = _checked(Path(path).expanduser(), kind)
     tree = json.loads(about["content"])
     upgrade(tree, tensors, kind, int(about["format_version"]))
-    kinds = Registry(trusted).require(set(names_in(tree)), path)
+    kinds = Registry(trusted).require(dict(named_nodes(tree)), path)
     # A constructor may draw random weights, which must not move the user's random stream.
     with torch.device("cpu"), torch.random.fork_rng(devices=[]):
         return Unpacker(tensors, kinds, device).unpack(tree)
@@ -110,7 +107,7 @@ def _checked(path: Path, kind: str) -> tuple[dict[str, str], dict[str, Tensor]]:
         raise InputError(f"{path}: damaged, or not a rulkit {kind} file ({error})") from None
     if about.get("rulkit") != kind:
         raise InputError(f"{path}: not a rulkit {kind} file")
-    if (version := about.get("format_version")) not in [*map(str, range(1, FORMAT_VERSION + 1))]:
+    if (version := about.get("format_version", "")) not in map(str, range(1, FORMAT_VERSION + 1)):
         raise InputError(f"{path}: has the unknown format version {version}; upgrade rulkit")
     if about.get("checksum") != _checksum(about.get("content", ""), tensors):
         raise InputError(f"{path}: damaged: its content does not match its checksum")

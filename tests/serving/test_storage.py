@@ -3,7 +3,7 @@
 import json
 import sys
 import threading
-from collections import namedtuple
+from collections import deque, namedtuple
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,6 +15,7 @@ from torch import nn
 
 from rulkit.errors import InputError
 from rulkit.serving import storage
+from rulkit.serving.packing import Unpacker
 
 Pair = namedtuple("Pair", "a b")
 CPU = torch.device("cpu")
@@ -57,6 +58,22 @@ def test_plain_values_come_back_equal(tmp_path):
     assert reloaded(value, tmp_path, [Box, Pair]) == value
     halves = torch.tensor([1.5, -2], dtype=torch.bfloat16)
     assert torch.equal(reloaded(halves, tmp_path), halves)
+
+
+@dataclass(slots=True)
+class Slotted:
+    content: object
+
+
+def test_an_object_keeps_its_slots_and_its_items(tmp_path):
+    value = Slotted(deque([1, 2], maxlen=3))
+    loaded = reloaded(value, tmp_path, [Slotted, deque])
+    assert loaded == value and loaded.content.maxlen == 3
+
+
+def test_a_named_tuple_of_format_2_opens():
+    loaded = Unpacker({}, {"mine.Pair": Pair}, CPU).unpack({"record": "mine.Pair", "items": [1, 2]})
+    assert (loaded.a, loaded.b) == (1, 2)
 
 
 def test_an_estimator_of_another_library(tmp_path):

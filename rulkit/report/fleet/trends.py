@@ -85,8 +85,6 @@ def _indicator(timeline: _Timeline, place: int) -> Chart:
     y = Axis(table.units.get(name) or "As recorded", from_zero=table.roles[name] == "vibration")
     chart = timeline.chart(f"Trend of {column_label(table, name)}", y)
     status = timeline.series("prediction/status")
-    # A status goes on through a gap in the readings.
-    status = np.where(np.isnan(status), np.roll(status, 1), status)
     for word, shade in ("watch", AMBER), ("alarm", RED):
         chart.spans(x, status == STATUSES.index(word), shade, word)
         limit = timeline.series(f"prediction/{word}_limit", place)

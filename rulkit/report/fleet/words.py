@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from datetime import date, datetime
+from typing import Any
 from urllib.parse import quote
 
 from rulkit.core.roles import OPERATING, SYMPTOMS
@@ -47,10 +48,9 @@ def time_left(summary: BearingSummary) -> str:
     """The estimate with its 90% interval, as far as they are known."""
     if summary.rul_s is None:
         return ""
-    if summary.rul_low_s is None or summary.rul_high_s is None:
-        return duration(summary.rul_s)
-    interval = f"{duration(summary.rul_low_s)} to {duration(summary.rul_high_s)}"
-    return f"{duration(summary.rul_s)} ({interval})"
+    estimate = duration(summary.rul_s)
+    bounds: tuple[Any, ...] = summary.rul_low_s, summary.rul_high_s
+    return estimate if None in bounds else f"{estimate} ({' to '.join(map(duration, bounds))})"
 
 
 def chance(summary: BearingSummary) -> str:
@@ -105,6 +105,6 @@ def columns(fleet: Fleet) -> list[str]:
 
 def caveats(fleet: Fleet) -> list[str]:
     """What a reader must know before trusting the numbers."""
-    is_simulated = any(summary.facts and summary.facts.simulated for summary in fleet.bearings)
-    applies = {SIMULATED_MODEL: fleet.model.simulated, SIMULATED: is_simulated}
-    return [text for text, holds in applies.items() if holds]
+    judged = [history.life.bearing for summary in fleet.bearings for history in summary.lives]
+    subjects = {SIMULATED_MODEL: fleet.model.bearings, SIMULATED: judged}
+    return [text for text, bearings in subjects.items() if any(b.simulated for b in bearings)]

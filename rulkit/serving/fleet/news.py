@@ -38,7 +38,7 @@ def mark_changes(
     for now in bearings:
         before = previous.get(names.pop(tidy(now.bearing), now.bearing), {})
         now.previous_status = before.get("status")
-        if now.previous_status == "alarm" and now.facts is None:
+        if now.previous_status == "alarm" and not now.lives:
             now.raise_to("alarm", "In alarm when it was last read")
             now.action = "check data"
         now.change = _changes(now, before) if before else "new bearing"

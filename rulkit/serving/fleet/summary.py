@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, fields
 from datetime import date, datetime, timedelta
 from typing import Any, Self
 
-from rulkit.core import ACTIONS, Bearing, Skipped
+from rulkit.core import ACTIONS, Skipped
 from rulkit.serving.fleet import schedule
 from rulkit.serving.fleet.events import Event
 from rulkit.serving.fleet.export import Delivery
@@ -53,8 +53,8 @@ class BearingSummary:
     likely_source: str | None = None
     acknowledged: datetime | None = None
     note: str | None = None
-    facts: Bearing | None = field(default=None, repr=False)
-    """What is known of the bearing besides its measurements."""
+    failed: bool = field(default=False, repr=False)
+    """Whether it is recorded as failed."""
     events: list[Event] = field(default_factory=list, repr=False)
     lives: list[History] = field(default_factory=list, repr=False)
     """The lives in this position that have readings, oldest first."""
@@ -67,11 +67,18 @@ class BearingSummary:
     def of(cls, histories: list[History], events: list[Event]) -> Self:
         """Summarise the last of a position's lives by its newest row."""
         history = histories[-1]
-        facts, lives = history.life.bearing, [life for life in histories if life.columns]
-        reason = "The bearing was replaced, and there is no reading of the new one yet."
-        summary = cls(facts.name, "learning", reason, facts=facts, events=events, lives=lives)
-        summary.position, summary.machine = facts.position or None, facts.machine or None
-        summary.since = history.position.time_of(history.life.start)
+        facts = history.life.bearing
+        summary = cls(
+            facts.name,
+            "learning",
+            "The bearing was replaced, and there is no reading of the new one yet.",
+            position=facts.position or None,
+            machine=facts.machine or None,
+            since=history.position.time_of(history.life.start),
+            failed=facts.failed,
+            events=events,
+            lives=[life for life in histories if life.columns],
+        )
         if history.columns:
             summary._read_newest_row(history)
         if facts.failed:
@@ -82,11 +89,6 @@ class BearingSummary:
         """Return its row of the summary, as JSON values."""
         row = {f.name: getattr(self, f.name) for f in fields(self) if f.repr}
         return {name: v.isoformat() if isinstance(v, date) else v for name, v in row.items()}
-
-    @property
-    def failed(self) -> bool:
-        """Whether it is recorded as failed."""
-        return self.facts is not None and self.facts.failed
 
     @property
     def urgency(self) -> tuple[int, bool, int, float]:
@@ -165,9 +167,9 @@ class BearingSummary:
         if self.last_seen:
             with suppress(OverflowError):  # Beyond the year 9999, there is nothing to plan.
                 self.replace_by = (start + timedelta(seconds=self.rul_low_s / share)).date()
-        if next_stop and self.rul_s is not None and self.rul_high_s is not None:
+        quantiles: tuple[Any, ...] = self.rul_low_s, self.rul_s, self.rul_high_s
+        if next_stop and None not in quantiles:
             running_s = share * (next_stop.timestamp() - start.timestamp())
-            quantiles = self.rul_low_s, self.rul_s, self.rul_high_s
             self.chance_before_stop = schedule.failure_chance(running_s, *quantiles)
 
     def _read_newest_row(self, history: History) -> None:

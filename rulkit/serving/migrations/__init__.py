@@ -5,11 +5,9 @@ saved class, the changes that lead from its format to the next. To rename a save
 add a change to the newest module.
 """
 
-from collections.abc import Callable, Mapping
-from typing import Any
-
 from rulkit.serving.migrations import format1, format2
 from rulkit.serving.migrations.format1 import Node, Tensors
+from rulkit.serving.packing import named_nodes
 
 FORMAT_VERSION = 3
 _CHANGES = {1: format1.CHANGES, 2: format2.CHANGES}
@@ -25,14 +23,6 @@ def upgrade(tree: Node, tensors: Tensors, kind: str, version: int) -> None:
     if kind == "monitor" and version == 2:
         tree["dict"]["input_form"] = tree["dict"].pop("intake")
     for old in range(version, FORMAT_VERSION):
-        _walk(tree, tensors, _CHANGES[old])
-
-
-def _walk(node: Any, tensors: Tensors, changes: Mapping[str, Callable[..., None]]) -> None:
-    """Change each node after the nodes within it."""
-    if isinstance(node, list | dict):
-        for child in node.values() if isinstance(node, dict) else node:
-            _walk(child, tensors, changes)
-    match node:
-        case {"class": str(name), "settings": _} if name in changes:
-            changes[name](node, tensors)
+        for _, node in list(named_nodes(tree)):
+            if change := _CHANGES[old].get(node.get("class", "")):
+                change(node, tensors)
