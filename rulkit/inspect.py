@@ -3,13 +3,14 @@
 import argparse
 import logging
 import sys
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rulkit.errors import InputError, one_message
 from rulkit.files import replacing
+from rulkit.report.terminal import print_table
 from rulkit.report.wording import duration, printable
 
 if TYPE_CHECKING:
@@ -17,7 +18,6 @@ if TYPE_CHECKING:
     from rulkit.data.description import Description
 
 _SETTINGS = ("description", "sample_rate", "interval_s", "unit")
-_MOST_NOTES = 20
 _PREAMBLE = """\
 # How rulkit reads this data. Edit any line to correct it; what you delete is suggested again.
 # The roles: vibration, shape and temperature are judged; speed, load and running say how the
@@ -30,7 +30,7 @@ def parser() -> argparse.ArgumentParser:
     """Return the parser of the command's options."""
     parser = argparse.ArgumentParser(prog="rulkit inspect", description=__doc__)
     add = parser.add_argument
-    add("root", type=Path, metavar="data", help="a folder of recordings, or a table of trends")
+    add("root", metavar="data", help="a folder of recordings, or a table of trends")
     add("--write", action="store_true", help="save the description with the data, to be edited")
     add("--description", metavar="FILE.toml", help="by default, the one that lies with the data")
     add("--data", choices=["folder", "table", "pronostia", "xjtu"], help="by default, by the files")
@@ -46,14 +46,11 @@ def main(arguments: Sequence[str] | None = None) -> None:
     logging.basicConfig(format="%(message)s")
     with one_message():
         from rulkit.data.checks import existing
-        from rulkit.data.description import Description, description_path
+        from rulkit.data.description import description_path
         from rulkit.serving import readers
 
-        root = existing(str(options.root))
+        root = existing(options.root)
         given = {name: value for name in _SETTINGS if (value := vars(options)[name]) is not None}
-        saved = Path(options.description or description_path(root)).expanduser()
-        if options.description and options.write and not saved.exists():
-            given["description"] = Description()
         kind = options.data or readers.default_for("", root, given)
         # Who failed does not matter here, and must not be saved as if the user had said it.
         logging.getLogger("rulkit.data.lives").setLevel(logging.ERROR)
@@ -63,6 +60,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         if hasattr(source, "describe"):
             _print_description(description := source.describe())
             if options.write:
+                saved = Path(options.description or description_path(root)).expanduser()
                 _write(description, saved, given)
         elif options.write:
             raise InputError(f"data={kind} has a fixed layout, and takes no description")
@@ -84,10 +82,10 @@ def _print_bearings(source: Any) -> list[str]:
         else:
             rows.append(_row_of(run))
             notes |= {skipped.message: None for skipped in run.skipped}
-    _print_table(("Bearing", "Machine", "Readings", "From", "To", "Interval", "Judged by"), rows)
-    for note in list(notes)[:_MOST_NOTES]:
+    header = "Bearing", "Machine", "Readings", "From", "To", "Interval", "Judged by"
+    print_table("", header, rows, left=7)
+    for note in notes:
         print(f"Note: {printable(note)}")
-    print(f"... and {len(notes) - _MOST_NOTES} more notes" if len(notes) > _MOST_NOTES else "")
     return errors
 
 
@@ -120,20 +118,10 @@ def _print_description(description: "Description") -> None:
     for heading, column in description.columns.items():
         owner = column.bearing or (column.machine and f"all of {column.machine}")
         reason = column.reason or "it is in the description, but no heading is spelt just so"
-        rows.append((heading, column.role, column.unit, owner, reason))
-    _print_table(("Column", "Role", "Unit", "Bearing", "Reason"), rows)
+        rows.append((heading, column.role or "", column.unit or "", owner or "", reason))
+    print_table("", ("Column", "Role", "Unit", "Bearing", "Reason"), rows, left=5)
     if spelling := replace(description, columns={}, bearings={}).to_toml():
         print(f"Read with: {printable('; '.join(spelling.splitlines()))}")
-
-
-def _print_table(headings: Sequence[str], rows: Iterable[Sequence[str | None]]) -> None:
-    """Print aligned columns, without those that are empty throughout."""
-    cells = [[printable(cell or "") for cell in row] for row in (headings, *rows)]
-    columns = [column for column in zip(*cells, strict=True) if any(column[1:])]
-    widths = [max(map(len, column)) for column in columns]
-    for row in zip(*columns, strict=True):
-        print("  ".join(map(str.ljust, row, widths)).rstrip())
-    print()
 
 
 def _write(description: "Description", path: Path, given: Collection[str]) -> None:
