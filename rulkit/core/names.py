@@ -46,6 +46,11 @@ def split_unit(heading: str) -> tuple[str, str]:
     return heading, ""
 
 
+def stem(name: str) -> str:
+    """Return the form in which names are compared without their units."""
+    return key(split_unit(name)[0])
+
+
 def feature_name(heading: str) -> str:
     """Spell a column's name in lower case with underscores, without a unit in brackets.
 

@@ -34,7 +34,7 @@ class _Rule(NamedTuple):
     reason: str
 
 
-_ANY = ""
+_ANY = ".*"
 _TIME = (
     r"^(t( [muμ]?s)?|x value|((rel(ative)?|abs(olute)?|elapsed|sample|local|unix) ?)?"
     r"(time|time ?stamp|date|date ?time|elapsed|zeit(stempel)?|datum|uhrzeit|temps|tiempo|epoch"
@@ -117,13 +117,18 @@ _RULES = (
     _Rule(_ANY, _OUTCOME, "ignore", "it may give the outcome away"),
     _Rule(_ANY, _SCATTER, "feature", "it is the scatter of a speed or a temperature, and no level"),
     _Rule("m/s", f"wind|flow|{_PROCESS}", "load", "{word}"),
-    _Rule("m/s|displacement", f"{_SAYS_VIBRATION}|{_BEARING}|rms|p2p|disp", VIBRATION, "{both}"),
+    _Rule(
+        "m/s|displacement",
+        f"{_SAYS_VIBRATION}|{_BEARING}|rms|p2p|disp",
+        VIBRATION,
+        "{unit} and {word}",
+    ),
     _Rule("m/s|displacement", _ANY, "feature", "{unit}, but its name does not speak of vibration"),
-    _Rule("temperature", _BEARING, TEMPERATURE, "{both}"),
+    _Rule("temperature", _BEARING, TEMPERATURE, "{unit} and {word}"),
     _Rule("temperature", r"\b(amb(ient)?|out(side|door)|room)\b", "ignore", "{word}"),
     _Rule("temperature", _ANY, "feature", "{unit}, but its name does not speak of a bearing"),
     _Rule("speed|Hz", _PEAK_FREQUENCY, "ignore", "it is the frequency of a peak, and no level"),
-    _Rule("angular rate", _SPEED, "speed", "{both}"),
+    _Rule("angular rate", _SPEED, "speed", "{unit} and {word}"),
     _Rule("angular rate|angle|magnetic field|time", _ANY, "ignore", "{unit}"),
     _Rule("speed|Hz", f"{_SAYS_VIBRATION}|{_SPECTRUM}|accel|rms", VIBRATION, "{word}"),
     _Rule("speed", _ANY, "speed", "{unit}"),
@@ -162,14 +167,14 @@ def suggest_role(name: str, unit: str = "") -> Suggestion:
     >>> [suggest_role(name).role for name in ("h_kurtosis", "Wind (m/s)", "Flue gas (°C)", "RUL")]
     ['shape', 'load', 'feature', 'ignore']
     """
-    unit = units.canonical(unit) or split_unit(name)[1]
+    unit = _unit_of(name, unit)
     quantity = _QUANTITY_OF_UNIT.get(unit) or units.kind(unit) or "none"
     words = _words(name) + (" hz" if unit == "Hz" else "")
     for rule in _RULES:
-        applies = not rule.quantities or quantity in rule.quantities.split("|")
-        if applies and (found := re.search(rule.words, words)):
-            by_unit, by_word = f"its unit is {unit}", f"its name says {found[0].strip()!r}"
-            reason = rule.reason.format(unit=by_unit, word=by_word, both=f"{by_unit} and {by_word}")
+        if re.fullmatch(rule.quantities, quantity) and (found := re.search(rule.words, words)):
+            reason = rule.reason.format(
+                unit=f"its unit is {unit}", word=f"its name says {found[0].strip()!r}"
+            )
             return Suggestion(rule.role, reason)
     return Suggestion("feature", "neither its unit nor its name says what it measures")
 
@@ -178,6 +183,14 @@ def _words(heading: str) -> str:
     """Return a heading's words in lower case, without its unit."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Za-z]{3})(?=\d)", " ", split_unit(heading)[0])
     return key(spaced).replace("_", " ")
+
+
+def _says(heading: str, words: str) -> bool:
+    return bool(re.search(words, _words(heading)))
+
+
+def _unit_of(heading: str, given: str) -> str:
+    return units.canonical(given) or split_unit(heading)[1]
 
 
 @lru_cache(maxsize=4096)
@@ -189,11 +202,11 @@ def suggest_unit(name: str, unit: str = "") -> str:
     >>> suggest_unit("vel_rms_mm_s"), suggest_unit("Peak [in/s]"), suggest_unit("peak", "g")
     ('mm/s', 'in/s pk', 'g')
     """
-    unit = units.canonical(unit) or split_unit(name)[1]
+    unit = _unit_of(name, unit)
     if units.kind(unit) == "velocity" and " " not in unit:
-        if re.search(r"\b(p2p|pp|pk pk|peak to peak)\b", _words(name)):
+        if _says(name, r"\b(p2p|pp|pk pk|peak to peak)\b"):
             return f"{unit} pp"
-        if re.search(r"peak|\bpk\b", _words(name)):
+        if _says(name, r"peak|\bpk\b"):
             return f"{unit} pk"
     return unit
 
@@ -204,14 +217,14 @@ def is_time(name: str, unit: str = "") -> bool:
     >>> is_time("Zeit"), is_time("x", "ms"), is_time("Vib", "h")
     (True, True, False)
     """
-    unit = units.canonical(unit) or split_unit(name)[1]
+    unit = _unit_of(name, unit)
     # An h in brackets may stand for horizontal.
-    return bool(re.search(_TIME, _words(name))) or (units.kind(unit) == "time" and unit != "h")
+    return _says(name, _TIME) or (units.kind(unit) == "time" and unit != "h")
 
 
 def is_stop_flag(name: str) -> bool:
     """Whether a column with the role ``running`` is 1 while the machine stands still."""
-    return bool(re.search(_STOP_FLAG, _words(name)))
+    return _says(name, _STOP_FLAG)
 
 
 def rpm_factor(name: str, unit: str = "") -> float | None:
@@ -222,8 +235,8 @@ def rpm_factor(name: str, unit: str = "") -> float | None:
     >>> rpm_factor("RPM"), rpm_factor("shaft_hz"), rpm_factor("drive_hz"), rpm_factor("speed")
     (1.0, 60.0, None, None)
     """
-    in_name = re.search(r"\b[rc]pm\b", _words(name))
-    unit = units.canonical(unit) or split_unit(name)[1] or ("rpm" if in_name else "")
-    if unit == "Hz" and not re.search("shaft|speed|rotation|drehzahl|tach", _words(name)):
+    in_name = _says(name, r"\b[rc]pm\b")
+    unit = _unit_of(name, unit) or ("rpm" if in_name else "")
+    if unit == "Hz" and not _says(name, "shaft|speed|rotation|drehzahl|tach"):
         return None
     return units.factor(unit, "rpm")

@@ -2,6 +2,7 @@
 
 import inspect
 import json
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import PurePath
 from typing import Any, Protocol, runtime_checkable
@@ -31,21 +32,16 @@ class Source(Protocol):
 
 def reader_settings(source: Source) -> dict[str, Any]:
     """Those of a source's settings that say how to read, as far as JSON can hold them."""
-    keys = [key for key in inspect.signature(type(source)).parameters if key not in PLACES]
-    settings = {key: getattr(source, key) for key in keys if hasattr(source, key)}
-    return {
-        key: str(value) if isinstance(value, PurePath) else value
-        for key, value in settings.items()
-        if isinstance(value, PurePath) or _is_plain(value)
-    }
-
-
-def _is_plain(value: Any) -> bool:
-    try:
-        json.dumps(value)
-    except (TypeError, ValueError):
-        return False
-    return True
+    settings = {}
+    for key in inspect.signature(type(source)).parameters:
+        if key not in PLACES and hasattr(source, key):
+            value = getattr(source, key)
+            if isinstance(value, PurePath):
+                value = str(value)
+            with suppress(TypeError, ValueError):
+                json.dumps(value)
+                settings[key] = value
+    return settings
 
 
 def open_checked(source: Source, name: str) -> Run | FeatureTable:

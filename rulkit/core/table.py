@@ -58,19 +58,16 @@ class FeatureTable:
     """Whether ``blind`` has hidden its outcome. No baseline takes it for a bearing that runs on."""
 
     def __post_init__(self) -> None:
-        suggested = {
-            name: suggest_role(name, self.units.get(name, "")).role
-            for name in (*self.names, *self.operating)
-            if name not in self.roles
-        }
-        for name in self.operating:
-            if suggested.get(name, "load") not in OPERATING:
-                suggested[name] = "load"
-        if suggested:
-            units = {name: suggest_unit(name, self.units.get(name, "")) for name in suggested}
-            stated = {name: unit for name, unit in units.items() if unit}
-            object.__setattr__(self, "units", {**self.units, **stated})
-            object.__setattr__(self, "roles", {**self.roles, **suggested})
+        roles, units = dict(self.roles), dict(self.units)
+        for name in (*self.names, *self.operating):
+            if name not in roles:
+                unit = units.get(name, "")
+                roles[name] = suggest_role(name, unit).role
+                if name in self.operating and roles[name] not in OPERATING:
+                    roles[name] = "load"
+                if unit := suggest_unit(name, unit):
+                    units[name] = unit
+        vars(self).update(roles=roles, units=units)  # The class is frozen.
 
     def __len__(self) -> int:
         return self.age_s.shape[0]

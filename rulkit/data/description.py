@@ -173,9 +173,9 @@ def stated_for(source: Any) -> Description:
 
 def merged(upper: Section, lower: Section | None) -> Section:
     """Fill the gaps of a description, or of any part of one, from another."""
-    if upper is None or lower is None:
-        return lower if upper is None else upper  # type: ignore[return-value]
-    if is_dataclass(upper):
+    if upper is None:
+        return lower  # type: ignore[return-value]
+    if is_dataclass(upper) and lower:
         return replace(upper, **merged(vars(upper), vars(lower)))  # type: ignore[type-var]
     if isinstance(upper, dict) and isinstance(lower, dict):
         return lower | {name: merged(value, lower.get(name)) for name, value in upper.items()}  # type: ignore[return-value]
@@ -202,9 +202,10 @@ def _pairs(section: Any, *but: str) -> list[str]:
     """Write each key that is stated as ``key = value``."""
     import tomlkit
 
-    stated = {name: value for name, value in vars(section).items() if value is not None}
     return [
-        f"{name} = {tomlkit.item(stated[name]).as_string()}" for name in stated if name not in but
+        f"{name} = {tomlkit.item(value).as_string()}"
+        for name, value in vars(section).items()
+        if value is not None and name not in but
     ]
 
 

@@ -3,12 +3,13 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import NamedTuple
 
 import torch
 
 from rulkit.core import SPEED, FeatureTable, units
-from rulkit.core.names import feature_name, key, split_unit
+from rulkit.core.names import feature_name, stem
 from rulkit.core.roles import is_stop_flag, rpm_factor, suggest_unit
 from rulkit.errors import InputError
 
@@ -29,11 +30,6 @@ class Match(NamedTuple):
     role: str
     scale: float = 1.0
     offset: float = 0.0
-
-
-def stem(name: str) -> str:
-    """Return the form in which names are compared without their units."""
-    return key(split_unit(name)[0])
 
 
 def is_among(name: str, names: Iterable[str]) -> bool:
@@ -79,7 +75,7 @@ def matched(columns: Collection[Known], known: dict[str, str]) -> dict[Known, Ma
 def _find(name: str, unit: str, known: Mapping[str, str], taken: Collection[str]) -> str | None:
     """Return the known name that is the same but for its unit, if the units convert."""
     others = (other for other in known if other not in taken and stem(other) == stem(name))
-    candidates = [name] if name in known and units.conversion(unit, known[name]) else others
+    candidates = chain(known.keys() & {name}, others)
     return next((other for other in candidates if units.conversion(unit, known[other])), None)
 
 

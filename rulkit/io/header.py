@@ -8,7 +8,7 @@ from functools import lru_cache
 from itertools import islice, zip_longest
 
 from rulkit.core import units
-from rulkit.core.names import key, split_unit, tidy
+from rulkit.core.names import key, split_unit, stem, tidy
 from rulkit.errors import InputError
 from rulkit.io.cells import NUMBER
 
@@ -57,7 +57,7 @@ class Header:
         (('Vib (V)', 'Vib (A)', 'DE [g]', 'DE [mm/s]', 'NDE'), ('', '', 'g', 'mm/s', 'g'))
         """
         headings = tuple(map(tidy, headings))
-        uses = Counter(key(split_unit(heading)[0]) for heading in headings)
+        uses = Counter(map(stem, headings))
         names, found = [], []
         for heading, apart in zip_longest(headings, stated[: len(headings)], fillvalue=""):
             name, unit = split_unit(heading)
@@ -99,7 +99,7 @@ def usual_kinds(rows: Iterable[Row]) -> tuple[str, int]:
 
 def known_count(row: Row, known: Collection[str]) -> int:
     """Count the cells whose key, with or without its unit, is among these."""
-    return sum(key(cell) in known or key(split_unit(cell)[0]) in known for cell in set(row))
+    return sum(key(cell) in known or stem(cell) in known for cell in set(row))
 
 
 def find_header(

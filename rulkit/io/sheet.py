@@ -71,22 +71,18 @@ class Sheet:
             )
         return min(found, default=None)
 
-    def column(self, column: int | str) -> "pl.Series":
-        """Return a column's cells as they were read."""
-        return self.frame[column] if isinstance(column, str) else self.frame.to_series(column)
-
     def texts(self, column: int) -> list[str]:
         """Return a column as tidy text. A whole number has no decimals, and NaN is empty."""
-        return list(map(cache(spelt), self.column(column)))
+        return list(map(cache(spelt), self.frame.to_series(column)))
 
     def numbers(self, column: int | str) -> np.ndarray:
         """Return a column as float64, with NaN for whatever is no number."""
-        cells = self.column(column)
+        cells = self.frame[:, column]
         return to_numbers(cells, "." if cells.dtype.is_numeric() else self.decimal).to_numpy()
 
-    def is_numeric(self, column: int | str) -> bool:
+    def is_numeric(self, column: str) -> bool:
         """A few numbers are enough: bad cells must be reported, not cost the whole column."""
-        sample = sample_of(self.column(column))
+        sample = sample_of(self.frame[column])
         return 10 * len([*filter(NUMBER.fullmatch, sample)]) > len(sample)
 
     @cached_property
@@ -118,7 +114,7 @@ class TextFile(NamedTuple):
 
 def open_table(
     path: Path,
-    known: Collection[str] = (),
+    known: Collection[str],
     decimal: str | None = None,
     delimiter: str | None = None,
     header_line: int | None = None,
@@ -129,7 +125,7 @@ def open_table(
     are what the user has stated, if anything.
     """
     data = read_bytes(path, MAX_TABLE_BYTES)
-    if data.startswith(b"PAR1") or path.suffix.lower() in PARQUET_SUFFIXES:
+    if data.startswith(b"PAR1"):
         return [_parquet(data, path, decimal)]
     if data.startswith(_WORKBOOK_STARTS):
         return _workbook(data, path, known, decimal, header_line)
@@ -137,15 +133,15 @@ def open_table(
     return TextFile(data, find_layout(data, path, known, decimal, delimiter, header_line))
 
 
-def read_sheets(path: Path, known: Collection[str] = (), *stated: Any) -> list[Sheet]:
+def read_sheets(path: Path, known: Collection[str], *stated: Any) -> list[Sheet]:
     """Read a file's tables. The arguments are those of :func:`open_table`."""
     found = open_table(path, known, *stated)
     return [read_texts({path: found})] if isinstance(found, TextFile) else found
 
 
-def read_sheet(path: Path, known: Collection[str] = (), decimal: str | None = None) -> Sheet:
+def read_sheet(path: Path, known: Collection[str] = ()) -> Sheet:
     """Read a file's table. In a workbook, that is the first with the most ``known`` columns."""
-    sheets = read_sheets(path, known, decimal)
+    sheets = read_sheets(path, known)
     return max(sheets, key=lambda sheet: known_count(sheet.header.headings, known))
 
 

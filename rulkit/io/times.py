@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from time import strptime
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -39,7 +40,9 @@ TIMESTAMP = re.compile(
         (?:[-_.:m ]?(?P<S>\d\d)(?:(?P<fraction>[.,]\d+)|(?P<milli>\d{{3}})|(?P<micro>\d{{6}}))?)?
         (?:[_ ]?(?P<p>[AP]M)(?![a-z]))?
         (?:[ ]?(?P<zone>{"|".join(_ZONE_HOURS)})(?![a-z]))?
-        (?:[ ]?(?P<offset>\+\d\d(?::?\d\d)?|-\d\d:\d\d|-(?:0\d|1[0-2])[03]0|(?(colon)-\d\d|(?!))))?
+        (?:[ ]?(?P<offset>
+            \+\d\d(?::?[0-5]\d)?|-\d\d:[0-5]\d|-(?:0\d|1[0-2])[03]0|(?(colon)-\d\d|(?!))
+        ))?
     )?(?!\d)""",
     re.VERBOSE | re.IGNORECASE,
 )
@@ -205,8 +208,8 @@ class _Parser:
                 yield _COUNTED, None
 
     def _offset(self, match: re.Match[str]) -> float | None:
-        if ahead := (match["offset"] or "").replace(":", ""):
-            return 3600 * int(ahead[:3]) + 60 * int(ahead[0] + (ahead[3:] or "0"))
+        if offset := match["offset"]:
+            return strptime(offset.ljust(5, "0"), "%z").tm_gmtoff  # +01 is short for +0100.
         hours = _ZONE_HOURS.get((match["zone"] or "").upper())
         if match["zone"] and hours is None and not self.zone:
             raise InputError(

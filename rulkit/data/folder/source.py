@@ -16,7 +16,8 @@ from rulkit.data.description import FILE_NAME, Column, Description, stated_for
 from rulkit.data.folder.file_names import Series, check_counts
 from rulkit.data.folder.file_times import stated_times
 from rulkit.data.folder.search import find_entries
-from rulkit.data.lives import Entry, Life, check_outcomes, column_list, lives, warn_if_unsaid
+from rulkit.data.lives.entry import Entry, check_outcomes, column_list, warn_if_unsaid
+from rulkit.data.lives.split import Life, lives
 from rulkit.data.snapshots.columns import find
 from rulkit.data.snapshots.form import Form
 from rulkit.data.snapshots.lines import SnapshotLines, layout_of_lines
@@ -238,7 +239,7 @@ class Folder:
             return spelt
         # A stated interval spares us opening every file for its time, except in instruments' own
         # formats, which state one reliably.
-        has_interval = entry.number("interval_s") or stated.interval_s
+        has_interval = entry.interval_s(stated)
         if has_interval and not series.files[0].lower().endswith(DATED_SUFFIXES):
             return []
         return stated_times(series.folder, series.files, stated, self.cache_dir)

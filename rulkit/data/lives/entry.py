@@ -10,7 +10,7 @@ from typing import Any
 
 from rulkit.data.checks import some
 from rulkit.data.description import FACTS, Description
-from rulkit.data.lives.facts import READERS, Bound
+from rulkit.data.lives.facts import READERS, Bound, positive
 from rulkit.data.lives.outcomes import STRICT, says_failed
 from rulkit.errors import InputError
 
@@ -37,10 +37,10 @@ class Entry:
     tag: str = ""
     """Its name in a table."""
 
-    def number(self, column: str) -> float | None:
-        """Return the positive number in a cell, or None if the cell is empty."""
-        cell = self.cells.get(column)
-        return READERS[column](cell, f"{self.place}: {column}") if cell else None
+    def interval_s(self, stated: Description) -> float | None:
+        """Return the interval in its own cell, or else the one that is stated of all bearings."""
+        cell = self.cells.get("interval_s")
+        return positive(cell, f"{self.place}: interval_s") if cell else stated.interval_s
 
     @property
     def columns(self) -> list[int | str]:
@@ -64,8 +64,10 @@ class Entry:
         (column, cell), said = self.outcome, says_failed(*self.outcome)
         has_date = "failure_date" in self.bounds
         if column in STRICT and cell and (said is None or (has_date and not said)):
-            advice = ", but it has a failure date" if has_date else "; write yes or no"
-            raise InputError(f"{self.place}: {column} is {cell!r}{advice}")
+            raise InputError(
+                f"{self.place}: {column} is {cell!r}; write yes or no, and give a failure date only"
+                " to a bearing that failed"
+            )
         if self.is_judged:
             return bool(has_date or said)
         if setting:

@@ -128,7 +128,8 @@ def spelt_alike(uses: Mapping[str, int] | Collection[str]) -> dict[str, str]:
     }
 
 
-def _positive(cell: str, where: str, may_be_small: bool = True) -> float:
+def positive(cell: str, where: str, may_be_small: bool = True) -> float:
+    """Read a positive number. ``where`` names it in a message."""
     # 1.800 rpm is 1800 rpm to some and 1.8 to others.
     is_unclear = not may_be_small and re.fullmatch(r"[1-9]\d?[.,]\d{3}", cell)
     if is_unclear or not 0 < to_number(cell) < math.inf:
@@ -164,13 +165,13 @@ def _expected_life_s(cell: str, where: str) -> float:
     number, unit = re.findall(r"(.*?) ?([a-z]*)$", cell.lower())[0]
     if not (size := 365.25 * 86400 if unit[:1] == "y" else factor(unit, "s")):
         raise InputError(f"{where} has no unit; name its column expected_life_h")
-    return _positive(number, where, may_be_small=False) * size
+    return positive(number, where, may_be_small=False) * size
 
 
 READERS: dict[str, Callable[[str, str], Any]] = {
     **dict.fromkeys(["machine", "condition"], lambda cell, _: cell),
-    **dict.fromkeys(["shaft_hz", "interval_s", "expected_life_s"], _positive),
-    **dict.fromkeys(["shaft_rpm", "sample_rate"], partial(_positive, may_be_small=False)),
+    **dict.fromkeys(["shaft_hz", "expected_life_s"], positive),
+    **dict.fromkeys(["shaft_rpm", "sample_rate"], partial(positive, may_be_small=False)),
     **dict.fromkeys(LIMITS, to_limit),
     "machine_group": partial(_one_of, (1, 2)),
     "mounting": partial(_one_of, ("rigid", "flexible")),

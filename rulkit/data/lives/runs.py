@@ -58,7 +58,7 @@ def runs_file(folder: Path) -> Path | None:
     return folder / found[0] if found else None
 
 
-def entries_of(sheet: Sheet, day_first: bool | None, time_format: str | None = None) -> list[Entry]:
+def entries_of(sheet: Sheet, day_first: bool | None) -> list[Entry]:
     """Read a sheet that has a row for each life."""
     headings, found = sheet.header.headings, []
     outcome = key(outcome_column(headings))
@@ -66,13 +66,13 @@ def entries_of(sheet: Sheet, day_first: bool | None, time_format: str | None = N
         name: facts.spelt_as_facts(name, headings[column], sheet.texts(column))
         for name, column in _columns(sheet, outcome).items()
     }
-    bounds = facts.read_bounds(texts, day_first, time_format, sheet.path)
+    bounds = facts.read_bounds(texts, day_first, None, sheet.path)
     listing = cache(_listing)
     for row in range(len(sheet.lines)):
         cells = {name: column[row] for name, column in texts.items()}
-        cells["folder"] = given = cells.get("folder") or cells.get("bearing", "")
-        if not given:
-            raise InputError(f"{sheet.place(row)}: names no bearing or folder")
+        if not (given := cells.get("folder") or cells.get("bearing") or cells.get("machine")):
+            raise InputError(f"{sheet.place(row)}: needs a column bearing or folder, with a name")
+        cells["folder"] = given
         # Folders are often typed on Windows, where slashes lean back and letter case is ignored.
         folder = sheet.path.parent
         for part in Path(given.replace("\\", "/")).expanduser().parts:
@@ -82,11 +82,10 @@ def entries_of(sheet: Sheet, day_first: bool | None, time_format: str | None = N
         )
         own = {name: bounds[cells[name]] for name in facts.BOUNDS if cells.get(name)}
         said = outcome, cells.get("outcome", "")
-        if folder.exists() or not re.match(r"(?i)#|totals?\b", given):
-            name = cells.get("bearing") or folder.name
-            found.append(
-                Entry(name, Path(os.path.normpath(folder)), cells, sheet.place(row), said, own)
-            )
+        name = cells.get("bearing") or folder.name
+        found.append(
+            Entry(name, Path(os.path.normpath(folder)), cells, sheet.place(row), said, own)
+        )
     return found
 
 
@@ -111,8 +110,4 @@ def _columns(sheet: Sheet, outcome: str) -> dict[str, int]:
             raise InputError(f"{sheet.path}: rename the column {heading!r}: is it {meant}?")
     if "speed" in columns:
         raise InputError(f"{sheet.path}: the speed has no unit; name it shaft_rpm or shaft_hz")
-    if not columns.keys() & {"bearing", "folder"}:
-        if (place := columns.get("machine", sheet.find("position", "sensor", "file"))) is None:
-            raise InputError(f"{sheet.path}: needs a column bearing or folder")
-        columns["folder"] = place
     return columns

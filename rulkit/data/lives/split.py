@@ -58,8 +58,7 @@ class Life:
         self.inside, self.rows = inside, self.line.rows[inside]
         seconds = self.line.seconds[inside]
         if (start := self.line.zero if self.start is None else self.start) is None:
-            interval_s = self.entry.number("interval_s") or self.stated.interval_s
-            self.age_s = seconds - seconds[0] + (interval_s or 1)
+            self.age_s = seconds - seconds[0] + (self.entry.interval_s(self.stated) or 1)
         else:
             self.age_s = seconds - start
         if self.age_s[0] == 0:  # Methods divide by the age, so the first row is given one second.
@@ -96,7 +95,7 @@ def lives(
     """
     if isinstance(ticks, Times):
         line = Timeline(ticks, stated.time.zone)
-    elif step_s := entries[0].number("interval_s") or stated.interval_s:
+    elif step_s := entries[0].interval_s(stated):
         line = Timeline(ticks * float(step_s))
         line.step_s, line.zero = step_s, min(0, line.seconds[0] - step_s)
     elif len(ticks) == 1 and not entries[0].bounds:

@@ -92,11 +92,11 @@ def strays(seconds: np.ndarray) -> np.ndarray:
     """
     # The day to spare allows for a wall clock in another zone.
     start, end = 0, int(seconds.searchsorted(time.time() + DAY_S))
-    steps = seconds[1:] - seconds[:-1]
+    steps = np.diff(seconds)
     # A series that runs on at its usual pace is a simulation, or this computer's clock is wrong.
     if not end or (end + 1 < len(seconds) and steps[end - 1] < 5 * np.median(steps[steps > 0])):
         end = len(seconds)
-    for gap in (steps[: end - 1] > _YEAR_S).nonzero()[0]:
+    for gap in np.flatnonzero(steps[: end - 1] > _YEAR_S).tolist():
         is_reset = str(np.datetime64(int(seconds[start]), "s"))[5:10] == "01-01" and 5 * gap < end
         if is_reset or steps[gap] > 10 * _YEAR_S:
             start = gap + 1

@@ -1,6 +1,5 @@
 """One life of a bearing as a feature table, with notes on the holes in its columns."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +10,6 @@ from rulkit.core.roles import OPERATING, SYMPTOMS
 from rulkit.data.checks import some
 from rulkit.data.description import column_line
 from rulkit.data.lives.split import Life
-from rulkit.data.matching import Known, Match
 from rulkit.data.table.history import History
 from rulkit.data.table.signals import Signals
 from rulkit.errors import InputError
@@ -28,7 +26,7 @@ def feature_table(history: History, life: Life, notes: list[Skipped]) -> Feature
     used = {match.name: match for match in sorted(matches.values()) if match.name in columns}
     if not (names := [name for name in columns if used[name].role not in OPERATING]):
         raise InputError(f"{history.place(0)}: {bearing.name} has no number in any feature")
-    _refuse_renamed(history, matches)
+    _refuse_renamed(history)
     for name in names if bearing.failed and not parts[0].reading.shape.guide.lists_features else ():
         if _counts_down(columns[name], life):
             raise InputError(
@@ -42,10 +40,8 @@ def feature_table(history: History, life: Life, notes: list[Skipped]) -> Feature
         times = history.times[life.rows]
         if (np.diff(times.seconds, prepend=-np.inf) > 0).all():
             time_s, zoned = times.seconds, times.zoned
-    if not bearing.machine and (machine := max(part.machine for part in parts)):
-        bearing = replace(bearing, machine=machine)
     return FeatureTable(
-        bearing,
+        replace(bearing, machine=bearing.machine or max(part.machine for part in parts)),
         torch.from_numpy(life.age_s),
         tuple(names),
         torch.from_numpy(np.stack([columns.pop(name) for name in names], 1)),
@@ -98,13 +94,17 @@ def _note_on_holes(
     return [Skipped(message)] if cells[rows].count() else []
 
 
-def _refuse_renamed(history: History, matches: Mapping[Known, Match]) -> None:
+def _refuse_renamed(history: History) -> None:
     """Ask, if one file's symptoms all end where those of another file begin."""
     old, new = (history.parts[history.part_of(history.samples[end])] for end in (0, -1))
     if old.reading is new.reading or np.count_nonzero(np.diff(history.series[history.samples])) > 1:
         return
     before, after = (
-        {matches[known].name: h for h, (known, _) in part.columns.items() if known.role in SYMPTOMS}
+        {
+            history.matches[known].name: heading
+            for heading, (known, _) in part.columns.items()
+            if known.role in SYMPTOMS
+        }
         for part in (old, new)
     )
     is_settled = any(new.reading.shape.guide.said(heading).name for heading in after.values())

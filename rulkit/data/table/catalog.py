@@ -13,14 +13,13 @@ from pathlib import Path
 from typing import Any
 
 from rulkit.core import FeatureTable, Skipped
-from rulkit.core.names import key
+from rulkit.core.names import key, stem
 from rulkit.core.roles import SYMPTOMS, suggest_role
 from rulkit.data.checks import some
-from rulkit.data.description import Column, Description, Time, column_line
-from rulkit.data.lives import Entry, read_runs, warn_if_unsaid
-from rulkit.data.lives.facts import fact_named
-from rulkit.data.lives.runs import entries_of
-from rulkit.data.matching import matched, stem
+from rulkit.data.description import Column, Description, Time, column_line, merged
+from rulkit.data.lives.entry import Entry, warn_if_unsaid
+from rulkit.data.lives.runs import entries_of, read_runs
+from rulkit.data.matching import matched
 from rulkit.data.table.assembly import feature_table
 from rulkit.data.table.files import file_names, tab_name
 from rulkit.data.table.guide import Guide
@@ -53,7 +52,7 @@ class Catalog:
         if unclear := self._read(self._sheets(), guide):
             # The other files or earlier data may show how these spell their dates and numbers.
             order = Time(day_first=_agreed({one.day_first for one in self.readings} - {None}))
-            hints = Description(time=order).over(guide.earlier).time
+            hints = merged(order, guide.earlier.time)
             guide = copy(guide)
             guide.stated = self.stated.over(Description(time=hints))
             for sheet, _, error in self._read(unclear, guide):
@@ -112,8 +111,8 @@ class Catalog:
                 elif sheet in sheets:
                     own = tab_name(sheet, name, len(self.names) > 1) if len(sheets) > 1 else name
                     yield sheet, [own]
-        while alike:  # Each text is freed once it is read.
-            yield from self._joined(alike.pop(next(iter(alike))))
+        for form in list(alike):  # Each text is freed once it is read.
+            yield from self._joined(alike.pop(form))
 
     def _joined(self, files: dict[Path, TextFile]) -> list[tuple[Sheet, list[str]]]:
         """Read files that are alike as one. If that fails, find the file at fault."""
@@ -127,8 +126,7 @@ class Catalog:
 
     def _is_measured(self, heading: str) -> object:
         role = self.guide.given(heading).role or suggest_role(heading).role
-        is_level = role in (*SYMPTOMS, "value", "age") and not fact_named(heading)
-        return is_level or re.fullmatch(VALUE, key(heading))
+        return role in (*SYMPTOMS, "value", "age") or re.fullmatch(VALUE, key(heading))
 
     def _check_columns(self) -> None:
         """Require a bearing, and each column that the user has listed."""

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from rulkit.core.names import tidy
-from rulkit.data.lives import is_runs_file
+from rulkit.data.lives.runs import is_runs_file
 from rulkit.files import is_output
 from rulkit.io.disk import entries, naming, natural, split_name
 from rulkit.io.sheet import EXCEL_SUFFIXES, PARQUET_SUFFIXES, Sheet

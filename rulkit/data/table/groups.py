@@ -46,9 +46,7 @@ def find_groups(
     is_labelled, text_of = shape.having("machine", "bearing", "point", "tag"), cache(spelt)
     groups, remarks = [], []
     for cells, rows in _rows_by_label(labels, len(seconds)):
-        texts = [
-            " ".join([text_of(cells[h]) for h in own]).strip() if own else "" for own in headings
-        ]
+        texts = [" ".join([text_of(cells[h]) for h in own]).strip() for own in headings]
         group = Group(rows, cells.get(FILE, files[0]), *texts)
         if is_labelled and _is_remark(group, shape, seconds):
             remarks += rows.tolist()

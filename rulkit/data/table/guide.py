@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from rulkit.core.names import key
+from rulkit.core.names import key, stem
 from rulkit.core.roles import OPERATING, SYMPTOMS, suggest_role
 from rulkit.data.description import Column, Description, merged
-from rulkit.data.matching import stem
 
 FEATURES = ("feature", *SYMPTOMS)
 _NOTHING = Column()

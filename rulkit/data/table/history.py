@@ -62,9 +62,9 @@ class History:
         self.samples, self.row_ends = line.rows, None
         """The samples in time order and, if several series are joined, the last of each row."""
         leading = {number for number, part in zip(numbers, parts, strict=True) if part.is_own}
-        if any(numbers) and len(ends := scan_ends(line.seconds, self.series[line.rows], leading)):
-            self.row_ends = ends
-            line.keep(ends)
+        if any(numbers) and len(line.rows):
+            self.row_ends = scan_ends(line.seconds, self.series[line.rows], leading)
+            line.keep(self.row_ends)
         self.row_count = len(line.rows)
         self.lives = split(entries, line, stated, self.place)
 
@@ -90,7 +90,7 @@ class History:
             else np.full(len(part.rows), blank)
             for part in self.parts
         ]
-        return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
+        return np.concatenate(pieces)
 
     def part_of(self, sample: int) -> int:
         """Return the number of a sample's part."""

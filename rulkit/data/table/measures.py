@@ -8,11 +8,11 @@ from dataclasses import replace
 import numpy as np
 
 from rulkit.core import units
-from rulkit.core.names import feature_name, key
+from rulkit.core.names import feature_name, key, stem
 from rulkit.core.roles import OPERATING, SYMPTOMS, Suggestion, suggest_role, suggest_unit
 from rulkit.data.description import Column, column_line, merged
 from rulkit.data.lives.facts import to_number
-from rulkit.data.matching import distinct_names, stem
+from rulkit.data.matching import distinct_names
 from rulkit.data.table.guide import FEATURES
 from rulkit.data.table.points import (
     FILE,

@@ -32,12 +32,12 @@ class Reading:
 
     step_s = 1.0
     """The seconds in one unit of its ages."""
-    day_first: bool | None = None
 
     def __init__(self, sheet: Sheet, files: Sequence[str], guide: Guide, in_folder: bool) -> None:
         """``files`` names the machine in each of the sheet's files, in case its rows do not."""
         shape, stated = Structure(sheet, guide), guide.stated
         self.sheet, self.shape = sheet, shape
+        self.day_first = stated.time.day_first
         self.cells: dict[str, np.ndarray] = {}
         """What each row says besides its measurements: its ``TIME_FIELDS``, and as text the facts
         of its life and whether it failed."""
@@ -50,14 +50,12 @@ class Reading:
             if headings := shape.having("time"):
                 self._read_times(headings, stated.time)
         self.cells |= map(self._facts, shape.having("fact"))
-        self.bounds = facts.read_bounds(
-            self.cells, self.day_first or stated.time.day_first, stated.time.format, sheet.path
-        )
+        self.bounds = facts.read_bounds(self.cells, self.day_first, stated.time.format, sheet.path)
 
         shape.find_labels(seconds := next(iter(self.cells.values())))
         self.groups, remarks = find_groups(shape, files, seconds)
-        self.tags = self._describe_measures(in_folder)
-        self.columns = {heading: shape[heading] for heading in sheet.frame.columns} | self.tags
+        tags = self._describe_measures(in_folder)
+        self.columns = {heading: shape[heading] for heading in sheet.frame.columns} | tags
         self.ignored = {h: c.reason or "" for h, c in self.columns.items() if c.role == "ignore"}
         self.notes = []
         if self.ignored:

@@ -1,6 +1,8 @@
 """Joining tags that are sampled at slightly different times into rows."""
 
 from collections.abc import Collection
+from statistics import median_low
+from typing import Any
 
 import numpy as np
 
@@ -14,19 +16,18 @@ def scan_ends(time: np.ndarray, series: np.ndarray, leading: Collection[int]) ->
     >>> scan_ends(np.array([0.0, 2, 60, 61, 122]), np.array([0, 1, 1, 0, 1]), {0, 1})
     array([1, 3, 4])
     """
-    members = {
+    members: dict[Any, np.ndarray] = {
         number: (series == number).nonzero()[0] for number in np.bincount(series).nonzero()[0]
     }
-    if not (
-        periods := [_period(time[own]) for number, own in members.items() if number in leading]
-    ):
-        return np.array([], int)
     if all(np.array_equal(time[own], time[members[series[0]]]) for own in members.values()):
         return np.maximum.reduce([*members.values()])  # The usual case.
-    period, is_used, again = min(periods), np.ones(len(time), bool), np.full(len(time), np.inf)
+    periods = {number: _period(time[own]) for number, own in members.items()}
+    period = min(periods.get(number, np.inf) for number in leading)
+    is_used = np.ones(len(time), bool)
+    again = np.full(len(time), np.inf)
     for number, own in members.items():
         # Operating data that is logged much faster would cut the scans up.
-        is_used[own] = number in leading or 2 * _period(time[own]) > period
+        is_used[own] = number in leading or 2 * periods[number] > period
         again[own[:-1]] = time[own[1:]]
     starts = _scan_starts(used := time[is_used], again[is_used], period)
     kept = np.logical_or.reduceat(np.isin(series[is_used], [*leading]), starts[:-1])
@@ -35,8 +36,7 @@ def scan_ends(time: np.ndarray, series: np.ndarray, leading: Collection[int]) ->
 
 def _period(time: np.ndarray) -> float:
     """From the first 15 gaps alone, so that new data regroups no old."""
-    gaps = sorted(time[1:16] - time[:-1][:15])
-    return gaps[(len(gaps) - 1) // 2] if gaps else np.inf
+    return median_low(np.diff(time[:16]).tolist() or [np.inf])
 
 
 def _scan_starts(time: np.ndarray, again: np.ndarray, period: float) -> np.ndarray:

@@ -77,7 +77,7 @@ def _measured(
     shape = reading.shape
     for heading in shape.having(*_MEASURED) + shape.having("value")[:1]:
         label = tag if shape[heading].role == "value" else heading
-        column, place = reading.tags.get(label) or shape[heading], reading.columns[tag or heading]
+        column, place = reading.columns[label], reading.columns[tag or heading]
         name, words = column.name or feature_name(label), split_unit(label)[0]
         if axis and column.role not in OPERATING:
             name, words = f"{axis}_{name}", f"{axis} {words}"

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from rulkit.core import FeatureTable
 from rulkit.data.checks import check_name, chosen, existing, make_plain
 from rulkit.data.description import Description, stated_for
-from rulkit.data.lives import check_outcomes
+from rulkit.data.lives.entry import check_outcomes
 from rulkit.data.lives.runs import runs_file
 from rulkit.data.table.files import table_files
 from rulkit.data.table.guide import Guide

@@ -7,12 +7,11 @@ import numpy as np
 import polars as pl
 
 from rulkit.core import units
-from rulkit.core.names import key, split_unit
+from rulkit.core.names import key, split_unit, stem
 from rulkit.core.roles import is_time, suggest_role
 from rulkit.data.checks import some
 from rulkit.data.description import LABELS, Column, column_line
 from rulkit.data.lives import facts, outcomes
-from rulkit.data.matching import stem
 from rulkit.data.table.guide import FEATURES, Guide
 from rulkit.errors import InputError
 from rulkit.io.header import NoTable
@@ -114,16 +113,15 @@ class Structure(dict[str, Column]):
     def _find_dates(self) -> None:
         times_of_day = [h for h in self.free() if _mostly(TIME_OF_DAY, self.frame[h])]
         ranks = {h: self._likelihood(self.frame[h]) for h in self.free() if h not in times_of_day}
-        parts = [heading for part in DATE_PARTS for heading in self.free(part)]
         if dated := [heading for heading in ranks if ranks[heading]]:
             best = max(dated, key=ranks.__getitem__)
-            for heading in dated + parts:
+            for heading in dated:
                 self.take(heading, "ignore", f"the time is read from {best}")
             self.take(best, "time", "it holds dates")
             if times_of_day and not _mostly(r".*([1-9]\d?:|:\d?[1-9]).*", self.frame[best]):
                 self.take(times_of_day[0], "time", "it holds times of day")
         elif len(self.free("year|month|day")) == 3:
-            for heading in parts:
+            for heading in self.free("|".join(DATE_PARTS)):
                 self.take(heading, "time")
 
     def _likelihood(self, cells: pl.Series) -> float:
@@ -211,12 +209,11 @@ class Structure(dict[str, Column]):
         """Refuse to mix the rows of what may be several sensors, named under an unknown heading."""
         cells = self.frame[heading]
         if not _changes_often(cells) and 3 * self._alternations(heading, seconds) > len(cells):
-            role = "tag" if self.having("value") and not self.having("tag", "machine") else "point"
             raise InputError(
                 f"{self.sheet.path}: the column {heading} alternates between"
                 f" {some(sorted(words_in(cells)), 3)}, so it may name what each row measures",
-                line=f'{column_line(heading, role=role)}; or role = "ignore" if it names something'
-                " else, such as a product",
+                line=f'{column_line(heading, role="point")}; or role = "tag" if it names the'
+                ' quantity of a value; or role = "ignore" if it names a product or the like',
             )
 
     def _alternations(self, heading: str, seconds: np.ndarray) -> int:

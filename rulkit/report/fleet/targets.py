@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from rulkit.data.folder import is_snapshot
-from rulkit.data.lives import is_runs_file
+from rulkit.data.lives.runs import is_runs_file
 from rulkit.errors import InputError
 from rulkit.files import is_output
 from rulkit.report.fleet.summary import is_summary
