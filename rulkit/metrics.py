@@ -32,8 +32,8 @@ class _MeanOverBearings(Metric):
         for name in "totals", "counts":
             self.add_state(name, torch.zeros(max_bearings, dtype=torch.float64), "sum")
 
-    def _add(self, values: Tensor, target: Tensor, bearing: Tensor | int | None) -> None:
-        numbers = torch.as_tensor(0 if bearing is None else bearing, device=values.device)
+    def _add(self, values: Tensor, target: Tensor, bearing: Tensor | int) -> None:
+        numbers = torch.as_tensor(bearing, device=values.device)
         numbers = numbers.long().flatten().expand(len(values))
         unknown = target.isnan()
         self.totals = self.totals.index_add(0, numbers, values.masked_fill(unknown, 0))
@@ -60,7 +60,7 @@ class LifeFractionRMSE(_MeanOverBearings):
     0.25
     """
 
-    def update(self, preds: Tensor, target: Tensor, bearing: Tensor | int | None = None) -> None:
+    def update(self, preds: Tensor, target: Tensor, bearing: Tensor | int = 0) -> None:
         """Add predicted and true life fractions."""
         preds, target = _rows(preds, target)
         self._add(measures.squared_error(preds, target), target, bearing)
@@ -81,7 +81,7 @@ class PHM2012Score(_MeanOverBearings):
 
     higher_is_better = True
 
-    def update(self, preds: Tensor, target: Tensor, bearing: Tensor | int | None = None) -> None:
+    def update(self, preds: Tensor, target: Tensor, bearing: Tensor | int = 0) -> None:
         """Add predicted and true RULs."""
         preds, target = _rows(preds, target)
         target = target.where(target > 0, torch.nan)
@@ -102,7 +102,7 @@ class RULFactor(_MeanOverBearings):
         super().__init__(**kwargs)
         self.interval_s = interval_s
 
-    def update(self, preds: Tensor, target: Tensor, bearing: Tensor | int | None = None) -> None:
+    def update(self, preds: Tensor, target: Tensor, bearing: Tensor | int = 0) -> None:
         """Add predicted and true RULs in seconds."""
         preds, target = _rows(preds, target)
         self._add(measures.log_rul_error(preds, target, self.interval_s), target, bearing)
@@ -121,9 +121,7 @@ class Coverage(_MeanOverBearings):
 
     higher_is_better = None
 
-    def update(
-        self, low: Tensor, high: Tensor, target: Tensor, bearing: Tensor | int | None = None
-    ) -> None:
+    def update(self, low: Tensor, high: Tensor, target: Tensor, bearing: Tensor | int = 0) -> None:
         """Add the bounds of intervals, and the true values."""
         low, high, target = _rows(low, high, target)
         self._add(measures.covered(low, high, target), target, bearing)
@@ -141,7 +139,7 @@ class IntervalScore(_MeanOverBearings):
         low: Tensor,
         high: Tensor,
         target: Tensor,
-        bearing: Tensor | int | None = None,
+        bearing: Tensor | int = 0,
         life_s: Tensor | float = 1.0,
     ) -> None:
         """Add intervals and true values. The tables divide by ``life_s``, each row's whole life."""

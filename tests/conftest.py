@@ -97,6 +97,7 @@ def train(tmp_path, cache_dir):
     """Run a job in this process, given its overrides. Return its folder."""
     from hydra import compose, initialize_config_dir
     from hydra.core.hydra_config import HydraConfig
+    from omegaconf import OmegaConf
 
     from rulkit.train.__main__ import register_resolvers
     from rulkit.train.composing import CONFIG_FOLDER, resolved
@@ -108,7 +109,8 @@ def train(tmp_path, cache_dir):
             config = compose("config", [f"cache_dir='{cache_dir}'", *overrides], True)
         config.hydra.runtime.output_dir = str(tmp_path / folder)
         HydraConfig.instance().set_config(config)
-        train(resolved(config, config.hydra), tmp_path / folder, resume)
+        own = OmegaConf.masked_copy(config, [key for key in config if key != "hydra"])
+        train(resolved(own, config.hydra), tmp_path / folder, resume)
         return tmp_path / folder
 
     return run

@@ -13,6 +13,7 @@ import pytest
 import torch
 from hydra import compose, initialize_config_dir
 from hydra.core.hydra_config import HydraConfig
+from omegaconf import OmegaConf
 from torch import nn
 
 import rulkit
@@ -263,7 +264,8 @@ def composed(folder, file, text, *overrides):
         config = compose("config", [f"hydra.searchpath=['file://{folder}']", *overrides], True)
     config.hydra.runtime.output_dir = str(folder)
     HydraConfig.instance().set_config(config)
-    return resolved(config, config.hydra)
+    own = OmegaConf.masked_copy(config, [key for key in config if key != "hydra"])
+    return resolved(own, config.hydra)
 
 
 def test_a_users_file_may_set_what_ours_sets_too(tmp_path):

@@ -15,7 +15,7 @@ from rulkit.evaluation.results import Outcome
 from rulkit.methods import Forecast
 
 TRAIN = "import sys, rulkit.evaluation.engine as engine, rulkit.train.__main__ as train\n"
-UNGUARDED = "engine.Guarded = lambda fit: fit\n"
+UNGUARDED = "from rulkit.core.method import stepped\nengine.guarded_step = stepped\n"
 JOBS = {
     "threshold": ["method=threshold", "features=trend", "data.bearings_per_condition=100"],
     "forecast": ["+experiment=forecast", "data.bearings_per_condition=100"],

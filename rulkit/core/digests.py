@@ -29,21 +29,20 @@ def release() -> str:
     return _content_digest(Path(__file__).parents[1].rglob("*.py"))
 
 
-def code_digest(*definitions: Any) -> str:
-    """Identify users' classes and functions by the Python files that they can draw on.
+def code_digest(definition: Any) -> str:
+    """Identify a user's class or function by the Python files that it can draw on.
 
-    These are the packages that define them or their base classes, and all Python files that
+    These are the packages that define it or its base classes, and all Python files that
     can be imported but are not installed: those on ``sys.path`` and in editable installs. Code that
     was typed into a notebook has no file, so it gets a new digest at every call.
     """
     files: set[Path] = set()
-    for definition in definitions:
-        for ancestor in getattr(definition, "__mro__", [definition]):
-            if ancestor.__module__.partition(".")[0] in LIBRARIES:
-                continue
-            if not getattr(inspect.getmodule(ancestor), "__file__", None):
-                return uuid.uuid4().hex
-            files.update(_files_behind(ancestor))
+    for ancestor in getattr(definition, "__mro__", [definition]):
+        if ancestor.__module__.partition(".")[0] in LIBRARIES:
+            continue
+        if not getattr(inspect.getmodule(ancestor), "__file__", None):
+            return uuid.uuid4().hex
+        files.update(_files_behind(ancestor))
     return _content_digest(files)
 
 
@@ -67,8 +66,8 @@ def file_digest(setting: object) -> str:
         return _content_digest([Path(path)])
     if not os.path.isdir(path) or Path.cwd().is_relative_to(Path(path).resolve()):  # noqa: PTH112
         return ""
-    states = {file: file.stat() for file in sorted(Path(path).rglob("*")) if file.is_file()}
-    listing = [(file, state.st_size, state.st_mtime_ns) for file, state in states.items()]
+    files = filter(Path.is_file, sorted(Path(path).rglob("*")))
+    listing = [(file, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
     return hashlib.sha256(repr(listing).encode()).hexdigest()[:16]
 
 

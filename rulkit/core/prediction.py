@@ -108,6 +108,11 @@ class Prediction:
                 raise InputError(f"{label}: {name} has the shape {tuple(shape)} for {rows} rows")
         return replace(self, **converted) if converted else self
 
+    def or_nan(self, name: str) -> Tensor:
+        """Return a field of one axis as floats, which are NaN if the method does not give it."""
+        values = getattr(self, name)
+        return self.rul_s * math.nan if values is None else values.double()
+
     def withheld(self, rows: Tensor) -> Self:
         """Return it with no estimate of the life in the rows that are true."""
         estimates: dict[str, Any] = {

@@ -67,9 +67,8 @@ class Registry:
 
     def __init__(self, trusted: Trusted = ()) -> None:
         listed = [trusted] if isinstance(trusted, str | type | ModuleType) else trusted
-        found = [imported(item) if isinstance(item, str) else item for item in listed]
-        self.listed = found
-        self._packages = tuple(f"{i.__name__}." for i in found if isinstance(i, ModuleType))
+        self.listed = [imported(item) if isinstance(item, str) else item for item in listed]
+        self._packages = tuple(f"{i.__name__}." for i in self.listed if isinstance(i, ModuleType))
 
     def find(self, name: str) -> Any:
         """Return what a saved name stands for, or None. Only trusted packages are imported."""

@@ -1,12 +1,13 @@
 """The one way from rows to an answer, so that what is scored is what is served."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor
 
 from rulkit.core import FeatureTable, Method, Prediction, State
+from rulkit.core.method import stepped
 from rulkit.evaluation.gaps import narrowed, shared_columns, step_over_gaps
 from rulkit.evaluation.results import Outcome
 from rulkit.evaluation.screening import TrainingRange, channel_notes, merged, other_length
@@ -39,13 +40,24 @@ def snapshot_lengths(tables: Sequence[FeatureTable]) -> list[int]:
 
 
 @torch.no_grad()
-def answer(fit: Method, screen: Screen, state: State, rows: FeatureTable) -> tuple[Outcome, State]:
-    """Predict a bearing's next rows. Estimates far outside the training range are withheld."""
+def answer(
+    fit: Method,
+    screen: Screen,
+    state: State,
+    rows: FeatureTable,
+    step: Callable[..., tuple[Prediction, State]] = stepped,
+) -> tuple[Outcome, State]:
+    """Predict a bearing's next rows. Estimates far outside the training range are withheld.
+
+    ``step`` calls the fit. Protocols pass one that also guards against looking ahead.
+    """
     state, screen = dict(state), screen if fit.reads_features else Screen()
     seen = state.pop(SEEN, None)
     inspected = {key: state.pop(key) for key in list(state) if key.startswith(inspection.PREFIX)}
-    shown = rows.blind() if fit.takes_missing else narrowed(rows.blind(), screen.columns)
-    prediction, state = step_over_gaps(fit, state, shown)
+    if fit.takes_missing:
+        prediction, state = step(fit, state, rows.blind())
+    else:
+        prediction, state = step_over_gaps(step, fit, state, narrowed(rows.blind(), screen.columns))
     notes = [channel_notes(rows)]
     if screen.levels is not None and fit.reads_levels:
         outside, remarks, seen = screen.levels.step(seen, rows, _exempt_rows(fit, prediction, rows))
@@ -61,10 +73,8 @@ def answer(fit: Method, screen: Screen, state: State, rows: FeatureTable) -> tup
 
 def _exempt_rows(fit: Method, prediction: Prediction, table: FeatureTable) -> Tensor:
     """Mark the rows whose answer does not rest on their level being like a training bearing's."""
-    rows = torch.zeros_like(prediction.rul_s, dtype=torch.bool)
-    if prediction.running is not None:
-        rows = rows | ~prediction.running
+    stopped = prediction.or_nan("running") == 0
     if fit.self_referenced and prediction.alarm is not None:
         # A trend's level goes with the speed and load, which need not start as in training.
-        rows = rows | prediction.alarm | (bool(table.operating) and table.signal is None)
-    return rows
+        return stopped | prediction.alarm | (bool(table.operating) and table.signal is None)
+    return stopped

@@ -116,15 +116,15 @@ class Costs:
         """
         lives = sorted((table.end_s, not table.bearing.failed) for table in tables)
         ends, running = np.array(lives, float).reshape(-1, 2).T
-        if running.all():
+        # If a failure costs no more than a replacement, it never pays to replace early.
+        if running.all() or self.failure == 1:
             return math.inf
         survival_after = np.cumprod(1 - (1 - running) / np.arange(len(ends), 0, -1))
         # This is the Kaplan-Meier chance of surviving until just before each end.
         survival = np.append(1.0, survival_after[:-1])
         mean_service = np.cumsum(survival * np.diff(ends, prepend=0))
         rates = (survival + self.failure * (1 - survival)) / mean_service
-        # If a failure costs no more than a replacement, it never pays to replace early.
-        return float(ends[rates.argmin()]) if self.failure > 1 else math.inf
+        return float(ends[rates.argmin()])
 
 
 def _host(values: Tensor) -> np.ndarray:
@@ -148,9 +148,7 @@ def _is_late(age: np.ndarray, prediction: Prediction, notice_s: float) -> np.nda
     The time left is its lower bound, if there is one. It counts only where the method puts the
     bearing in the second half of its life: at the start, any time left taken from the age is short.
     """
-    left = _host(prediction.rul_s)
-    if prediction.rul_low_s is not None:
-        left = np.fmin(left, _host(prediction.rul_low_s))
+    left = _host(prediction.rul_s.fmin(prediction.or_nan("rul_low_s")))
     # The interval is the shorter of the last two steps, so that a gap in the record is not used.
     steps = np.diff(age, prepend=age[:1])
     step = np.minimum(steps, np.append(0, steps[:-1]))

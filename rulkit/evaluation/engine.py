@@ -4,7 +4,7 @@ import logging
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 from rulkit.core import FeatureTable, Method, Prediction, clone
 from rulkit.core.method import Tables
@@ -13,7 +13,7 @@ from rulkit.evaluation.answering import Screen, answer
 from rulkit.evaluation.fitting import fit_all
 from rulkit.evaluation.gaps import no_answer, without_gaps
 from rulkit.evaluation.leaks import families
-from rulkit.evaluation.lookahead import Guarded
+from rulkit.evaluation.lookahead import guarded_step
 from rulkit.evaluation.metrics import score
 from rulkit.evaluation.results import Evaluation, Outcome
 from rulkit.evaluation.stages import find_stages
@@ -105,13 +105,14 @@ def without_leaks(splits: Sequence[Split]) -> tuple[list[Split], bool]:
 def _score_all(outcomes: Sequence[Outcome], tests: int) -> None:
     """Score every model's outcomes, which follow each other, on the rows that the first answers."""
     answered = [~outcome.prediction.rul_s.isnan() for outcome in outcomes[:tests]]
-    gives_time_left = any(rows.any() for rows in answered)
+    # A method that only warns answers no row, and is scored on all.
+    only_warns = not any(rows.any() for rows in answered)
     for place, rows in enumerate(answered):
         stages = find_stages(outcomes[place].table)
         for outcome in outcomes[place::tests]:
             outcome.stages = stages
             if outcome.table.bearing.failed or outcome.prediction.alarm is not None:
-                outcome.scored_rows = where = rows if gives_time_left else None
+                outcome.scored_rows = where = rows | only_warns
                 outcome.metrics = score(outcome.table, outcome.prediction, where, stages)
 
 
@@ -246,6 +247,6 @@ def _predict(
         cause = f"lacks the features {', '.join(missing[:8])}"
         log.warning("%s %s, so it gets no answer", test.bearing.name, cause)
     else:
-        outcome, _ = answer(cast(Method, Guarded(fit)), screen, {}, test)
+        outcome, _ = answer(fit, screen, {}, test, guarded_step)
         return outcome.prediction, outcome.notes
     return no_answer(test), [cause] * len(test)

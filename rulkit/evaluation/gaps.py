@@ -1,6 +1,6 @@
 """Keeping missing columns and cells away from the methods that cannot take them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -8,7 +8,6 @@ import torch
 from torch import Tensor
 
 from rulkit.core import STATUSES, FeatureTable, Method, Prediction, State
-from rulkit.core.method import stepped
 from rulkit.errors import InputError
 
 ALARM = "gaps.alarm"
@@ -16,12 +15,12 @@ ALARM = "gaps.alarm"
 
 def shared_columns(tables: Sequence[FeatureTable]) -> tuple[str, ...]:
     """The columns in which every one of these tables has a value."""
-    shared = list(tables[0].names) if tables else []
+    shared = tables[0].names
     for table in tables:
         empty = table.values.isnan().all(0).tolist()
         filled = {name for name, blank in zip(table.names, empty, strict=True) if not blank}
-        shared = [name for name in shared if name in filled]
-    return tuple(shared)
+        shared = tuple(name for name in shared if name in filled)
+    return shared
 
 
 def narrowed(table: FeatureTable, names: tuple[str, ...]) -> FeatureTable:
@@ -33,12 +32,13 @@ def narrowed(table: FeatureTable, names: tuple[str, ...]) -> FeatureTable:
 
 def without_gaps(table: FeatureTable, names: tuple[str, ...]) -> FeatureTable:
     """Cut a training table down to these columns, and the rows that have them all."""
-    if not names:
-        raise InputError(f"{table.bearing.name} has no feature that all training bearings have")
     table = narrowed(table, names)
     whole = table.values.isfinite().all(1)
-    if not whole.any():
-        raise InputError(f"{table.bearing.name} has no row in which every feature has a value")
+    if not names or not whole.any():
+        raise InputError(
+            f"{table.bearing.name} cannot be trained on: the training bearings need features in "
+            "common, and each needs a row in which all of those have a value"
+        )
     return table if whole.all() else replace(table[whole], life_s=table.end_s)
 
 
@@ -48,17 +48,17 @@ def no_answer(rows: FeatureTable) -> Prediction:
     return Prediction(blank, blank)
 
 
-def step_over_gaps(fit: Method, state: State, rows: FeatureTable) -> tuple[Prediction, State]:
+def step_over_gaps(
+    step: Callable[..., tuple[Prediction, State]], fit: Method, state: State, rows: FeatureTable
+) -> tuple[Prediction, State]:
     """Step through the whole rows. The others get no answer, but keep an alarm that is on."""
-    if fit.takes_missing:
-        return stepped(fit, state, rows)
     state = dict(state)
     earlier = state.pop(ALARM, None)
     whole = rows.values.isfinite().all(1)
     if whole.all():
-        prediction, state = stepped(fit, state, rows)
+        prediction, state = step(fit, state, rows)
     elif whole.any():
-        answered, state = stepped(fit, state, rows[whole])
+        answered, state = step(fit, state, rows[whole])
         prediction = _spread(answered, whole, earlier)
     else:
         alarm = None if earlier is None else earlier.expand(len(rows))

@@ -84,10 +84,9 @@ def _rescore(outcome: Outcome, clock: Outcome, timed: bool) -> None:
             score_last(outcome, clock)
     elif timed and table.bearing.failed:
         gaps = outcome.fill_from(clock)
-        counted = torch.ones_like(gaps) if where is None else where
         outcome.metrics = score(table, outcome.prediction, where, clock.stages) | {
-            "answered": int((counted & ~gaps).sum()) / len(gaps),
-            "note": FALLBACK if (counted & gaps).any() else "",
+            "answered": int((where & ~gaps).sum()) / len(gaps),
+            "note": FALLBACK if (where & gaps).any() else "",
         }
     # A rule that only warns is not lent the clock's time left: those cells stay empty.
     elif table.bearing.failed or outcome.prediction.alarm is not None:

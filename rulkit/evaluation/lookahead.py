@@ -32,44 +32,35 @@ class LooksAhead(InputError):
     """A method's answer for a row depends on later rows."""
 
 
-class Guarded:
-    """Stands in for a fit while whole runs are scored, and refuses it if it looks ahead.
+def guarded_step(original: Method, state: State, rows: FeatureTable) -> tuple[Prediction, State]:
+    """Predict a run from its start, as ``stepped`` does, but refuse a fit that looks ahead.
 
     A fit that answers at random cannot be compared with itself, so it is fed row by row.
     """
-
-    def __init__(self, fit: Method) -> None:
-        self.fit = fit
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self.fit, name)
-
-    def step(self, state: State, rows: FeatureTable) -> tuple[Prediction, State]:
-        """Predict a run from its start."""
-        # A fit may remember what it has been shown, so the cut runs go to a copy of their own.
-        fit, fit_for_cuts = copied(self.fit), copied(self.fit)
-        whole, state = stepped(fit, state, rows)
-        for cut in _cuts(whole):
-            try:
-                early = stepped(fit_for_cuts, {}, rows[:cut])[0]
-            except Exception:
-                # A filter may need more rows than these. A cut in the second half must work.
-                if cut >= len(rows) // 2:
-                    raise
-                continue
-            if not (output := changed_output(early, whole, slice(cut))):
-                continue
-            if changed_output(stepped(fit, {}, rows)[0], whole):
-                log.warning("%s answers at random, so it is scored row by row", fit.label)
-                return _row_by_row(copied(self.fit), rows)
-            is_large = changed_output(early, whole, slice(cut), ROUNDING)
-            if is_large or _reads_later_rows(fit, whole, rows, cut):
-                raise LooksAhead(
-                    f"{fit.label} looks ahead: its {output} for the first {cut} snapshots of "
-                    f"{rows.bearing.name} changes when the later ones are cut off. Each row's "
-                    "answer may use only that row and earlier ones, and not the number of rows"
-                )
-        return whole, state
+    # A fit may remember what it has been shown, so the cut runs go to a copy of their own.
+    fit, fit_for_cuts = copied(original), copied(original)
+    whole, state = stepped(fit, state, rows)
+    for cut in _cuts(whole):
+        try:
+            early = stepped(fit_for_cuts, {}, rows[:cut])[0]
+        except Exception:
+            # A filter may need more rows than these. A cut in the second half must work.
+            if cut >= len(rows) // 2:
+                raise
+            continue
+        if not (output := changed_output(early, whole, slice(cut))):
+            continue
+        if changed_output(stepped(fit, {}, rows)[0], whole):
+            log.warning("%s answers at random, so it is scored row by row", fit.label)
+            return _row_by_row(copied(original), rows)
+        is_large = changed_output(early, whole, slice(cut), ROUNDING)
+        if is_large or _reads_later_rows(fit, whole, rows, cut):
+            raise LooksAhead(
+                f"{fit.label} looks ahead: its {output} for the first {cut} snapshots of "
+                f"{rows.bearing.name} changes when the later ones are cut off. Each row's "
+                "answer may use only that row and earlier ones, and not the number of rows"
+            )
+    return whole, state
 
 
 def _reads_later_rows(fit: Method, whole: Prediction, rows: FeatureTable, cut: int) -> bool:
@@ -94,10 +85,8 @@ def changed_output(
 
 
 def _close(found: Tensor, expected: Tensor, tolerance: float) -> bool:
-    if torch.equal(found, expected):
-        return True
     if not expected.is_floating_point():
-        return False
+        return torch.equal(found, expected)
     # A value near 0 is rounded like the larger ones from which it was worked out.
     scale = float(expected.nan_to_num(0, 0, 0).abs().mean())
     return torch.allclose(found, expected, tolerance, tolerance * scale, equal_nan=True)

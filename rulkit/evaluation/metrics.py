@@ -25,7 +25,7 @@ Measures = dict[str, Tensor | float]
 def score(
     table: FeatureTable,
     prediction: Prediction,
-    where: Tensor | None = None,
+    where: Tensor | bool = True,
     stages: Stages | None = None,
     cap_s: float | None = None,
 ) -> dict[str, float]:
@@ -49,7 +49,7 @@ def score(
     # A method that detects stops predicts running time, so the truth must be running time too.
     if prediction.running is not None:
         table = stages.without_stops(table)
-    where = torch.ones_like(damaged) if where is None else where
+    where = torch.ones_like(damaged) & where
     rows = where & ~(prediction.life_fraction.isnan() | prediction.rul_s.isnan())
     measures = (
         _fraction_measures(table, prediction, rows)
@@ -122,10 +122,8 @@ def _label_measures(
 def _rul_measures(table: FeatureTable, prediction: Prediction, rows: Tensor) -> Measures:
     life_s, true_s = table.end_s, table.rul_s[rows]
     error = (prediction.rul_s[rows] - true_s).abs()
-    low, high = (
-        torch.full_like(true_s, math.nan) if bound is None else bound[rows]
-        for bound in (prediction.rul_low_s, prediction.rul_high_s)
-    )
+    low = prediction.or_nan("rul_low_s")[rows]
+    high = prediction.or_nan("rul_high_s")[rows]
     return {
         "rul_mae_s": error.mean(),
         "rul_rmse_s": error.square().mean().sqrt(),
@@ -139,7 +137,7 @@ def _rul_measures(table: FeatureTable, prediction: Prediction, rows: Tensor) -> 
 
 
 def _alarm_measures(table: FeatureTable, prediction: Prediction, rows: Tensor) -> Measures:
-    alarm = table.age_s * math.nan if prediction.alarm is None else prediction.alarm.double()
+    alarm = prediction.or_nan("alarm")
     return {
         "alarm_lead_s": _final_stretch_s(alarm[rows], table.rul_s[rows]),
         "alarm_last_five": alarm[-5:][rows[-5:]].mean(),

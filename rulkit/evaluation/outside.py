@@ -87,11 +87,9 @@ class Outside:
     def _prediction(self, table: FeatureTable) -> tuple[Prediction, Tensor]:
         rows = np.array(self.rows_by_bearing.get(table.bearing.name, []), int)
         snapshots = self._snapshots(table.age_s.numpy(), rows)
-        given = {}
-        for key in NUMBERS:
-            given[key] = torch.full_like(table.age_s, torch.nan)
-            if key in self.values:
-                given[key][snapshots] = torch.from_numpy(self.values[key][rows])
+        given = {key: torch.full_like(table.age_s, torch.nan) for key in NUMBERS}
+        for key, values in self.values.items():
+            given[key][snapshots] = torch.from_numpy(values[rows])
         _, fraction, rul_s, low_s, high_s, alarm, running = given.values()
         faults = {
             "life_fraction is far outside 0 to 1; it is age / whole life": abs(fraction - 0.5) > 2,
@@ -109,8 +107,9 @@ class Outside:
             **{key: values for key, values in optional.items() if key in self.values},
         )
         # Of a bearing that still runs, only the alarm is scored.
-        is_timed = table.life_s and ("life_fraction" in self.values or "rul_s" in self.values)
-        return prediction, (prediction.rul_s if is_timed else alarm).isnan()
+        if table.life_s and ("life_fraction" in self.values or "rul_s" in self.values):
+            return prediction, prediction.rul_s.isnan()
+        return prediction, alarm.isnan() & ("alarm" in self.values)
 
     def _snapshots(self, ages: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """Match ages, allowing for single precision and for rounding to whole seconds."""

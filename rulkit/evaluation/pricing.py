@@ -45,8 +45,7 @@ def price_model(outcomes: Sequence[Outcome], costs: Costs) -> list[Row]:
 
     A bearing's figure is its cost times Σ life / Σ service time, so that their mean is the ratio.
     """
-    if not (failed := _failed(outcomes)):
-        return []
+    failed = _failed(outcomes)
     runs = list(map(_running, failed)), [outcome.prediction for outcome in failed]
     advice, hindsight = costs.on_advice(*runs), costs.in_hindsight(*runs)
     figures = np.c_[advice.shares, hindsight.shares, advice.unplanned].tolist()

@@ -80,23 +80,26 @@ def k_fold(
 
 def cross_dataset(methods: Sequence[Method], tables: Tables, test: Tables = ()) -> Evaluation:
     """Fit on one data set, pooled, and test on another. Equal names in the two mean nothing."""
-    held = cross_dataset_splits(methods, tables, test)
-    return evaluate("cross_dataset", methods, held, held[0].others, pooled=True)
+    known, strangers = kept_apart(methods, tables, test)
+    held = [Split(table, known) for table in strangers]
+    return evaluate("cross_dataset", methods, held, known, pooled=True)
 
 
-def cross_dataset_splits(methods: Sequence[Method], tables: Tables, test: Tables) -> list[Split]:
-    """A split per bearing of ``test``, if the methods can go from one data set to the other."""
+def kept_apart(
+    methods: Sequence[Method], tables: Tables, test: Tables
+) -> tuple[list[FeatureTable], list[FeatureTable]]:
+    """Return two data sets without a shared condition or group, if the methods can use both."""
     if not test:
         raise InputError("protocol=cross_dataset needs +test_data=NAME test_data.root=DIR")
     _refuse_copies(tables, test)
     _refuse_other_features(methods, tables, test)
     known = [_with_origin(table, "data") for table in tables]
-    splits = []
+    strangers = []
     for table in test:
         group = table.bearing.group and f"test_data {table.bearing.group}"
         stranger = replace(table, bearing=replace(table.bearing, condition="", group=group))
-        splits.append(Split(_with_origin(stranger, "test_data"), known))
-    return splits
+        strangers.append(_with_origin(stranger, "test_data"))
+    return known, strangers
 
 
 def cross_condition(methods: Sequence[Method], tables: Tables, refit: bool = True) -> Evaluation:

@@ -38,8 +38,8 @@ class Outcome:
     trained_on: tuple[str, ...] = ()
     stages: Stages | None = None
     """The stages of life that the prediction was scored against."""
-    scored_rows: Tensor | None = None
-    """A bool mask of the rows that counted, if not all did."""
+    scored_rows: Tensor | bool = True
+    """A bool mask of the rows that counted. True is all."""
 
     def fill_from(self, clock: "Outcome", where: Tensor | bool = True) -> Tensor:
         """Put the clock's answer wherever there is none, and return those rows.

@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from rulkit.core import FeatureTable
 from rulkit.errors import InputError
@@ -29,12 +30,11 @@ def _remarks(flags: Tensor, subjects: Sequence[str], remark: str) -> list[str]:
     return notes
 
 
-def merged(*notes: Sequence[str]) -> list[str]:
+def merged(first: list[str], *others: Sequence[str]) -> list[str]:
     """Join several lists of remarks, row by row."""
-    notes = tuple(filter(any, notes)) or notes[:1]
-    if len(notes) == 1:
-        return list(notes[0])
-    return ["; ".join(filter(None, row)) for row in zip(*notes, strict=True)]
+    if not any(map(any, others)):
+        return first
+    return ["; ".join(filter(None, row)) for row in zip(first, *others, strict=True)]
 
 
 def channel_notes(table: FeatureTable) -> list[str]:
@@ -58,10 +58,9 @@ def _levels(table: FeatureTable, names: Sequence[str]) -> Tensor:
     if table.signal is None:
         if table.names == tuple(names):
             return table.values
-        blank = torch.full_like(table.age_s, torch.nan)
-        present = dict(zip(table.names, table.values.T, strict=True))
-        columns = [present.get(name, blank) for name in names]
-        return torch.stack(columns, 1) if columns else table.values[:, :0]
+        places = {name: place for place, name in enumerate(table.names)}
+        with_blank = pad(table.values, (0, 1), value=torch.nan)
+        return with_blank[:, [places.get(name, -1) for name in names]]
     return table.signal["std"].masked_fill(table.signal["std"] == 0, torch.nan)
 
 
@@ -75,10 +74,15 @@ def _is_positive(x: Tensor) -> Tensor:
     return ~(x < 0).any(0) & (100 * (x == 0).sum(0) < len(x))
 
 
+def _extremes(levels: Tensor) -> tuple[Tensor, Tensor]:
+    """Each column's lowest and highest value, without NaN."""
+    return levels.nan_to_num(torch.inf).amin(0), levels.nan_to_num(-torch.inf).amax(0)
+
+
 def _widened(levels: Tensor, span: Tensor) -> Tensor:
     """Bounds ``(2, columns)`` far outside the levels: by ``span``, or by ratio if it is NaN."""
     levels = levels.masked_fill((levels == 0) & span.isnan(), torch.nan)
-    low, high = levels.nan_to_num(torch.inf).amin(0), levels.nan_to_num(-torch.inf).amax(0)
+    low, high = _extremes(levels)
     by_ratio = torch.stack([low / MARGIN, high * MARGIN])
     return torch.where(span.isnan(), by_ratio, torch.stack([low - span, high + span]))
 
@@ -100,16 +104,15 @@ class TrainingRange:
         levels = [_levels(table, names) for table in tables]
         every = torch.cat(levels)
         early = torch.stack([_first(level).nanmedian(0).values for level in levels])
-        low, high = every.nan_to_num(torch.inf).amin(0), every.nan_to_num(-torch.inf).amax(0)
+        low, high = _extremes(every)
         # A column that never moved in training plays no part in the model.
         span = torch.where(_is_positive(every), torch.nan, MARGIN * (high - low))
         span = span.where(high != low, torch.inf)
-        signal = tables[0].signal
-        subjects = names if signal is None else tables[0].channel_labels
+        subjects = names if tables[0].signal is None else tables[0].channel_labels
         return cls(tuple(subjects), _widened(early, span), _widened(every, span))
 
     def step(
-        self, seen: Tensor | None, rows: FeatureTable, ignored: Tensor | None = None
+        self, seen: Tensor | None, rows: FeatureTable, ignored: Tensor
     ) -> tuple[Tensor, list[str], Tensor]:
         """Return which rows deserve no estimate, their notes, and the next value of ``seen``.
 
@@ -123,8 +126,7 @@ class TrainingRange:
                 f"{rows.bearing.name} has {levels.shape[1]} channels, but the model has "
                 f"{len(self.names)}"
             )
-        if ignored is not None:
-            levels = levels.masked_fill(ignored[:, None], torch.nan)
+        levels = levels.masked_fill(ignored[:, None], torch.nan)
         seen = levels.new_zeros(3, len(self.names)) if seen is None else seen
         like_new = (levels >= self.early[0]) & (levels <= self.early[1])
         new, every = seen[0] + like_new.cumsum(0), seen[1] + (~levels.isnan()).cumsum(0)

@@ -17,11 +17,9 @@ def stage_measures(table: FeatureTable, prediction: Prediction, stages: Stages) 
     rows = slice(None) if stages.running is None else stages.running
     age_s = table.age_s[rows]
     healthy, damaged = age_s <= stages.healthy_s, age_s >= stages.onset_s
-    alarm = age_s * math.nan if prediction.alarm is None else prediction.alarm[rows].double()
+    alarm = prediction.or_nan("alarm")[rows]
     starts = alarm.diff(prepend=alarm.new_zeros(1)).relu()
-    flagged = alarm
-    if prediction.alarm is not None and prediction.status is not None:
-        flagged = alarm.masked_fill(prediction.status[rows] == STATUSES.index("watch"), 1)
+    flagged = alarm.maximum(prediction.or_nan("status")[rows] == STATUSES.index("watch"))
     measures = {
         "silent": 1 - alarm[age_s >= stages.severe_s][GRACE:].mean(),
         "warned": alarm[damaged].mean(),

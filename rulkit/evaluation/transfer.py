@@ -7,7 +7,7 @@ from rulkit.core import FeatureTable, Method
 from rulkit.core.method import Tables
 from rulkit.errors import InputError
 from rulkit.evaluation.engine import Split, evaluate
-from rulkit.evaluation.protocols import cross_dataset_splits
+from rulkit.evaluation.protocols import kept_apart
 from rulkit.evaluation.results import Evaluation
 
 Conditions = str | int | float | Sequence[str | int | float] | None
@@ -53,8 +53,7 @@ def transfer(
     route = f"{_described(sources)} to {_described(targets)}"
     if test:
         route += " of another data set"
-        splits = cross_dataset_splits(methods, sources, targets)
-        sources, targets = list(splits[0].others), [split.test for split in splits]
+        sources, targets = kept_apart(methods, sources, targets)
     hidden = targets if unlabelled == "others" else []
     # The engine takes each test bearing, its copies and its shaft mates out of both lists.
     splits = [Split(table, sources, hidden) for table in targets]

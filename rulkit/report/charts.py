@@ -43,8 +43,8 @@ def _packed(values: ArrayLike, dtype: str = "f4") -> Json:
     """Plotly's binary form of an array. What is not finite leaves a gap."""
     with np.errstate(over="ignore"):
         array = np.asarray(values, f"<{dtype}")
-    shape = {"shape": ", ".join(map(str, array.shape))} if array.ndim > 1 else {}
-    return {"dtype": dtype, "bdata": b64encode(array.tobytes()).decode(), **shape}
+    shape = ", ".join(map(str, array.shape))
+    return {"dtype": dtype, "bdata": b64encode(array.tobytes()).decode(), "shape": shape}
 
 
 @dataclass(frozen=True)
@@ -125,9 +125,8 @@ class Chart:
             x, y, known = x[rows], y[rows], known[rows]
         style: Json = {"mode": "lines", "line": {"color": colour, "dash": dash, "width": 1.5}}
         # A point between two gaps has no line to show it.
-        alone = known.copy()
-        alone[1:] &= ~known[:-1]
-        alone[:-1] &= ~known[1:]
+        padded = np.pad(known, 1)
+        alone = known & ~(padded[:-2] | padded[2:])
         if alone.any():
             marker = {"size": _packed(4 * alone, "u1"), "opacity": 1, "line": {"width": 0}}
             style |= {"mode": "lines+markers", "marker": marker}
@@ -139,19 +138,17 @@ class Chart:
         if not len(runs):
             return
         left, right = x[runs.clip(max=len(x) - 1)].T
-        self.traces.append(
-            {
-                "type": "bar",
-                "name": plain(label),
-                "x": self.x.data(left),
-                "width": self.x.data(right - left),
-                "offset": 0,
-                "y": [1] * len(runs),
-                "yaxis": "y2",
-                "marker": {"color": colour, "line": {"color": colour, "width": 0.5}},
-                "opacity": 0.16,
-                "hoverinfo": "skip",
-            }
+        self.add(
+            left,
+            [self.y.unit] * len(runs),  # One unit is the whole height of the second axis.
+            label,
+            type="bar",
+            width=self.x.data(right - left),
+            offset=0,
+            yaxis="y2",
+            marker={"color": colour, "line": {"color": colour, "width": 0.5}},
+            opacity=0.16,
+            hoverinfo="skip",
         )
 
     def rule(self, x: float, colour: str, text: str = "", row: int = 0) -> None:
@@ -193,6 +190,6 @@ class Chart:
         starts = size * np.arange(len(stretches))
         lowest = starts + np.fmin(stretches, np.inf).argmin(1)
         highest = starts + np.fmax(stretches, -np.inf).argmax(1)
-        rows = np.unique(np.concatenate([[0], lowest, highest, np.arange(older, len(y))]))
+        rows = np.concatenate([[0], lowest, highest, np.arange(older, len(y))])
         gaps = np.append(np.flatnonzero(~known), len(y) - 1)
         return np.union1d(rows, gaps[np.searchsorted(gaps, rows)])

@@ -3,11 +3,9 @@
 import json
 from dataclasses import replace
 from pathlib import Path
-from typing import cast
 from urllib.parse import quote_plus
 
 import torch
-from torch import Tensor
 
 from rulkit.core import Bearing, FeatureTable
 from rulkit.errors import InputError
@@ -41,12 +39,7 @@ def keep_truth(folder: Path, result: Evaluation) -> None:
     storage.write(folder / TRUTH, "truth", kept)
 
 
-def add_outside(
-    run: Path,
-    file: Path,
-    name: str | None = None,
-    allow_missing: bool = False,
-) -> Summary:
+def add_outside(run: Path, file: Path, name: str | None, allow_missing: bool) -> Summary:
     """Score a table file, keep its scores in the run's folder, and write the run's tables again."""
     if not (run / TRUTH).is_file():
         raise InputError(
@@ -56,11 +49,11 @@ def add_outside(
     job, outside = read_job(run), Outside(file, name)
     if (name := outside.name) in job.scores and name not in job.outside:
         raise InputError(f"{run} has a {name} of its own; give another --name")
-    clocks = _clocks(run, has_alarm="alarm" in outside.values)
+    clocks = _clocks(run)
     predictions = outside.predictions([clock.table for clock in clocks])
     own = []
     for clock, (prediction, skipped) in zip(clocks, predictions, strict=True):
-        ages = clock.table.age_s[skipped & cast(Tensor, clock.scored_rows)]
+        ages = clock.table.age_s[skipped & clock.scored_rows]
         if len(ages) and not allow_missing:
             raise InputError(
                 f"{file} skips {len(ages):,} of {clock.table.bearing.name}'s snapshots, the first "
@@ -80,15 +73,15 @@ def add_outside(
     return summary
 
 
-def _clocks(run: Path, has_alarm: bool) -> list[Outcome]:
+def _clocks(run: Path) -> list[Outcome]:
     """The clock's outcomes, each with the rows on which outside predictions are scored."""
     clocks = []
     for table, prediction, stages, rows in storage.read(run / TRUTH, "truth", torch.device("cpu")):
-        if table.life_s is None:  # Of a bearing that still runs, only the alarm is scored.
-            rows = torch.full((len(table),), has_alarm)
+        if table.life_s is None:  # Of a bearing that still runs, the alarm counts in every row.
+            rows = True
         elif not table.bearing.failed:  # The challenge knows the life of a truncated run.
             rows = table.age_s == table.age_s[-1]
         clock = Outcome("clock", Clock(), table, prediction, [""] * len(table), table.life_s)
-        clock.stages, clock.scored_rows = Stages(*stages), table.age_s > 0 if rows is None else rows
+        clock.stages, clock.scored_rows = Stages(*stages), rows
         clocks.append(clock)
     return clocks

@@ -1,4 +1,4 @@
-"""Printing a table in the terminal."""
+"""Printing text and tables in the terminal."""
 
 import io
 import sys
@@ -11,14 +11,26 @@ from rich.table import Table
 from rulkit.report.wording import printable
 
 
+def print_lines(*lines: str) -> None:
+    """Print lines that may hold users' names."""
+    for line in lines:
+        print(printable(line), flush=True)
+
+
 def print_table(
     title: str, header: Sequence[str], rows: Iterable[Sequence[str]], left: int
 ) -> None:
     """Print text as it is, never as markup. The first ``left`` columns hold words, and may wrap."""
     lines = [list(map(printable, row)) for row in rows]
-    table = Table(title=title, box=box.SIMPLE_HEAD, title_justify="left", pad_edge=False)
-    table.min_width = len(title)
-    table.show_edge, table.collapse_padding = False, True
+    table = Table(
+        title=title,
+        title_justify="left",
+        min_width=len(title),
+        box=box.SIMPLE_HEAD,
+        pad_edge=False,
+        show_edge=False,
+        collapse_padding=True,
+    )
     for name in header[:left]:
         table.add_column(name, overflow="fold")
     for index, name in enumerate(header[left:], left):

@@ -210,7 +210,5 @@ def printable(text: str) -> str:
     >>> print(printable("Pumpe ä\x1b[2J"))
     Pumpe ä\x1b[2J
     """
-    if text.isprintable():
-        return text
     unsafe = r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
     return re.sub(unsafe, lambda found: ascii(found[0])[1:-1], text)

@@ -91,16 +91,11 @@ def main(arguments: list[str] | None = None) -> None:
     # This makes Hydra pass errors on to us, where it would otherwise print a traceback.
     os.environ["HYDRA_FULL_ERROR"] = "1"
     # A _target_ may name a module in the working folder, as it can under python -m.
-    if str(Path.cwd()) not in sys.path:
-        sys.path.insert(0, str(Path.cwd()))
-    argv = sys.argv
-    # Hydra takes its arguments only from sys.argv.
-    sys.argv = argv if arguments is None else [argv[0], *arguments]
-    try:
-        with one_message(HydraException, OmegaConfBaseException):
-            hydra.main(str(CONFIG_FOLDER), "config", version_base="1.3")(job)()
-    finally:
-        sys.argv = argv
+    sys.path.insert(0, str(Path.cwd()))
+    if arguments is not None:  # Hydra takes its arguments only from sys.argv.
+        sys.argv[1:] = arguments
+    with one_message(HydraException, OmegaConfBaseException):
+        hydra.main(str(CONFIG_FOLDER), "config", version_base="1.3")(job)()
 
 
 if __name__ == "__main__":

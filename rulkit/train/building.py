@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Mapping
 from dataclasses import MISSING, Field, fields, is_dataclass
-from typing import Any, cast
+from typing import Any
 
 from hydra.errors import InstantiationException
 from hydra.utils import instantiate
@@ -64,7 +64,8 @@ def _checked(key: str, settings: Any) -> Any:
 
 def _fit_to_field(key: str, field: Field, given: dict[str, Any]) -> None:
     """Check that a number is one. For a list, null is its default and 1 means [1]."""
-    value, declared = given[field.name], cast(Any, field.type)
+    value = given[field.name]
+    declared: Any = field.type
     if declared in NUMBERS and not isinstance(value, declared | int):
         expected = inspect.formatannotation(declared)
         raise InputError(f"{key}.{field.name}={value}: expected the type {expected}")

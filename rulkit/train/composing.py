@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from importlib.util import find_spec
 from itertools import product
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from omegaconf import DictConfig, OmegaConf
 
@@ -18,20 +18,16 @@ CONFIG_FOLDER = (
 READ_BY_THE_JOB = ("data.end_of_life", "model.max_rows")
 
 
-def _plain(config: Any, resolve: bool = False) -> dict[str, Any]:
-    return cast(dict[str, Any], OmegaConf.to_container(config, resolve=resolve))
-
-
-def _loaded(path: Path) -> dict[str, Any]:
-    return _plain(OmegaConf.load(path))
+def _loaded(path: Path) -> Any:
+    return OmegaConf.to_container(OmegaConf.load(path))
 
 
 def resolved(config: DictConfig, hydra: Any) -> dict[str, Any]:
     """Resolve a job's config, and check that all of it is read. ``hydra`` is Hydra's own part."""
     from rulkit.train.unread import refuse_unread  # Imported late, as it loads PyTorch.
 
-    own = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
-    raw, settings = _plain(own), _plain(own, resolve=True)
+    raw: Any = OmegaConf.to_container(config)
+    settings: Any = OmegaConf.to_container(config, resolve=True)
     overridden = [text.lstrip("+~").partition("=")[0] for text in hydra.overrides.task]
     kept = {*overridden, *_in_users_files(hydra), *READ_BY_THE_JOB}
     for group, choice in hydra.runtime.choices.items():

@@ -10,8 +10,7 @@ from rulkit.evaluation.pricing import price
 from rulkit.files import cache_folder
 from rulkit.report.run.page import per_bearing
 from rulkit.report.tables import against_the_clock
-from rulkit.report.terminal import print_table
-from rulkit.report.wording import printable
+from rulkit.report.terminal import print_lines, print_table
 from rulkit.serving.model import Model
 from rulkit.train import building, leaderboard, outputs
 from rulkit.train.fits import FitFolder, dependencies
@@ -38,9 +37,9 @@ def train(
     methods = [] if is_leaderboard else building.methods(config)
     data = Data(config, device, cache_dir)
     tables, tested = data.tables(features)
-    fits = FitFolder(cache_dir / "fits", device, seed, config["refit"])
-    fits.dependencies = dependencies([config.get(key) for key in METHOD_SECTIONS])
-    yours = fits.dependencies | dependencies(config["protocol"])
+    of_methods = dependencies([config.get(key) for key in METHOD_SECTIONS])
+    fits = FitFolder(cache_dir / "fits", device, seed, config["refit"], of_methods)
+    yours = of_methods | dependencies(config["protocol"])
     record = outputs.record(config, device, tables + tested, yours) | {"sweeper": sweeper}
     if resume and not config["refit"] and (stored := outputs.finished(folder, record)):
         print(f"Already done: {folder}; refit=true runs it again")
@@ -67,9 +66,9 @@ def train(
         fits.clear()
         table = per_bearing(result)
         print_table(table.title, table.header, table.rows, table.left)
-        print(*map(printable, against_the_clock(summary.results[0])), "", sep="\n")
+        print_lines(*against_the_clock(summary.results[0]), "")
     summary.print()
-    print(printable(f"Results are in {folder}"))
+    print_lines(f"Results are in {folder}")
     if faults:
         raise InputError(f"the results are written, but {'; '.join(faults)}")
     return error

@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -52,6 +52,7 @@ def dependencies(settings: Any) -> dict[str, str]:
     return found
 
 
+@dataclass
 class FitFolder:
     """A file per fit, named by the method, its training runs, the code, the seed and the device.
 
@@ -59,14 +60,15 @@ class FitFolder:
     With ``refit``, no fit of an earlier job is used.
     """
 
-    def __init__(self, folder: Path, device: torch.device, seed: int, refit: bool = False) -> None:
-        self.folder, self.device, self.refit = folder, device, refit
-        self.dependencies: dict[str, str] = {}
-        """Those of the method that is about to be fitted."""
-        self._reused = 0
-        self._job = release(), str(torch.__version__), device.type, seed
-        self._digests: dict[int, tuple[Any, str]] = {}
-        self._paths: set[Path] = set()
+    folder: Path
+    device: torch.device
+    seed: int
+    refit: bool = False
+    dependencies: dict[str, str] = field(default_factory=dict)
+    """Those of the method that is about to be fitted."""
+    _reused: int = 0
+    _digests: dict[int, tuple[FeatureTable, str]] = field(default_factory=dict)
+    _paths: set[Path] = field(default_factory=set)
 
     def get(self, method: Method, tables: Tables, leader: Method | None) -> Method | None:
         """Return the kept fit of a method to these tables, if there is one."""
@@ -103,17 +105,15 @@ class FitFolder:
                 path.unlink()
 
     def _path(self, method: Method, tables: Tables, leader: Method | None) -> Path:
-        digests = [self._digest(method), *map(self._digest, tables)]
-        key = digest([self._job, self.dependencies, repr(leader and leader.chosen), digests])
+        # A method may hold classes that no _target_ names, as from hydra.utils.get_class.
+        code = sorted(map(_loaded_code, storage.foreign_kinds(method)))
+        digests = [storage.digest(method), *map(self._digest, tables)]
+        job = release(), torch.__version__, self.device.type, self.seed
+        key = digest([job, self.dependencies, repr(leader and leader.chosen), code, digests])
         return self.folder / f"{key}.safetensors"
 
-    def _digest(self, value: Method | FeatureTable) -> str:
-        if id(value) not in self._digests:
-            if isinstance(value, FeatureTable):
-                found = table_digest(value)
-            else:  # It may hold classes that no _target_ names, as from hydra.utils.get_class.
-                code = sorted(map(_loaded_code, storage.foreign_kinds(value)))
-                found = storage.digest(value) + "".join(code)
-            # The value is kept alive, so that no other object can get its id.
-            self._digests[id(value)] = value, found
-        return self._digests[id(value)][1]
+    def _digest(self, table: FeatureTable) -> str:
+        if id(table) not in self._digests:
+            # The table is kept alive, so that no other object can get its id.
+            self._digests[id(table)] = table, table_digest(table)
+        return self._digests[id(table)][1]

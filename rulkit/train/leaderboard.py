@@ -11,7 +11,7 @@ from rulkit.evaluation.leaderboard import enter, started
 from rulkit.evaluation.results import Evaluation
 from rulkit.extraction import Features
 from rulkit.methods import Clock
-from rulkit.report.wording import printable
+from rulkit.report.terminal import print_lines
 from rulkit.train import building
 from rulkit.train.fits import FitFolder, dependencies
 from rulkit.train.loading import Data
@@ -76,6 +76,6 @@ def run(
             board.absent[name] = f"{type(error).__name__}: {error}".partition("\n")[0]
             broken.append(f"{name} broke with {board.absent[name]}; train.log has the traceback")
         state = f"not run: {board.absent[name]}" if name in board.absent else "done"
-        print(printable(f"[{number}/{len(listed)}] {name}: {state}"), flush=True)
+        print_lines(f"[{number}/{len(listed)}] {name}: {state}")
         fits.report_reuse()
     return board, broken

@@ -47,9 +47,8 @@ class Data:
 
         The second list has the bearings of ``test_data`` or of the challenge, which never train.
         """
-        tables, test = self._extracted("data", self.runs, features), self.test
-        if not self.truth:
-            test = [_like_training(tables, run) for run in test]
+        tables = self._extracted("data", self.runs, features)
+        test = self.test if self.truth else [_like_training(tables, run) for run in self.test]
         tested = self._extracted("test_data", test, features)
         lengths = snapshot_lengths(tables + tested)
         if lengths and lengths[-1] > 1.1 * lengths[0]:

@@ -171,7 +171,7 @@ def test_the_range_of_ready_made_columns(fleet):
     tables[0].values[9, 0] = 0  # One dropout.
     levels, test = TrainingRange.of(tables, tables[0].names), trends(fleet()[1], trips=1.0)
     test.values[20:, 0] = 0
-    withheld, notes, _ = levels.step(None, test)
+    withheld, notes, _ = levels.step(None, test, torch.zeros(len(test), dtype=torch.bool))
     assert withheld.tolist() == [row >= 20 for row in range(len(test))]
     assert notes[-1] == "velocity outside the training range"
 

@@ -23,15 +23,14 @@ def bearing_charts(outcomes: Sequence[Outcome]) -> list[Chart]:
     fraction = Chart("Life fraction", x, Axis("Age / whole life", span=(-0.04, 1.04)))
     y = _time_left_axis(_array(prediction.rul_s), true_s[0], age[-1])
     time_left = Chart("Time left", x, y, "Double-click to see any values beyond the axis.")
-    if prediction.state is not None:
-        for state, name in enumerate(first.fit.state_names):
-            fraction.spans(age, _array(prediction.state) == state, state_colour(name, state), name)
-    if prediction.alarm is not None:
-        time_left.spans(age, _array(prediction.alarm), RED, "alarm")
-    if prediction.rul_low_s is not None and prediction.rul_high_s is not None:
-        label = f"90% interval of {first.model}"
-        time_left.line(age, _array(prediction.rul_low_s), colour(0), label, "dot")
-        time_left.line(age, _array(prediction.rul_high_s), colour(0), dash="dot")
+    states, alarm, low_s, high_s = (
+        _array(prediction.or_nan(name)) for name in ("state", "alarm", "rul_low_s", "rul_high_s")
+    )
+    for state, name in enumerate(first.fit.state_names):
+        fraction.spans(age, states == state, state_colour(name, state), name)
+    time_left.spans(age, alarm == 1, RED, "alarm")
+    time_left.line(age, low_s, colour(0), f"90% interval of {first.model}", "dot")
+    time_left.line(age, high_s, colour(0), dash="dot")
     for place, outcome in reversed(list(enumerate(outcomes))):
         shade = GREY if outcome.model == "clock" else colour(place)
         fraction.line(age, _array(outcome.prediction.life_fraction), shade, outcome.model)

@@ -1,11 +1,12 @@
 """Choosing among a method's settings by the validation error, and never by a test score."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from statistics import fmean
 
 from rulkit.evaluation import OPTIMISTIC
-from rulkit.evaluation.comparison import ByMeasure, Rows, scores_by_model
+from rulkit.evaluation.comparison import ByMeasure, scores_by_model
 from rulkit.report.results import Row
 from rulkit.report.sweep.jobs import Job
 
@@ -45,18 +46,11 @@ def chosen_by_validation(name: str, model: str, experiments: Sequence[Repeats]) 
 
 def _best_for_each_bearing(model: str, jobs: Sequence[Job]) -> ByMeasure:
     errors = {job: job.scores[model][VALIDATION] for job in jobs}
-    best = {
-        bearing: min(
-            (job for job in jobs if bearing in errors[job]), key=lambda j: errors[j][bearing]
-        )
-        for bearing in set().union(*errors.values())
-    }
-
-    def chosen(job: Job, rows: Rows) -> Rows:
-        return [row for row in rows if row["model"] == model and best.get(row["bearing"]) is job]
-
-    metrics = [row for job in jobs for row in chosen(job, job.metrics)]
-    costs = [row for job in jobs for row in chosen(job, job.costs)]
+    metrics, costs = [], []
+    for bearing in sorted(set().union(*errors.values())):
+        best = min(jobs, key=lambda job: errors[job].get(bearing, math.inf))
+        metrics += [row for row in best.metrics if row["bearing"] == bearing]
+        costs += [row for row in best.costs if row["bearing"] == bearing]
     scores = scores_by_model(metrics, costs, jobs[0].record["cost"])[model]
     # Each job found its own threshold in hindsight, so a mixture of them has no such cost.
     scores.pop("cost_ratio_hindsight", None)

@@ -12,8 +12,7 @@ from rulkit.report.results import Results
 from rulkit.report.spreadsheet import write_rows
 from rulkit.report.sweep.jobs import Job
 from rulkit.report.sweep.rows import results_of
-from rulkit.report.terminal import print_table
-from rulkit.report.wording import printable
+from rulkit.report.terminal import print_lines, print_table
 
 if TYPE_CHECKING:
     from rulkit.evaluation.results import Evaluation
@@ -86,14 +85,12 @@ class Summary:
     def print(self) -> None:
         """Print the tables of means, and the missing jobs."""
         for results in self.shown:
-            print(printable(results.title))
+            print_lines(results.title)
             for first in range(0, len(results.measures), MOST_COLUMNS):
                 table = tables.means(results, results.measures[first : first + MOST_COLUMNS])
                 print_table("", table.header, table.rows, table.left)
-            legend = tables.legend(results, results.measures, BEST)
-            print(*map(printable, [legend, *results.notes]), sep="\n")
-        for line in self.missing:
-            print(printable(line))
+            print_lines(tables.legend(results, results.measures, BEST), *results.notes)
+        print_lines(*self.missing)
 
 
 def _means(results: Results) -> Iterator[dict[str, Any]]:
