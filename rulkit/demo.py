@@ -8,7 +8,8 @@ from rulkit.errors import one_message
 
 def _new_folder() -> Path:
     """Name a folder that does not exist yet, so that the demo overwrites nothing."""
-    folder, number = Path("outputs/demo"), 1
+    folder = Path("outputs/demo")
+    number = 1
     while folder.exists():
         number += 1
         folder = Path(f"outputs/demo-{number}")

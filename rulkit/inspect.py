@@ -132,7 +132,8 @@ def _write(description: "Description", path: Path, given: Collection[str]) -> No
 
     text = _PREAMBLE + description.to_toml()
     if path.exists():
-        document, suggested = tomlkit.parse(to_utf8(path.read_bytes())), tomlkit.parse(text)
+        document = tomlkit.parse(to_utf8(path.read_bytes()))
+        suggested = tomlkit.parse(text)
         for name in suggested:
             if name in given or name not in document:
                 document[name] = suggested.item(name)

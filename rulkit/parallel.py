@@ -16,7 +16,8 @@ Result = TypeVar("Result")
 @cache
 def _pool(threads: int, process: int) -> ThreadPoolExecutor:
     """Workers that each use one core. A forked process has none of its parent's."""
-    pool, started = ThreadPoolExecutor(threads), Barrier(threads)
+    pool = ThreadPoolExecutor(threads)
+    started = Barrier(threads)
 
     def start(_: int) -> None:
         torch.get_num_threads()  # A thread takes the default on first use, over what it has set.
@@ -37,7 +38,8 @@ def core_each(
     do. Every item is computed on one core, so its bits do not depend on what runs beside it.
     No gradient is recorded.
     """
-    threads, work = torch.get_num_threads(), torch.no_grad()(work)
+    threads = torch.get_num_threads()
+    work = torch.no_grad()(work)
     if threads == 1 or not like.is_cpu:
         return list(map(work, items))
     return list(_pool(threads, os.getpid()).map(work, items))

@@ -33,7 +33,8 @@ def main(arguments: list[str] | None = None) -> None:
     with one_message():
         from rulkit.report.outside import add_outside  # So that --help is quick.
 
-        run, file = options.run.expanduser(), options.file.expanduser()
+        run = options.run.expanduser()
+        file = options.file.expanduser()
         add_outside(run, file, options.name, options.allow_missing).print()
         print(f"Updated summary.* and comparisons.* in {run}")
 

@@ -64,7 +64,8 @@ def check_method(
         tables = extract(runs, features or FeatureSet("trend"), "cpu")
     if len(tables) < 3 or len(tables[0]) < 8:
         raise InputError("check_method needs three runs, and eight rows in the first")
-    rules, broken = _Rules(method, tables, tolerance), {}
+    rules = _Rules(method, tables, tolerance)
+    broken = {}
     for rule in rules.truth, rules.causal, rules.stream, rules.bounded, rules.saving, rules.leak:
         try:
             rule()
@@ -84,7 +85,8 @@ class _Rules:
     """Each public method is a rule. It raises ``_BrokenRule``."""
 
     def __init__(self, method: Method, tables: Sequence[FeatureTable], tolerance: float) -> None:
-        self.method, self.tolerance = method, tolerance
+        self.method = method
+        self.tolerance = tolerance
         self.test, *self.train = tables
         self.given = copy.deepcopy(self.train)
         (self.fit,) = self._fits(self.given)
@@ -131,7 +133,8 @@ class _Rules:
         for size in (1, 7):
             state: State = {}
             for start in range(0, len(self.test), size):
-                rows, before = slice(start, start + size), _contents(state)
+                rows = slice(start, start + size)
+                before = _contents(state)
                 prediction, after = self._step(self.test[rows], state, fit)
                 self._expect_same(prediction, f"at row {start}, fed {size} at a time", rows)
                 if _contents(state) != before:

@@ -18,7 +18,8 @@ def seed_all(seed: int) -> None:
 @contextmanager
 def forked(gpus: Collection[int] | None = None) -> Iterator[None]:
     """Leave the random numbers as they were, on the CPU and on these GPUs (None is all)."""
-    python, numpy = random.getstate(), np.random.get_state()
+    python = random.getstate()
+    numpy = np.random.get_state()
     try:
         with torch.random.fork_rng(devices=gpus):
             yield

@@ -30,7 +30,8 @@ def _order_by_name(
     have: Sequence[Channel], want: Sequence[Channel], subject: str, other: str, *owners: str
 ) -> list[int]:
     """Match the names as they are, or else without the bearings' names and words like ``accel``."""
-    places, is_shared = list(range(len(want))), False
+    places = list(range(len(want)))
+    is_shared = False
     bearings = re.compile("|".join(map(_words, owners)))
     for spell in (str.casefold, _words, lambda name: bearings.sub("", _words(name))):
         ours, theirs = ([spell(channel.name) for channel in side] for side in (have, want))
@@ -71,7 +72,8 @@ def matching(
         raise InputError(f"{subject} has {len(have)} channels, but {other} has {len(want)}")
     factors = []
     for place, wanted in zip(order, want, strict=True):
-        name, unit = have[place].name or "a channel", have[place].unit
+        name = have[place].name or "a channel"
+        unit = have[place].unit
         if not (change := units.conversion(unit, wanted.unit)):
             raise InputError(f"{subject} has {name} in {unit}, but {other} has it in {wanted.unit}")
         factors.append(change[0])

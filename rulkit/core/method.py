@@ -156,7 +156,8 @@ def clone(method: M) -> M:
 
     Nothing is shared, so fitting a network in the clone leaves the original's weights alone.
     """
-    fresh, kind = copy.copy(method), type(method)
+    fresh = copy.copy(method)
+    kind = type(method)
     learned = [f for f in fields(method) if not f.init]
     post_init = getattr(kind, "__post_init__", None)
     if post_init and len(inspect.signature(post_init).parameters) > 1:

@@ -37,7 +37,8 @@ def split_unit(heading: str) -> tuple[str, str]:
     if (match := _BRACKETED.fullmatch(heading)) and units.kind(match[2]):
         return match[1], units.canonical(match[2])
     for gap in _SEPARATOR.finditer(heading):
-        name, unit = heading[: gap.start()], units.canonical(heading[gap.end() :])
+        name = heading[: gap.start()]
+        unit = units.canonical(heading[gap.end() :])
         kind = units.kind(unit)
         # Without brackets, a letter more often names a direction or a place than a unit.
         is_clear = kind in ("acceleration", "velocity", "speed") or unit in ("µm", "kN", "kW", "°C")

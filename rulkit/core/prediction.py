@@ -28,7 +28,8 @@ class Reasons(Sequence[str]):
     """
 
     def __init__(self, count: int, reason: Callable[[int], str]) -> None:
-        self._rows, self._reason = range(count), reason
+        self._rows = range(count)
+        self._reason = reason
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -93,7 +94,8 @@ class Prediction:
     def checked(self, age_s: Tensor, label: str) -> Self:
         """Return what a method gave for these ages, NumPy arrays too, in the types stated above."""
         converted: dict[str, Any] = {}
-        rows, device = age_s.shape[0], age_s.device
+        rows = age_s.shape[0]
+        device = age_s.device
         for name, values in vars(self).items():
             if values is None or name == "reason":
                 continue

@@ -7,7 +7,9 @@ from typing import NamedTuple
 from rulkit.core import units
 from rulkit.core.names import key, split_unit
 
-VIBRATION, SHAPE, TEMPERATURE = "vibration", "shape", "temperature"
+VIBRATION = "vibration"
+SHAPE = "shape"
+TEMPERATURE = "temperature"
 SYMPTOMS = (VIBRATION, SHAPE, TEMPERATURE)
 """The roles of the columns that can show damage."""
 OPERATING = ("speed", "load", "running")

@@ -56,7 +56,8 @@ def open_checked(source: Source, name: str) -> Run | FeatureTable:
     if age_s.ndim != 1 or not (age_s.diff(prepend=age_s.new_zeros(1)) > 0).all() or not len(age_s):
         raise InputError(f"{where}: age_s must have an age per snapshot, above 0 and increasing")
     if isinstance(run, FeatureTable):
-        values, shape = _floats(run.values), (len(age_s), len(run.names))
+        values = _floats(run.values)
+        shape = (len(age_s), len(run.names))
         if values.shape != shape:
             raise InputError(f"{where}: values has the shape {tuple(values.shape)}, not {shape}")
         return replace(

@@ -73,7 +73,8 @@ def find_stages(table: FeatureTable) -> Stages:
     age_s = table.age_s[running][level.isfinite()]
     level = level[level.isfinite()]
     stays = (level > math.log(ONSET)).flip(0).cumprod(0).flip(0) > 0
-    healthy, severe = level < math.log(HEALTHY), stays & (level >= math.log(SEVERE))
+    healthy = level < math.log(HEALTHY)
+    severe = stays & (level >= math.log(SEVERE))
     ages = age_s[healthy][-1:], age_s[stays][:1], age_s[severe][:1]
     healthy_s, onset_s, severe_s = (float(age) if len(age) else math.nan for age in ages)
     return Stages(healthy_s, onset_s, severe_s, None if running.all() else running)
@@ -119,7 +120,8 @@ def _level(table: FeatureTable, logs: Tensor) -> Tensor:
         x = (x - x.nanmedian(0).values).nan_to_num()
         x = torch.cat([x, x.square()], 1)
         # Damage changes little from row to row, so differences show the operating point alone.
-        dx, dy = x.diff(dim=0), logs.diff(dim=0).nan_to_num()
+        dx = x.diff(dim=0)
+        dy = logs.diff(dim=0).nan_to_num()
         ridge = torch.diag(torch.full_like(x[0], 0.02))
         logs = logs - x @ torch.linalg.solve(dx.T @ dx + ridge, dx.T @ dy)
     span = max(SMOOTHING, len(logs) // 20)

@@ -58,7 +58,8 @@ class FeatureTable:
     """Whether ``blind`` has hidden its outcome. No baseline takes it for a bearing that runs on."""
 
     def __post_init__(self) -> None:
-        roles, units = dict(self.roles), dict(self.units)
+        roles = dict(self.roles)
+        units = dict(self.units)
         for name in (*self.names, *self.operating):
             if name not in roles:
                 unit = units.get(name, "")

@@ -116,7 +116,8 @@ def factor(source: str, target: str) -> float | None:
     >>> factor("g", "m/s2"), factor("Hz", "rpm"), factor("g", "mm/s"), factor("", "g")
     (9.80665, 60.0, None, None)
     """
-    (name, measure, size, amplitude), other = _parsed(source), _parsed(target)
+    (name, measure, size, amplitude) = _parsed(source)
+    other = _parsed(target)
     if name and name.casefold() == other[0].casefold():
         return 1.0
     if size and other[2] and (measure, amplitude) == (other[1], other[3]):
@@ -133,7 +134,8 @@ def conversion(source: str, target: str) -> tuple[float, float] | None:
     ((25.4, 0.0), (1.0, -273.15), None)
     """
     if source in _KELVIN and target in _KELVIN:
-        (size, zero), (target_size, target_zero) = _KELVIN[source], _KELVIN[target]
+        (size, zero) = _KELVIN[source]
+        (target_size, target_zero) = _KELVIN[target]
         return size / target_size, (zero - target_zero) / target_size
     scale = factor(source, target) if source and target else 1.0
     return (scale, 0.0) if scale else None

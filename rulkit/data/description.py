@@ -159,7 +159,8 @@ def stated_for(source: Any) -> Description:
     ``source.description`` is a ``Description`` or the path of one. By default, it is the one that
     lies with the data: a file's own, or else its folder's.
     """
-    given, root = source.description, Path(source.root).expanduser()
+    given = source.description
+    root = Path(source.root).expanduser()
     if given is None:
         places = (description_path(root), *([] if root.is_dir() else [root.with_name(FILE_NAME)]))
         given = next(filter(Path.is_file, places), None)

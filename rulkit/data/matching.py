@@ -54,7 +54,8 @@ def matched(columns: Collection[Known], known: dict[str, str]) -> dict[Known, Ma
     """
     speeds = [c for c in columns if c.role == "speed" and rpm_factor(c.name, c.unit)]
     shaft = min((c.name for c in speeds), key=lambda n: ("set" in n, "shaft" not in n), default="")
-    matches, own = {}, {column.name for column in columns}
+    matches = {}
+    own = {column.name for column in columns}
     for column in columns:
         name, unit, role = column
         if column in speeds and name == shaft:

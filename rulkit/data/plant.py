@@ -83,7 +83,8 @@ def write_plant(root: str | Path, until: datetime | None = None) -> Path:
     if any(root.glob("*")):
         raise InputError(f"{root}: is not empty; name a new folder")
     until = (until or datetime.now()).replace(minute=0, second=0, microsecond=0)
-    runs, geometry = _RUNS_HEADER, " ".join(f"{size:g}" for size in GEOMETRY)
+    runs = _RUNS_HEADER
+    geometry = " ".join(f"{size:g}" for size in GEOMETRY)
 
     def days_ago(days: float) -> datetime:
         return until - timedelta(days=days)
@@ -91,7 +92,8 @@ def write_plant(root: str | Path, until: datetime | None = None) -> Path:
     for number, life in enumerate(_LIVES):
         folder = root / f"simulated {life.name}"
         folder.mkdir(parents=True, exist_ok=True)
-        random, step = np.random.default_rng([0, number]), HOURS_APART / 24
+        random = np.random.default_rng([0, number])
+        step = HOURS_APART / 24
         for day in np.arange(life.last_day, life.first_day, step):
             time = days_ago(day)
             stopped = (life.weekdays_only and time.weekday() >= 5) or (
@@ -101,7 +103,8 @@ def write_plant(root: str | Path, until: datetime | None = None) -> Path:
             columns = {"acceleration (g)": _snapshot(life, day, rpm, random), "speed (rpm)": rpm}
             snapshot = pl.DataFrame(columns).cast(pl.Float32)
             snapshot.write_parquet(folder / f"{time:%Y-%m-%d_%H-%M-%S}.parquet")
-        start, end = days_ago(life.first_day), days_ago(life.last_day) if life.replaced else ""
+        start = days_ago(life.first_day)
+        end = days_ago(life.last_day) if life.replaced else ""
         runs += f"{folder.name},{life.machine},{start},{end},no,{SAMPLE_RATE},{geometry},2,rigid\n"
     (root / "runs.csv").write_text(runs)
     (root / "events.csv").write_text(

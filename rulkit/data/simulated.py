@@ -67,7 +67,8 @@ class Simulated:
         severity = random.uniform(7, 11)
         noise_g = random.uniform(0.27, 0.33) * (1 + 0.1 * condition)
         resonance = random.uniform(0.12, 0.18)
-        shaft_hz, is_inner = 30 / (1 + 0.2 * condition), number % 2 == 1
+        shaft_hz = 30 / (1 + 0.2 * condition)
+        is_inner = number % 2 == 1
 
         def snapshot(index: int) -> np.ndarray:
             random = np.random.default_rng([*key, index + 1])
@@ -114,7 +115,8 @@ def race_ringing(
     """
     balls, ball, pitch, _ = GEOMETRY
     ball_pass = balls / 2 * (1 + (ball if inner_race else -ball) / pitch)
-    period, samples = sample_rate / (ball_pass * shaft_hz), len(turns)
+    period = sample_rate / (ball_pass * shaft_hz)
+    samples = len(turns)
     count = math.ceil(samples / period)
     slip = random.normal(0, 0.01, count)
     at = np.round(period * (np.arange(count) + random.random() + slip)).astype(int)

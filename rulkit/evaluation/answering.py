@@ -51,7 +51,8 @@ def answer(
 
     ``step`` calls the fit. Protocols pass one that also guards against looking ahead.
     """
-    state, screen = dict(state), screen if fit.reads_features else Screen()
+    state = dict(state)
+    screen = screen if fit.reads_features else Screen()
     seen = state.pop(SEEN, None)
     inspected = {key: state.pop(key) for key in list(state) if key.startswith(inspection.PREFIX)}
     if fit.takes_missing:
@@ -61,7 +62,8 @@ def answer(
     notes = [channel_notes(rows)]
     if screen.levels is not None and fit.reads_levels:
         outside, remarks, seen = screen.levels.step(seen, rows, _exempt_rows(fit, prediction, rows))
-        prediction, state = prediction.withheld(outside), state | {SEEN: seen}
+        prediction = prediction.withheld(outside)
+        state = state | {SEEN: seen}
         notes.append(remarks)
     if screen.lengths and rows.signal is not None:
         odd, remarks = other_length(rows.signal["length"][:, 0], screen.lengths)

@@ -29,9 +29,11 @@ def challenge(
 
 def score_last(outcome: Outcome, clock: Outcome) -> None:
     """Set the metrics of a truncated run's last prediction, given the outcome's ``life_s``."""
-    ages, life_s = outcome.table.age_s, cast(float, outcome.life_s)
+    ages = outcome.table.age_s
+    life_s = cast(float, outcome.life_s)
     answered = not outcome.fill_from(clock, ages == ages[-1]).any()
-    age_s, guess_s = float(ages[-1]), float(outcome.prediction.rul_s[-1])
+    age_s = float(ages[-1])
+    guess_s = float(outcome.prediction.rul_s[-1])
     true_s = life_s - age_s
     error = abs(float(outcome.prediction.life_fraction[-1]) - age_s / life_s)
     outcome.metrics = {

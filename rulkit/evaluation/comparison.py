@@ -122,7 +122,8 @@ def compare(
     means = {}
     for first, second in wanted or combinations(methods, 2):
         if bearings := sorted(known[first] & known[second]):
-            a, b = _matrix(methods[first], bearings), _matrix(methods[second], bearings)
+            a = _matrix(methods[first], bearings)
+            b = _matrix(methods[second], bearings)
             gaps = np.nanmean(a, 0) - np.nanmean(b, 0)
             gaps[np.abs(gaps) <= ROUNDING * np.nanmax(np.abs(a), 0)] = 0
             means[first, second] = _mean(gaps, _units(bearings, groups), a, b)
@@ -210,7 +211,8 @@ def _units(bearings: Sequence[str], groups: Groups | None) -> np.ndarray:
 
 def _mean(by_bearing: np.ndarray, units: np.ndarray, *methods: np.ndarray) -> _Mean:
     """Its variance is the jackknife's over the units, plus what each method's seeds add."""
-    mean, sizes = float(by_bearing.mean()), np.bincount(units)
+    mean = float(by_bearing.mean())
+    sizes = np.bincount(units)
     if len(sizes) < 2:
         return _Mean(mean, len(units))
     without = np.bincount(units, mean - by_bearing) / (len(units) - sizes)

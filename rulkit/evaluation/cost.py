@@ -57,8 +57,10 @@ class Costs:
 
     def bill(self, life_s: ArrayLike, planned_s: ArrayLike) -> Bill:
         """Price replacements planned for these ages, or all for one. Infinity is no plan."""
-        life, planned = np.asarray(life_s, float), np.asarray(planned_s, float)
-        service, unplanned = np.minimum(life, planned), planned > life
+        life = np.asarray(life_s, float)
+        planned = np.asarray(planned_s, float)
+        service = np.minimum(life, planned)
+        unplanned = planned > life
         cost = np.where(unplanned, self.failure, 1.0)
         return Bill(life, service, unplanned, cost * life.sum() / service.sum())
 

@@ -39,12 +39,15 @@ class WindowData(LightningDataModule):
         columns = shared_columns(failed)
         failed = [without_gaps(table, columns) for table in failed]
         scaling = Inputs(inputs).fit(failed)
-        self.features, self.batch_size, self.tested = scaling.features, batch_size, tested
+        self.features = scaling.features
+        self.batch_size = batch_size
+        self.tested = tested
         self.known = Windows(failed, scaling, window)
         self.train_items, self.validation_items = map(self.known.items, inner_folds(failed)[0])
         complete = [table.columns(columns).isfinite().all(1) for table in tested]
         blind = [table[rows].blind() for table, rows in zip(tested, complete, strict=True)]
-        self.test, self._complete_rows = Windows(blind, scaling, window), torch.cat(complete)
+        self.test = Windows(blind, scaling, window)
+        self._complete_rows = torch.cat(complete)
 
     def train_dataloader(self) -> DataLoader:
         weights = self.known.weights * self.train_items

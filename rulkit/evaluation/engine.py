@@ -170,8 +170,10 @@ class _Training:
         final: Tables = (),
         final_unlabelled: Tables = (),
     ) -> None:
-        self.method, self.splits = method, splits
-        self.by_condition, self.is_baseline = by_condition, is_baseline
+        self.method = method
+        self.splits = splits
+        self.by_condition = by_condition
+        self.is_baseline = is_baseline
         self.fits: dict[Key, Method] = {}
         self._cleaned: dict[tuple[int, tuple[str, ...], bool], FeatureTable] = {}
         self.sets: list[_TrainingSet] = []
@@ -220,7 +222,8 @@ class _Training:
     def outcomes(self, label: str) -> Iterator[Outcome]:
         """Predict each split's test bearing. They are not scored yet."""
         for split, own in zip(self.splits, self.sets, strict=True):
-            test, fit = split.test, self.fits.get(own.key)
+            test = split.test
+            fit = self.fits.get(own.key)
             prediction, notes = _predict(fit, own.screen, test)
             life_s = test.end_s if test.bearing.failed else None
             names = tuple(table.bearing.name for table in own.labelled)

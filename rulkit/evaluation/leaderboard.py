@@ -63,7 +63,8 @@ def on_equal_terms(name: str, own: Sequence[Outcome], clocks: Sequence[Outcome])
         raise InputError(f"it gives no time left ({cause})" if cause else "it gives no time left")
     rescored = []
     for outcome, clock in zip(own, clocks, strict=True):
-        ours, theirs = outcome.table, clock.table
+        ours = outcome.table
+        theirs = clock.table
         if ours.bearing.name != theirs.bearing.name or not torch.equal(ours.age_s, theirs.age_s):
             raise InputError(f"its snapshots of {theirs.bearing.name} are not the others'")
         outcome = replace(outcome, model=name, stages=clock.stages, scored_rows=clock.scored_rows)
@@ -78,7 +79,8 @@ def _gives_time_left(outcome: Outcome) -> bool:
 
 
 def _rescore(outcome: Outcome, clock: Outcome, timed: bool) -> None:
-    table, where = clock.table, clock.scored_rows
+    table = clock.table
+    where = clock.scored_rows
     if clock.life_s and not table.bearing.failed:  # A truncated run of the challenge.
         if not outcome.metrics:
             score_last(outcome, clock)

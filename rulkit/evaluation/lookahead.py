@@ -38,7 +38,8 @@ def guarded_step(original: Method, state: State, rows: FeatureTable) -> tuple[Pr
     A fit that answers at random cannot be compared with itself, so it is fed row by row.
     """
     # A fit may remember what it has been shown, so the cut runs go to a copy of their own.
-    fit, fit_for_cuts = copied(original), copied(original)
+    fit = copied(original)
+    fit_for_cuts = copied(original)
     whole, state = stepped(fit, state, rows)
     for cut in _cuts(whole):
         try:

@@ -66,7 +66,8 @@ def add_capped(outcomes: Iterable[Outcome], cap_s: float | None) -> None:
     """Add ``rmse_capped`` to the metrics of the bearings that failed, if there is a cap."""
     for outcome in outcomes:
         if cap_s is not None and outcome.table.bearing.failed:
-            table, prediction = outcome.table, outcome.prediction
+            table = outcome.table
+            prediction = outcome.prediction
             measures = score(table, prediction, outcome.scored_rows, outcome.stages, cap_s)
             outcome.metrics["rmse_capped"] = measures["rmse_capped"]
 
@@ -89,8 +90,10 @@ def _trials(prediction: Prediction) -> Tensor:
 
 def _fraction_measures(table: FeatureTable, prediction: Prediction, rows: Tensor) -> Measures:
     """MAE, RMSE and R² as means over the trials and, if there are trials, their spread."""
-    trials, truth = _trials(prediction)[:, rows], table.life_fraction[rows]
-    squared, variance = squared_error(trials, truth).mean(1), (truth - truth.mean()).square().mean()
+    trials = _trials(prediction)[:, rows]
+    truth = table.life_fraction[rows]
+    squared = squared_error(trials, truth).mean(1)
+    variance = (truth - truth.mean()).square().mean()
     by_trial = {
         "mae": (trials - truth).abs().mean(1),
         "rmse": squared.sqrt(),
@@ -120,7 +123,8 @@ def _label_measures(
 
 
 def _rul_measures(table: FeatureTable, prediction: Prediction, rows: Tensor) -> Measures:
-    life_s, true_s = table.end_s, table.rul_s[rows]
+    life_s = table.end_s
+    true_s = table.rul_s[rows]
     error = (prediction.rul_s[rows] - true_s).abs()
     low = prediction.or_nan("rul_low_s")[rows]
     high = prediction.or_nan("rul_high_s")[rows]

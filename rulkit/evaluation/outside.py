@@ -72,7 +72,8 @@ class Outside:
         return found
 
     def _numbers(self, key: str, place: int) -> np.ndarray:
-        values, texts = self.sheet.numbers(place).copy(), self.sheet.texts(place)
+        values = self.sheet.numbers(place).copy()
+        texts = self.sheet.texts(place)
         for row in np.flatnonzero(~np.isfinite(values)):
             if (word := texts[row].lower()) not in WORDS:
                 self._refuse([row], f"{key} is {texts[row]!r}; expected a finite number")
@@ -98,7 +99,9 @@ class Outside:
         }
         for fault, at_fault in faults.items():
             self._refuse(rows[at_fault.numpy()[snapshots]], fault)
-        age_s, fraction, rul_s = table.age_s, fraction.clamp(0, 1), rul_s.relu()
+        age_s = table.age_s
+        fraction = fraction.clamp(0, 1)
+        rul_s = rul_s.relu()
         optional: dict = {"rul_low_s": low_s.relu(), "rul_high_s": high_s.relu()}
         optional |= {"alarm": alarm > 0, "running": running != 0}
         prediction = Prediction(

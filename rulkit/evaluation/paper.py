@@ -83,6 +83,7 @@ def _by_own_range(table: FeatureTable) -> FeatureTable:
 
 def _outcome(label: str, fit: Method, train: str, test: FeatureTable) -> Outcome:
     """The stages and stops come from the values as measured. Scaled ones are 0 in a quiet row."""
-    prediction, notes = fit.predict(_by_own_range(test)), [""] * len(test)
+    prediction = fit.predict(_by_own_range(test))
+    notes = [""] * len(test)
     metrics = score(test, prediction)
     return Outcome(label + OPTIMISTIC, fit, test, prediction, notes, test.end_s, metrics, (train,))

@@ -29,7 +29,8 @@ def price(result: Evaluation, tables: Sequence[FeatureTable], costs: Costs) -> N
     def best_age(names: tuple[str, ...]) -> float:
         return costs.best_age([by_name[name] for name in names if name in by_name])
 
-    result.costs, result.priced_at = [], asdict(costs)
+    result.costs = []
+    result.priced_at = asdict(costs)
     for model in dict.fromkeys(outcome.model for outcome in result.outcomes):
         result.costs += price_model(result.of(model), costs)
     tested = list(map(_running, clocks))
@@ -47,7 +48,8 @@ def price_model(outcomes: Sequence[Outcome], costs: Costs) -> list[Row]:
     """
     failed = _failed(outcomes)
     runs = list(map(_running, failed)), [outcome.prediction for outcome in failed]
-    advice, hindsight = costs.on_advice(*runs), costs.in_hindsight(*runs)
+    advice = costs.on_advice(*runs)
+    hindsight = costs.in_hindsight(*runs)
     figures = np.c_[advice.shares, hindsight.shares, advice.unplanned].tolist()
     for outcome, own in zip(failed, figures, strict=True):
         outcome.metrics.update(zip(MEASURES, own, strict=True))

@@ -140,7 +140,8 @@ def recorded_as(table: FeatureTable) -> str:
 
 
 def _refuse_other_features(methods: Sequence[Method], tables: Tables, test: Tables) -> None:
-    ours, theirs = recorded_as(tables[0]), recorded_as(test[0])
+    ours = recorded_as(tables[0])
+    theirs = recorded_as(test[0])
     present = {name for table in test for name in table.names}
     lacking = [name for name in shared_columns(tables) if name not in present]
     for method in methods:

@@ -65,7 +65,8 @@ class Outcome:
 
     def columns(self) -> dict[str, list[Any]]:
         """Return the columns of ``predictions.csv`` without the truth. None is no answer."""
-        prediction, age_s = self.prediction, self.table.age_s.tolist()
+        prediction = self.prediction
+        age_s = self.table.age_s.tolist()
         rows = len(age_s)
         return {
             "model": [self.model] * rows,
@@ -92,7 +93,8 @@ class Outcome:
         table = replace(self.table, life_s=self.life_s)
         if self.life_s and self.stages and self.prediction.running is not None:
             table = self.stages.without_stops(table)
-        ages, life = table.age_s.tolist(), table.life_s
+        ages = table.age_s.tolist()
+        life = table.life_s
         return {
             "true_life_fraction": [life and age / life for age in ages],
             "true_rul_s": [life and life - age for age in ages],

@@ -24,7 +24,8 @@ OUTSIDE = "outside the training range"
 
 def _remarks(flags: Tensor, subjects: Sequence[str], remark: str) -> list[str]:
     """``(rows, subjects)`` of bool -> a remark per row that names its flagged subjects."""
-    flagged, notes = flags.numpy(force=True), [""] * len(flags)
+    flagged = flags.numpy(force=True)
+    notes = [""] * len(flags)
     for row in np.flatnonzero(flagged.any(1)):
         notes[row] = f"{', '.join(compress(subjects, flagged[row]))} {remark}"
     return notes
@@ -41,7 +42,8 @@ def channel_notes(table: FeatureTable) -> list[str]:
     """Name each row's dead and clipped channels."""
     if table.signal is None:
         return [""] * len(table)
-    dead, channels = table.signal["std"] == 0, table.channel_labels
+    dead = table.signal["std"] == 0
+    channels = table.channel_labels
     clipped = (table.signal["clipped"] > CLIPPED_SHARE) & ~dead
     return merged(_remarks(dead, channels, "dead"), _remarks(clipped, channels, "clipped"))
 
@@ -129,7 +131,8 @@ class TrainingRange:
         levels = levels.masked_fill(ignored[:, None], torch.nan)
         seen = levels.new_zeros(3, len(self.names)) if seen is None else seen
         like_new = (levels >= self.early[0]) & (levels <= self.early[1])
-        new, every = seen[0] + like_new.cumsum(0), seen[1] + (~levels.isnan()).cumsum(0)
+        new = seen[0] + like_new.cumsum(0)
+        every = seen[1] + (~levels.isnan()).cumsum(0)
         for_good = seen[2] + ((new >= 3) & (2 * new >= every)).cumsum(0)
         outside = (for_good == 0) & (2 * new < every)
         outside |= (levels < self.ever[0]) | (levels > self.ever[1])

@@ -16,7 +16,8 @@ def stage_measures(table: FeatureTable, prediction: Prediction, stages: Stages) 
     """Score the alarm and, if the bearing failed, the time left. Stopped rows do not count."""
     rows = slice(None) if stages.running is None else stages.running
     age_s = table.age_s[rows]
-    healthy, damaged = age_s <= stages.healthy_s, age_s >= stages.onset_s
+    healthy = age_s <= stages.healthy_s
+    damaged = age_s >= stages.onset_s
     alarm = prediction.or_nan("alarm")[rows]
     starts = alarm.diff(prepend=alarm.new_zeros(1)).relu()
     flagged = alarm.maximum(prediction.or_nan("status")[rows] == STATUSES.index("watch"))
@@ -31,9 +32,11 @@ def stage_measures(table: FeatureTable, prediction: Prediction, stages: Stages) 
     if table.bearing.failed:
         # A method that knows of no stops has learned the time left with the stops in it.
         truth = table if prediction.running is None else stages.without_stops(table)
-        used_s, left_s = truth.age_s[rows], prediction.rul_s[rows]
+        used_s = truth.age_s[rows]
+        left_s = prediction.rul_s[rows]
         # The failure is known only to within a row.
-        true_s, step_s = truth.rul_s[rows], used_s.diff().nanmedian()
+        true_s = truth.rul_s[rows]
+        step_s = used_s.diff().nanmedian()
         # A missing answer is scored as a guess that the bearing is halfway through its life.
         only_warns = prediction.rul_low_s is None and left_s.isnan().all()
         guess_s = left_s if only_warns else left_s.where(left_s.isfinite(), used_s)

@@ -40,7 +40,8 @@ def transfer(
     """
     if unlabelled not in UNLABELLED:
         raise InputError(f"protocol.unlabelled={unlabelled}: expected {' or '.join(UNLABELLED)}")
-    sources, targets = _picked("source", source, tables), _picked("target", target, test or tables)
+    sources = _picked("source", source, tables)
+    targets = _picked("target", target, test or tables)
     if not test:
         sources = [
             table for table in sources if table.bearing.condition not in _conditions(targets)

@@ -32,12 +32,14 @@ def read_batches(
 
     on_cpu = device.type == "cpu"
     budget = CPU_BATCH_BYTES if on_cpu else GPU_BATCH_BYTES
-    batch, rest = read(indices[:1]), indices[1:]
+    batch = read(indices[:1])
+    rest = indices[1:]
     with ThreadPoolExecutor(1) as reader:
         while batch:
             sizes = [one.samples.nbytes for one in batch.values() if isinstance(one, Snapshot)]
             count = 1 + budget // (max(sizes, default=budget) + OVERHEAD_BYTES)
-            following, rest = rest[:count], rest[count:]
+            following = rest[:count]
+            rest = rest[count:]
             # On a CPU both already use every core, and would only hold each other up.
             early = None if on_cpu else reader.submit(read, following)
             yield batch

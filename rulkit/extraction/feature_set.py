@@ -84,7 +84,8 @@ class Features(ABC):
         self, columns: Sequence[str], channels: Sequence[Channel]
     ) -> tuple[dict[str, str], dict[str, str]]:
         """Return the roles and the units of this set's columns, where they are known."""
-        roles, units = {}, {}
+        roles = {}
+        units = {}
         channel_units = {f"ch{place}": channel.unit for place, channel in enumerate(channels)}
         for column in columns:
             channel, _, name = column.partition("_")
@@ -160,7 +161,8 @@ class FeatureSet(Features):
                 f"{bearing.name}: the health features need the sample rate in Hz",
                 line="sample_rate = 25600",
             )
-        shaft_hz, orders = bearing.shaft_hz, fault_orders(bearing.geometry, bearing.fault_orders)
+        shaft_hz = bearing.shaft_hz
+        orders = fault_orders(bearing.geometry, bearing.fault_orders)
         fault_hz = [shaft_hz * order for order in orders] if shaft_hz and orders else None
         values = health_features(x, bearing.sample_rate, fault_hz)
         return HEALTH_FEATURES[: values.shape[-1]], values

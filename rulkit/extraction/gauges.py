@@ -60,7 +60,8 @@ def _inspected(
 ) -> Tensor:
     """``(rows, channels, samples)`` -> ``(rows, channels, len(INSPECTION_GAUGES))``"""
     values = shaft_hz.new_full((*x.shape[:2], len(INSPECTION_GAUGES)), math.nan)
-    rate, samples = bearing.sample_rate, x.shape[-1]
+    rate = bearing.sample_rate
+    samples = x.shape[-1]
     if not rate or samples < MIN_SAMPLES:
         return values
     scores, turns, severity = values.split([len(FAULTS), 1, 4], -1)
@@ -86,7 +87,8 @@ def signal_summary(snapshots: Tensor) -> Tensor:
 
     The clipped share counts repeats of the largest and of the smallest value.
     """
-    low, high = snapshots.amin(-1, keepdim=True), snapshots.amax(-1, keepdim=True)
+    low = snapshots.amin(-1, keepdim=True)
+    high = snapshots.amax(-1, keepdim=True)
     mean = snapshots.mean(-1, keepdim=True).clamp(low, high)  # Exact for a constant signal.
     extremes = (snapshots - low).minimum(high - snapshots).eq_(0).sum(-1, True)
     squares = (snapshots - mean).square_().sum(-1, True)

@@ -91,7 +91,8 @@ def grouped(runs: Sequence[Run | FeatureTable], tables: list[FeatureTable]) -> l
     for names in members.values():
         if len(names) > 1:
             log.warning("%s share recordings, so they are held out together", ", ".join(names))
-    marked, extraction = [], uuid4()
+    marked = []
+    extraction = uuid4()
     for root, table in zip(roots, tables, strict=True):
         group, *others = members[root]
         if others:

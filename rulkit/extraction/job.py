@@ -93,10 +93,13 @@ class Job:
 
     def table(self) -> FeatureTable:
         """Return the measured rows as a table."""
-        run, names, known = self.run, self.rows.names, self.rows.is_measured
+        run = self.run
+        names = self.rows.names
+        known = self.rows.is_measured
         arrays = {key: torch.from_numpy(array) for key, array in self.rows.measured().items()}
         nothing = torch.empty(0, 0)
-        values, signal = arrays.pop(_FEATURES, nothing), arrays.pop(_GAUGES, nothing)
+        values = arrays.pop(_FEATURES, nothing)
+        signal = arrays.pop(_GAUGES, nothing)
         # A life does not get shorter because its last files are broken.
         end_s = float(run.age_s[-1]) if run.bearing.failed and not known[-1:].all() else None
         roles, units = self.features.meanings(names, run.channels)

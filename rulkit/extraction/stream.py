@@ -75,7 +75,8 @@ def extract_each(
             held_bytes += sum(one.snapshot.samples.nbytes for one in batch)
             if held_bytes > CPU_BATCH_BYTES:
                 measure(waiting)
-                waiting, held_bytes = [], 0
+                waiting = []
+                held_bytes = 0
     measure(waiting)
     return [job.error or job.table() for job in jobs]
 
@@ -88,7 +89,8 @@ def extraction_key(run: Run, features: Features, device: str | torch.device = "a
 
 def _completed(job: Job, path: Path | None, advance: Callable[[int], None]) -> FeatureTable:
     """Measure the snapshots that the cache's file lacks, and save them in it."""
-    name, rows = job.run.bearing.name, job.rows
+    name = job.run.bearing.name
+    rows = job.rows
     if path:
         rows.load(path, job.code)
     advance(cached := int(rows.is_measured.sum()))

@@ -122,7 +122,8 @@ def _modes(x: Tensor, imfs: int, first_row: int) -> Iterator[tuple[Tensor, ...]]
             sifts[finished] = 0
         if len(kept := np.flatnonzero(~exhausted & (levels < imfs))) < len(rows):
             rows, levels, sifts, places = rows[kept], levels[kept], sifts[kept], _to_device(x, kept)
-            candidate, trend = candidate.index_select(0, places), trend.index_select(0, places)
+            candidate = candidate.index_select(0, places)
+            trend = trend.index_select(0, places)
 
 
 def _to_device(like: Tensor, indices: np.ndarray) -> Tensor:

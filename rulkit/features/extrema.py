@@ -79,7 +79,9 @@ def _extrema_mask(x: Tensor, samples: int) -> Tensor:
 
     A plateau between a rise and a fall is one extremum, at its middle, and any other is none.
     """
-    width, first, last = x.shape[1], BLOCK, BLOCK + samples - 1
+    width = x.shape[1]
+    first = BLOCK
+    last = BLOCK + samples - 1
     step = torch.empty_like(x)
     torch.sub(x.view(-1)[1:], x.view(-1)[:-1], out=step.view(-1)[:-1])
     step[:, :first] = 1

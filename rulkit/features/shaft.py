@@ -59,7 +59,8 @@ def _best_in_signal(x: Tensor, points: int, candidates: Tensor) -> tuple[Tensor,
     """Return the best candidate's place by the signal's plain spectrum, and if its tones show."""
     window = torch.hann_window(x.shape[1], dtype=x.dtype, device=x.device)
     spectrum = torch.fft.rfft((x - x.mean(1, keepdim=True)).mul_(window))
-    tones, candidates = squared_magnitude(spectrum[:, : points // STEPS]), candidates / STEPS
+    tones = squared_magnitude(spectrum[:, : points // STEPS])
+    candidates = candidates / STEPS
     around = harmonics(candidates[:, -1:] / 4, 2, 25)  # From half to 6.5 times the shaft rate.
     noise = nearest(tones, around)[..., 0].median(1, keepdim=True).values
     # In logarithms, the peak that a Hann window makes of a tone is nearly a parabola.

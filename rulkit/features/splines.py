@@ -22,7 +22,8 @@ def spline_pieces(at: Tensor, y: Tensor, ends: Tensor) -> Tensor:
     ``at`` holds increasing integer positions. The knots indexed by ``ends`` have slope 0, which
     also cuts one spline from the next; they include the first two knots and the last two.
     """
-    at, values = pad(at, (2, 2), value=-1), pad(y, (2, 2))
+    at = pad(at, (2, 2), value=-1)
+    values = pad(y, (2, 2))
     width = (at[2:] - at[:-2]).to(y.dtype).abs_()
     secant = (values[2:] - values[:-2]).div_(width)
     # Continuous curvature ties each slope to the slopes before and after it.
@@ -35,7 +36,8 @@ def spline_pieces(at: Tensor, y: Tensor, ends: Tensor) -> Tensor:
     torch.mul(width[:-2], weight, out=after)
     torch.mul(before, secant[:-2], out=constant).addcmul_(after, secant[2:]).mul_(-3)
     slope = _cyclic_reduction(equations, steps)
-    width, secant = width[2:], secant[2:]
+    width = width[2:]
+    secant = secant[2:]
     pieces = y.new_empty(4, len(y))
     torch.stack([y, slope[:-2]], out=pieces[:2])
     gap = torch.sub(secant, slope[:-2], out=pieces[2])
@@ -56,9 +58,12 @@ def _cyclic_reduction(equations: Tensor, steps: int) -> Tensor:
     one = _tables(equations.dtype, equations.device)[0][0, 0]
     for step in range(steps + 1):
         reach = 2 << step
-        low, own, high = slice(-2 * reach), slice(reach, -reach), slice(2 * reach, None)
+        low = slice(-2 * reach)
+        own = slice(reach, -reach)
+        high = slice(2 * reach, None)
         before, after, constant = equations
-        left, right = before[own], after[own]
+        left = before[own]
+        right = after[own]
         equations = left.new_empty(3, len(left))
         torch.addcmul(constant[own], left, constant[low], out=equations[2])
         equations[2].addcmul_(right, constant[high])
@@ -86,7 +91,8 @@ def spline_sum(at: Tensor, pieces: Tensor, blocks: int) -> Tensor:
     rows, which is many times cheaper than looking up a piece for every sample.
     """
     cube = pieces[3]
-    device, dtype = cube.device, cube.dtype
+    device = cube.device
+    dtype = cube.dtype
     monomials, ramps, small = _tables(dtype, device)
     earlier = at - 1
     starts = torch.arange(0, blocks * BLOCK, BLOCK, device=device, dtype=at.dtype)
@@ -104,5 +110,6 @@ def spline_sum(at: Tensor, pieces: Tensor, blocks: int) -> Tensor:
 
     powers = small.expand(blocks, 4).contiguous()
     total = embedding_bag(powers, monomials, mode="sum", per_sample_weights=polynomial)
-    knots, jumps = earlier & BLOCK - 1, cube - cube.roll(2)
+    knots = earlier & BLOCK - 1
+    jumps = cube - cube.roll(2)
     return total.add_(embedding_bag(knots, ramps, passed, mode="sum", per_sample_weights=jumps))

@@ -59,7 +59,8 @@ def find_folders(root: Path, is_snapshot: Callable[[str], object], depth: int) -
     """Find the folders of snapshots at or below ``root``, and those that cannot be listed."""
 
     def search(folder: Path, depth: int) -> list[Path]:
-        files, below = 0, []
+        files = 0
+        below = []
         try:
             for entry in entries(folder):
                 if entry.is_dir():
@@ -97,7 +98,8 @@ def stamps(folder: Path, names: Iterable[str]) -> list[str]:
 
     The change time catches an edit that restores the size and the modification time.
     """
-    found, start = [], str(folder)
+    found = []
+    start = str(folder)
     for name in names:
         try:
             status = os.stat(f"{start}/{name}")  # noqa: PTH116

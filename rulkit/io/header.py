@@ -58,12 +58,14 @@ class Header:
         """
         headings = tuple(map(tidy, headings))
         uses = Counter(map(stem, headings))
-        names, found = [], []
+        names = []
+        found = []
         for heading, apart in zip_longest(headings, stated[: len(headings)], fillvalue=""):
             name, unit = split_unit(heading)
             if name and uses[key(name)] > 1:
                 # Here these letters more likely stand for directions than for units.
-                name, unit = heading, "" if unit in ("V", "A", "h", "N") else unit
+                name = heading
+                unit = "" if unit in ("V", "A", "h", "N") else unit
             names.append(name)
             found.append(units.canonical(apart) or unit)
         return cls(headings, tuple(names), tuple(found), tuple(titles), height)
@@ -124,7 +126,8 @@ def find_header(
         height = min((number for number in filled if number > line), default=line)
         height = height if kinds and _is_units(filled[height]) else line
     elif is_sound:
-        line, height = 0, len(rows) - 1
+        line = 0
+        height = len(rows) - 1
         # Damaged rows may lead up to the first sound one.
         while height > least_height and _is_data(rows[height - 1], kinds):
             height -= 1

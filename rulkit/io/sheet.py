@@ -58,7 +58,8 @@ class Sheet:
 
     def place(self, row: int) -> str:
         """Name a row for a message: its file, its worksheet and its line."""
-        file, word = self.file_of(row), "line" if self.delimiter else "row"
+        file = self.file_of(row)
+        word = "line" if self.delimiter else "row"
         tab = f"sheet {self.tab}, " if self.tab else ""
         return f"{self.paths[file]}: {tab}{word} {self.lines[row] - self.offsets[file]}"
 
@@ -165,7 +166,8 @@ def read_texts(
         if path != paths[-1]:
             offsets.append(offsets[-1] + body.count(b"\n", layout.start))
         bodies.append(memoryview(body)[layout.start :] if bodies else body)
-    header, body = layout.header, b"".join(bodies)
+    header = layout.header
+    body = b"".join(bodies)
     # Beside decimal commas or thousands marks, Polars would take 1.200 for 1.2.
     is_plain = is_number and (layout.decimal == "." or layout.delimiter == "," or b"," not in body)
     numbers = [i for i, name in enumerate(header.headings) if is_plain and is_number(name)]  # type: ignore[misc]

@@ -62,10 +62,12 @@ def stated(rows: Iterable[Iterable[object]]) -> Stated:
     rate = rpm = None
     for label, digits, after in _SETTING.findall(text):
         name, unit = split_unit(label)
-        name, unit = key(name), units.canonical(after) if units.kind(after) else unit
+        name = key(name)
+        unit = units.canonical(after) if units.kind(after) else unit
         if unit in ("", "Hz", "rpm"):  # 25,600 Hz has a thousands mark, but 25.600 kHz does not.
             digits = re.sub(r"^([1-9]\d?)[.,](\d{3})$", r"\1\2", digits)
-        value, hertz = abs(float(re.sub("[ ']", "", digits).replace(",", "."))), 0.0
+        value = abs(float(re.sub("[ ']", "", digits).replace(",", ".")))
+        hertz = 0.0
         if _RATE.search(name):
             hertz = value * (units.factor(unit, "Hz") or 1)
         elif _STEP.search(name) and value:

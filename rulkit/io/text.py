@@ -116,13 +116,15 @@ def find_layout(
         raise NoRows(f"{where}: is empty")
     delimiter = delimiter or _delimiter(data, last.values(), known)
     if delimiter == "," and _is_one_column(data, last.values(), decimal, where):
-        delimiter, decimal = "\t", ","
+        delimiter = "\t"
+        decimal = ","
     rows = {end: split(line, delimiter) for end, line in last.items()}
     kinds = usual_kinds(rows.values())[0]
     top = (split(line, delimiter, len(kinds)) for line in _lines(data))
     header = find_header(top, kinds, known, where, header_line)
     start = sum(map(len, islice(io.BytesIO(data), header.height)))
-    ends, comments = [end for end in rows if end > start], []
+    ends = [end for end in rows if end > start]
+    comments = []
     while ends and _is_comment(rows[ends[0]], kinds):
         comments.append(last[ends.pop(0)])
     if not (last_rows := [rows[end] for end in ends]):
@@ -181,7 +183,8 @@ def read_cells(
     """
     import polars as pl
 
-    delimiter, width = layout.delimiter, len(layout.header.names) + 1
+    delimiter = layout.delimiter
+    width = len(layout.header.names) + 1
     if delimiter == " ":
         body = single_spaced(body)
     if is_quoted := b'"' in body and re.search(rf'(?m)(^|[{delimiter}]) ?"'.encode(), body):

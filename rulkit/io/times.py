@@ -131,7 +131,8 @@ def parse_times(
     """
     import polars as pl
 
-    cells, parser = pl.Series(cells, strict=False), _Parser(day_first, time_format, where, zone)
+    cells = pl.Series(cells, strict=False)
+    parser = _Parser(day_first, time_format, where, zone)
     if cells.dtype == pl.Datetime:
         wall = _seconds(cells.dt.replace_time_zone(None))
         offset = wall - (_seconds(cells) if cells.dtype.time_zone else np.nan)  # type: ignore[attr-defined]
@@ -186,7 +187,8 @@ class _Parser:
                 return wall, offset
         if is_respelt:
             return np.full(len(cells), np.nan), np.full(len(cells), np.nan)
-        cells, self.tried = cells.str.to_uppercase(), set()
+        cells = cells.str.to_uppercase()
+        self.tried = set()
         for change in _RESPELLINGS.items():
             cells = cells.str.replace_all(*change)
         return self.read(cells, is_respelt=True)
@@ -233,7 +235,8 @@ class _Parser:
                 self.day_first = self._starts_with_day(cells, time_format)
             time_format = time_format.format(*(("%d", "%m") if self.day_first else ("%m", "%d")))
         if "%H" in time_format and "%M" not in time_format:  # Polars takes no hour by itself.
-            cells, time_format = cells + " 0", time_format + " %M"
+            cells = cells + " 0"
+            time_format = time_format + " %M"
         moments = pl.first().str.to_datetime(time_format, time_unit="us", strict=False, cache=False)
         try:
             wall = _seconds(cells.to_frame().select(moments).to_series())

@@ -64,7 +64,8 @@ class Estimator(Method):
         from sklearn.base import clone  # It is optional, and slow to import.
 
         self.scaling, self.labelling = Inputs(self.inputs).fit(tables), self.labelling.fit(tables)
-        x, y = [], []
+        x = []
+        y = []
         for table in tables:  # An input depends on the rows before it, so thin after scaling.
             rows = thinned(len(table), self.max_rows, table.values.device)
             x.append(self.scaling(table, {})[0][rows])

@@ -71,7 +71,8 @@ def held_out_rmse(
     """
     if len(tables) < 2:
         return None
-    folds, errors = inner_folds(tables), []
+    folds = inner_folds(tables)
+    errors = []
     fits = method.fit_each([[tables[piece.run] for piece in fold.train] for fold in folds])
     for fold, fit in zip(folds, fits, strict=True):
         for table in (tables[piece.run] for piece in fold.validation):

@@ -41,8 +41,11 @@ class FuzzyCMeans(Fitted):
             raise InputError(
                 f"clusters={clusters}, fuzziness={fuzziness}: expected at least 1, and above 1"
             )
-        self.clusters, self.fuzziness, self.seed = clusters, fuzziness, seed
-        self.tolerance, self.max_steps = tolerance, max_steps
+        self.clusters = clusters
+        self.fuzziness = fuzziness
+        self.seed = seed
+        self.tolerance = tolerance
+        self.max_steps = max_steps
 
     @torch.no_grad()
     def fit(self, x: Tensor, start: Tensor | None = None) -> Self:
@@ -56,7 +59,8 @@ class FuzzyCMeans(Fitted):
         for step in range(1, max(1, self.max_steps) + 1):
             weights = memberships.T**self.fuzziness
             centres = weights @ rows / weights.sum(1, keepdim=True).clamp_min(1e-300)
-            previous, memberships = memberships, self._memberships(rows, centres)
+            previous = memberships
+            memberships = self._memberships(rows, centres)
             if (
                 not step % _STEPS_PER_CHECK
                 and (memberships - previous).abs().max() < self.tolerance

@@ -17,7 +17,8 @@ class Fitted(nn.Module):
 
     def __init__(self, *names: str, trainable: bool = False) -> None:
         super().__init__()
-        self.fitted_names, self.trainable = names, trainable
+        self.fitted_names = names
+        self.trainable = trainable
         register = self.register_parameter if trainable else self.register_buffer
         for name in names:
             register(name, None)
@@ -37,7 +38,8 @@ def _make_room(module: Fitted, state: Mapping[str, Tensor], prefix: str, *_: Any
     """
     device = None if module.device_marker.is_cpu else module.device_marker.device
     for name in module.fitted_names:
-        loaded, held = state.get(prefix + name), getattr(module, name)
+        loaded = state.get(prefix + name)
+        held = getattr(module, name)
         if loaded is not None and (held is None or held.shape != loaded.shape):
             room = torch.empty_like(loaded, device=device)
             setattr(module, name, nn.Parameter(room) if module.trainable else room)

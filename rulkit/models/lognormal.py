@@ -24,7 +24,8 @@ def fit_lognormal(life: Tensor, failed: Tensor, min_sigma: float = 0.5) -> tuple
     [2.0, 1.0]
     """
     # Two parameters and one number per run: every iteration is a decision for the host.
-    x, failed = life.double().log().cpu(), failed.cpu()
+    x = life.double().log().cpu()
+    failed = failed.cpu()
     failures = int(failed.sum())
     if not failures:
         raise InputError("no training bearing has failed, and a life cannot be fitted without one")
@@ -44,7 +45,8 @@ def _most_likely(
         hidden_variance = torch.where(exact, 0, sigma**2 - (filled - mu) * (filled - x))
         spread = math.sqrt(filled.var(correction=0) + hidden_variance.mean())
         before = mu, sigma
-        mu, sigma = float(filled.mean()), min(max(spread, min_sigma), max_sigma)
+        mu = float(filled.mean())
+        sigma = min(max(spread, min_sigma), max_sigma)
         if math.dist(before, (mu, sigma)) < 1e-11:
             break
     return mu, sigma

@@ -30,7 +30,8 @@ class PCA(Fitted):
         super().__init__("mean", "components", "explained")
         if not 0 < variance <= 1:
             raise InputError(f"variance={variance}: expected a share above 0 and at most 1")
-        self.variance, self.least = variance, least
+        self.variance = variance
+        self.least = least
 
     @torch.no_grad()
     def fit(self, x: Tensor) -> Self:

@@ -45,7 +45,8 @@ def lognormal_bins(age: Tensor, mu: Tensor | float, sigma: Tensor | float) -> Te
 
 def rul_quantiles(p: Tensor, age: Tensor, levels: Tensor) -> Tensor:
     """``(rows, BINS)`` probabilities -> ``(levels, rows)`` RULs."""
-    edges, below = bin_edges(p), cumulative(p)
+    edges = bin_edges(p)
+    below = cumulative(p)
     after = torch.searchsorted(below, levels.expand(len(p), -1).contiguous())
     # Interpolating normal scores is exact for a young bearing, whose y is normal and bins wide.
     start, end = (ndtri(below.gather(1, at).clamp(1e-12, 1 - 1e-12)) for at in (after - 1, after))
@@ -96,20 +97,27 @@ class LifePosterior(Fitted):
         """
         # This runs on the CPU: there are only a few hundred rows, and the search reads back every
         # loss, so a GPU would mostly wait.
-        device, evidence = weight.device, Evidence(*(part.cpu() for part in evidence))
-        first, last, weight = first.cpu(), last.cpu(), weight.cpu()
+        device = weight.device
+        evidence = Evidence(*(part.cpu() for part in evidence))
+        first = first.cpu()
+        last = last.cpu()
+        weight = weight.cpu()
         bins = torch.arange(BINS, device=first.device)
         ruled_out = (bins < first[:, None]) | (last[:, None] < bins)
         x, precision = self._regressors(evidence.levels)
-        f, identity = bin_fractions(x), torch.diag(torch.ones_like(x[0]))
-        scores, step, least = torch.zeros_like(x[0]), torch.zeros_like(x[0]), torch.inf
+        f = bin_fractions(x)
+        identity = torch.diag(torch.ones_like(x[0]))
+        scores = torch.zeros_like(x[0])
+        step = torch.zeros_like(x[0])
+        least = torch.inf
         for _ in range(100):  # Newton's method, which halves a step that does no good.
             trial = scores + step
             log_p = self._tilted(evidence, trial).log_softmax(1)
             possible = log_p.masked_fill(ruled_out, -torch.inf)
             loss = float(trial @ trial / 2 - weight @ possible.logsumexp(1))
             if loss <= least:
-                scores, least = trial, loss
+                scores = trial
+                least = loss
                 (mean, variance), (true, unknown) = (_moments(p, f) for p in (log_p, possible))
                 slope = x.T @ (weight * precision * (true - mean)) - scores
                 curvature = weight * precision.square() * (variance - unknown).relu()

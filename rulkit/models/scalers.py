@@ -20,7 +20,8 @@ class _Scaler(Fitted):
     def _set(self, offset: Tensor, spread: Tensor) -> Self:
         # A spread at the rounding level of the values is noise that must not be blown up.
         constant = spread <= 8 * torch.finfo(spread.dtype).eps * offset.abs()
-        self.offset, self.gain = offset, torch.where(constant, 0, 1 / spread)
+        self.offset = offset
+        self.gain = torch.where(constant, 0, 1 / spread)
         return self
 
     def forward(self, x: Tensor) -> Tensor:

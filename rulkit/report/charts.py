@@ -116,13 +116,16 @@ class Chart:
         self, x: ArrayLike, y: ArrayLike, colour: str, label: str = "", dash: str = "solid"
     ) -> None:
         """A curve over ascending x, broken where y is NaN."""
-        x, y = np.asarray(x), np.asarray(y, float)
+        x = np.asarray(x)
+        y = np.asarray(y, float)
         known = np.isfinite(y)
         if not known.any():
             return
         if len(y) > 3 * self.detail:
             rows = self._thinned(y, known)
-            x, y, known = x[rows], y[rows], known[rows]
+            x = x[rows]
+            y = y[rows]
+            known = known[rows]
         style: Json = {"mode": "lines", "line": {"color": colour, "dash": dash, "width": 1.5}}
         # A point between two gaps has no line to show it.
         padded = np.pad(known, 1)

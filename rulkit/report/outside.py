@@ -46,7 +46,8 @@ def add_outside(run: Path, file: Path, name: str | None, allow_missing: bool) ->
             f"{run}: has no {TRUTH} to score against. Name the folder of one finished job, or run "
             "the job again if an earlier release wrote it"
         )
-    job, outside = read_job(run), Outside(file, name)
+    job = read_job(run)
+    outside = Outside(file, name)
     if (name := outside.name) in job.scores and name not in job.outside:
         raise InputError(f"{run} has a {name} of its own; give another --name")
     clocks = _clocks(run)
@@ -82,6 +83,7 @@ def _clocks(run: Path) -> list[Outcome]:
         elif not table.bearing.failed:  # The challenge knows the life of a truncated run.
             rows = table.age_s == table.age_s[-1]
         clock = Outcome("clock", Clock(), table, prediction, [""] * len(table), table.life_s)
-        clock.stages, clock.scored_rows = Stages(*stages), rows
+        clock.stages = Stages(*stages)
+        clock.scored_rows = rows
         clocks.append(clock)
     return clocks

@@ -46,7 +46,8 @@ class Ranking:
     """The rows of a table in one measure, by their names."""
 
     def __init__(self, rows: list[Row], measure: str, groups: Groups, comparable: bool) -> None:
-        self.measure, self.groups = measure, groups
+        self.measure = measure
+        self.groups = groups
         self.scores = {
             row.name: additive(measure, [seed.get(measure, {}) for seed in row.seeds])
             for row in rows

@@ -16,7 +16,8 @@ class DistanceTable:
     """The distance of each query from evenly spaced levels of each feature, within their box."""
 
     def __init__(self, queries: Tensor, levels: int) -> None:
-        columns, float32 = queries.T.contiguous(), torch.finfo(torch.float32)
+        columns = queries.T.contiguous()
+        float32 = torch.finfo(torch.float32)
         self.low, self.high = columns.aminmax(dim=1)
         self.step = ((self.high - self.low) / (levels - 1)).clamp_(min=float32.tiny)
         lines = torch.arange(len(columns) * levels, dtype=torch.int32, device=queries.device)

@@ -60,7 +60,8 @@ def _is_spare_copy(x: Tensor, k: int) -> Tensor:
 def _nearest_of(x: Tensor, queries: Tensor, parts: list[Bounds], radius: Tensor, k: int) -> Tensor:
     """Measure the pairs that the bounds leave, and return each query's k nearest rows."""
     places, rows = map(torch.cat, zip(*(part.pairs_within(radius) for part in parts), strict=True))
-    query_rows, size = queries.take(places), batch_size(x.device, x[0].nbytes, CACHE_BYTES)
+    query_rows = queries.take(places)
+    size = batch_size(x.device, x[0].nbytes, CACHE_BYTES)
     batches = zip(query_rows.split(size), rows.split(size), strict=True)
     distances = torch.cat(
         [x.index_select(0, i).sub_(x.index_select(0, j)).abs_().sum(1) for i, j in batches]

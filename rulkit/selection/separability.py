@@ -70,8 +70,10 @@ def _members(x: Tensor, labels: Tensor) -> Tensor:
 
 def _squared_distances(x: Tensor, members: Tensor) -> tuple[Tensor, Tensor]:
     """W and B of each column. The pairs of n rows sum to 2n times their scatter about the mean."""
-    x, members = x.double(), members.double()
-    x, sizes = x - x.mean(0), members.sum(1)
+    x = x.double()
+    members = members.double()
+    x = x - x.mean(0)
+    sizes = members.sum(1)
     deviations = x - members.T @ (members @ x / sizes[:, None])
     same = 2 * sizes @ members @ deviations.square()
     every = 2 * len(x) * x.square().sum(0)

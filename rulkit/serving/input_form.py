@@ -81,7 +81,8 @@ class InputForm:
         """Read a mapping of numbers. The row has every column so far, with NaN for those absent."""
         trained = model.columns if model.channels is None else ()
         units = {**dict.fromkeys(trained, ""), **self.units, **model.units}
-        roles, headings = {**model.roles, **self.roles}, {**self.headings}
+        roles = {**model.roles, **self.roles}
+        headings = {**self.headings}
         given = {**operating, **cells}
         named = (*self.operating, *(model.reader.get("operating") or ()), *operating)
         keys, units = _understood(
@@ -93,11 +94,14 @@ class InputForm:
             self.unit,
         )
 
-        features, context, bad_flags = {}, dict.fromkeys(self.operating_columns, math.nan), []
+        features = {}
+        context = dict.fromkeys(self.operating_columns, math.nan)
+        bad_flags = []
         takes_others = not (trained and model.reader.get("columns"))
         for (heading, good, match), cell in zip(keys, given.values(), strict=True):
             name, _, role, scale, offset = match
-            role, headings[name] = roles.setdefault(name, role), heading
+            role = roles.setdefault(name, role)
+            headings[name] = heading
             value = _number(cell, role) * scale + offset
             if name in trained or (takes_others and role in FEATURES):
                 features[name] = value
@@ -184,7 +188,8 @@ def _understood(
 
 def _known(column: Any, unit_of: Mapping[str, str]) -> Known:
     """Refuse a column whose unit does not convert to the one that its name has had."""
-    name, unit = column.name, canonical(column.unit)
+    name = column.name
+    unit = canonical(column.unit)
     if column.inverted is not None:
         name = "stopped" if column.inverted else "running"
     if not conversion(unit, unit_of.get(name, "")):

@@ -55,7 +55,8 @@ class Model(Predictor):
     @classmethod
     def load(cls, path: str | Path, device: str = "auto", trusted: Trusted = ()) -> "Model":
         """See :func:`rulkit.load`."""
-        place, trusted = resolve_device(device), Registry(trusted).listed
+        place = resolve_device(device)
+        trusted = Registry(trusted).listed
         if str(path) == BUILTIN:
             return cls(Forecast().fit([]), FeatureSet("trend"), identity=BUILTIN, device=place)
         model = storage.read(path, "model", place, trusted)

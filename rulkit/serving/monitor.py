@@ -58,7 +58,9 @@ class Monitor:
         outcome, self.state = self.model.step(self.state, row)
         if stamp.time_s is not None:
             self.start_s = stamp.time_s - stamp.age_s
-        self.age_s, self.zoned, self.input_form = stamp.age_s, stamp.zoned, input_form
+        self.age_s = stamp.age_s
+        self.zoned = stamp.zoned
+        self.input_form = input_form
         return {name: cells[0] for name, cells in outcome.columns().items()}
 
     def _stamp(self, age_s: float | None, time: Moment | None) -> RowStamp:

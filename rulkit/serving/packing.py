@@ -311,7 +311,8 @@ class Unpacker:
     def _reduced(self, node: Mapping[str, Any], path: str) -> Any:
         if is_builtin(name := node["made"]):  # Only what the user trusts may be called.
             raise InputError(f"{name} cannot be called by a file")
-        make, (arguments, state, items, pairs) = self.kinds[name], self.unpack(node["parts"], path)
+        make = self.kinds[name]
+        (arguments, state, items, pairs) = self.unpack(node["parts"], path)
         if node["new"]:
             make = partial(make.__new__, make)
         return copy.copy(_Recipe((make, arguments, state, items, pairs)))

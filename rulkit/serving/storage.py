@@ -68,7 +68,8 @@ def dumps(value: Any) -> bytes:
 def loads(data: bytes, device: torch.device = _CPU, trusted: Trusted = ()) -> Any:
     """Rebuild what :func:`dumps` returned. Users' classes are built only if ``trusted``."""
     text, _, numbers = data.partition(b"\0")
-    tree, arrays = json.loads(text), safetensors.numpy.load(numbers)
+    tree = json.loads(text)
+    arrays = safetensors.numpy.load(numbers)
     tensors = {name: torch.from_numpy(array) for name, array in arrays.items()}
     kinds = Registry(trusted).require(dict(named_nodes(tree)), "a stored state")
     return Unpacker(tensors, kinds, device).unpack(tree)

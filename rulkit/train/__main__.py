@@ -55,7 +55,8 @@ def _import_libraries() -> None:
 def job(config: DictConfig) -> float | None:
     """Run one job, and return the validation error, which a sweeper such as Optuna minimises."""
     run = HydraConfig.get()
-    in_sweep, folder = run.mode == RunMode.MULTIRUN, Path(run.runtime.output_dir)
+    in_sweep = run.mode == RunMode.MULTIRUN
+    folder = Path(run.runtime.output_dir)
     sweeper = run.runtime.choices["hydra/sweeper"]
     if sweeper == "basic" or not in_sweep:
         sweeper = None

@@ -100,7 +100,8 @@ def method(key: str, settings: Config, model: Config | None, seed: int) -> Metho
 
 def methods(config: Config) -> list[Method]:
     """Return the job's method, then the same with each baseline's regressor."""
-    settings, baselines = config["method"], config["baselines"]
+    settings = config["method"]
+    baselines = config["baselines"]
     rows = settings.get("max_rows")
     if any(model.get("max_rows", rows) != rows for model in baselines.values()):
         raise InputError("baselines: all models get the same rows; set method.max_rows")

@@ -29,7 +29,8 @@ def train(
     validation error, if it has one.
     """
     check_count("seed", seed := config["seed"], least=0)
-    device, cache_dir = resolve_device(config["device"]), cache_folder(config["cache_dir"])
+    device = resolve_device(config["device"])
+    cache_dir = cache_folder(config["cache_dir"])
     features = building.features(config)
     costs = building.built("cost", {"_target_": "rulkit.evaluation.cost.Costs", **config["cost"]})
     is_leaderboard = "methods" in config
@@ -50,7 +51,8 @@ def train(
         if is_leaderboard:
             result, faults = leaderboard.run(entries, data, features, fits, seed)
         else:
-            result, faults = data.evaluate(methods, tables, tested), []
+            result = data.evaluate(methods, tables, tested)
+            faults = []
     fits.report_reuse()
     price(result, tables, costs)
     add_capped(result.outcomes, config["cap_s"])

@@ -42,11 +42,13 @@ def launch(launcher: Any, overrides: Sequence[Sequence[str]], first: int) -> lis
 
 
 def _submit(launcher: Any, overrides: Sequence[Sequence[str]], first: int) -> list[Job]:
-    sweep, executor = launcher.config.hydra.sweep.dir, _executor(**launcher.params)
+    sweep = launcher.config.hydra.sweep.dir
+    executor = _executor(**launcher.params)
     id_files = [Path(sweep, ".submitit/submitted", job_folder(job)) for job in overrides]
     jobs = still_queued(executor.folder, id_files)
     new = [index for index in range(len(overrides)) if index not in jobs]
-    size, state = array_size(), Singleton.get_state()
+    size = array_size()
+    state = Singleton.get_state()
     for start in range(0, len(new), size):
         part = new[start : start + size]
         calls = [(list(overrides[i]), "hydra.sweep.dir", first + i, "", state) for i in part]

@@ -37,7 +37,8 @@ def entries(config: building.Config) -> dict[str, Entry]:
         raise InputError(f"only: there is no {unknown[0]}, but {', '.join(listed)}")
 
     def entry(name: str) -> Entry:
-        own, key = listed[name], f"methods.{name}"
+        own = listed[name]
+        key = f"methods.{name}"
         if not isinstance(own, dict) or not {"method"} <= own.keys() <= KEYS:
             raise InputError(
                 f"{key}: expected a method._target_ or network._target_, and no other key than "
@@ -67,7 +68,8 @@ def run(
         fits.dependencies = entry.dependencies
         return data.evaluate(entry.methods, tables, test)
 
-    board, broken = started(evaluated(Entry([Clock()], features, {}))), []
+    board = started(evaluated(Entry([Clock()], features, {})))
+    broken = []
     for number, (name, entry) in enumerate(listed.items(), 1):
         try:
             enter(board, name, partial(evaluated, entry))

@@ -28,7 +28,9 @@ class Data:
     """The runs that a job's config names, and its protocol."""
 
     def __init__(self, config: building.Config, device: torch.device, cache_dir: Path) -> None:
-        self.config, self.device, self.cache_dir = config, device, cache_dir
+        self.config = config
+        self.device = device
+        self.cache_dir = cache_dir
         self.protocol = building.built("protocol", {**config["protocol"], "_partial_": True})
         self.source = building.source(config, str(cache_dir))
         self.test: Runs = []

@@ -49,7 +49,8 @@ class Plan(Callback):
         parser = OverridesParser.create(config_loader=GlobalHydra.instance().config_loader())
         choices = {}
         for override in parser.parse_overrides([*listed, *hydra.overrides.task]):
-            key, is_swept = override.get_key_element(), override.is_sweep_override()
+            key = override.get_key_element()
+            is_swept = override.is_sweep_override()
             values = (
                 override.sweep_string_iterator()
                 if is_swept

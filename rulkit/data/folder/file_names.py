@@ -66,7 +66,8 @@ class Series:
     """The snapshots among a folder's files: those whose names have the commonest words."""
 
     def __init__(self, folder: Path, stated: Description) -> None:
-        self.folder, self.time_format = folder, stated.time.format
+        self.folder = folder
+        self.time_format = stated.time.format
         self.spelt: dict[str, str] = {}
         """The time in each name that has one."""
         by_words: dict[str, list[str]] = defaultdict(list)
@@ -84,7 +85,8 @@ class Series:
         if not by_words:
             raise InputError(f"{folder}: {NO_SNAPSHOTS}")
         usual = max(by_words, key=lambda words: (not _COPY.search(words), len(by_words[words])))
-        files, others = by_words.pop(usual), set(chain(*by_words.values()))
+        files = by_words.pop(usual)
+        others = set(chain(*by_words.values()))
         self.rivals = {name for name in others if not _COPY.search(name.lower())}
         """Names of another series. To drop either series might lose the newest snapshots."""
         if len(self.rivals) <= min(2, len(files) / 3):
@@ -129,7 +131,8 @@ class Series:
 
 def check_counts(numbers: np.ndarray, folder: Path) -> None:
     """Refuse numbers that may be dates or times of day: large, or leaping as 1050, 1100 do."""
-    first, last = numbers.min(), numbers.max()
+    first = numbers.min()
+    last = numbers.max()
     are_clocks = 1 <= first // 100 < last // 100 < 24 and (numbers % 100 < 60).all()
     if first > _LARGEST_FIRST_NUMBER or (are_clocks and (numbers % 100).any()):
         raise InputError(

@@ -27,7 +27,8 @@ def find_entries(root: Path, stated: Description) -> list[Entry]:
     """
     folders = snapshot_folders(root, stated.pattern)
     above = {up for folder in (root, *folders) for up in folder.parents} - set(root.parents[2:])
-    found, judged = [], set()
+    found = []
+    judged = set()
     for path in dict.fromkeys([root, *folders, *sorted(above)]):
         for entry in read_runs(path, stated.time.day_first):
             if path.is_relative_to(root) or entry.folder.is_relative_to(root):

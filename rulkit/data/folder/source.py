@@ -111,7 +111,8 @@ class Folder:
 
     def check_outcomes(self) -> None:
         """Refuse to train unless it is known of every bearing whether it failed."""
-        names, fleet = self.names(), self._fleet()
+        names = self.names()
+        fleet = self._fleet()
         found = {entry.name: entry for name in names for entry in fleet.groups[name][0]}
         check_outcomes(found.values(), fleet.description.failed, self.root)
 
@@ -137,7 +138,8 @@ class Folder:
         names, found, skipped, lines = self._listed(group, stated)
         if not (life := found.get(name)):
             raise InputError(f"{self.root}: nothing was recorded of {name}")
-        entry, bearing = life.entry, life.bearing
+        entry = life.entry
+        bearing = life.bearing
         warn_if_unsaid(entry, stated.failed, self.root)
         names = [names[row] for row in life.rows.tolist()]
         # They are stamped first, so that a file that is still being written is read again later.
@@ -172,7 +174,8 @@ class Folder:
 
     def _stated(self) -> Description:
         """Return all that the user has said, in the order of precedence."""
-        stated, listed = stated_for(self), {}
+        stated = stated_for(self)
+        listed = {}
         if any(column.bearing for column in stated.columns.values()):
             raise InputError(
                 f"{self.root}: a column of snapshots takes no bearing in the description; give each"
@@ -195,12 +198,15 @@ class Folder:
         return vars(self)["_found"]
 
     def _search(self) -> _Fleet:
-        root, stated = existing(self.root), self._stated()
+        root = existing(self.root)
+        stated = self._stated()
         if root.is_dir():
             found = find_entries(root, stated)
         else:
-            found, stated = [Entry(root.stem, root.parent)], replace(stated, pattern=root.name)
-        by_place, groups = defaultdict(list), defaultdict(list)
+            found = [Entry(root.stem, root.parent)]
+            stated = replace(stated, pattern=root.name)
+        by_place = defaultdict(list)
+        groups = defaultdict(list)
         for entry in found:
             by_place[os.path.realpath(entry.folder), str(entry.columns)].append(entry)
         for group in by_place.values():
@@ -216,13 +222,16 @@ class Folder:
 
     def _listed(self, group: list[Entry], stated: Description) -> _Listed:
         folder = group[0].folder
-        series, lines = Series(folder, stated), None
+        series = Series(folder, stated)
+        lines = None
         ticks: Times | np.ndarray
         if layout := layout_of_lines(folder / series.files[0], stated):
             lines = SnapshotLines(folder, series.files, layout, stated)
-            names, spelt = list(lines.stamps), lines.times
+            names = list(lines.stamps)
+            spelt = lines.times
         else:
-            names, spelt = series.files, self._spelt_times(group[0], series, stated)
+            names = series.files
+            spelt = self._spelt_times(group[0], series, stated)
         if any(spelt):
             time = stated.time
             ticks = parse_times(spelt, time.day_first, time.format, folder, time.zone)

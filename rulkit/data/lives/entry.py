@@ -61,7 +61,8 @@ class Entry:
 
     def failed(self, setting: str | None) -> bool | None:
         """Whether it failed, by its cells or else by the setting. None if nothing says."""
-        (column, cell), said = self.outcome, says_failed(*self.outcome)
+        (column, cell) = self.outcome
+        said = says_failed(*self.outcome)
         has_date = "failure_date" in self.bounds
         if column in STRICT and cell and (said is None or (has_date and not said)):
             raise InputError(
@@ -79,7 +80,8 @@ class Entry:
 
         Its own cells come first, then what is stated of its position, and then of all bearings.
         """
-        facts, own = {}, stated.bearings.get(position, {})
+        facts = {}
+        own = stated.bearings.get(position, {})
         for name in (*FACTS, "sample_rate", "shaft_hz", "expected_life"):
             if cell := self.cells.get(name) or own.get(name) or vars(stated).get(name):
                 value = READERS[name](str(cell), f"{self.place or self.name}: {name}")

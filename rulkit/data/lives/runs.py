@@ -60,7 +60,8 @@ def runs_file(folder: Path) -> Path | None:
 
 def entries_of(sheet: Sheet, day_first: bool | None) -> list[Entry]:
     """Read a sheet that has a row for each life."""
-    headings, found = sheet.header.headings, []
+    headings = sheet.header.headings
+    found = []
     outcome = key(outcome_column(headings))
     texts = {
         name: facts.spelt_as_facts(name, headings[column], sheet.texts(column))

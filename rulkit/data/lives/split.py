@@ -25,7 +25,9 @@ class Life:
     skipped: tuple[Skipped, ...] = ()
 
     def __init__(self, entry: Entry, line: Timeline, stated: Description) -> None:
-        self.entry, self.line, self.stated = entry, line, stated
+        self.entry = entry
+        self.line = line
+        self.stated = stated
         self.start, self.removed = self._moment("start"), self._moment("end")
         ending = "failure_date" if "failure_date" in entry.bounds else "end"
         self.end = self._moment(ending)
@@ -55,7 +57,8 @@ class Life:
 
         Without a start, they are counted so that no later row changes an earlier age.
         """
-        self.inside, self.rows = inside, self.line.rows[inside]
+        self.inside = inside
+        self.rows = self.line.rows[inside]
         seconds = self.line.seconds[inside]
         if (start := self.line.zero if self.start is None else self.start) is None:
             self.age_s = seconds - seconds[0] + (self.entry.interval_s(self.stated) or 1)
@@ -97,7 +100,8 @@ def lives(
         line = Timeline(ticks, stated.time.zone)
     elif step_s := entries[0].interval_s(stated):
         line = Timeline(ticks * float(step_s))
-        line.step_s, line.zero = step_s, min(0, line.seconds[0] - step_s)
+        line.step_s = step_s
+        line.zero = min(0, line.seconds[0] - step_s)
     elif len(ticks) == 1 and not entries[0].bounds:
         line = Timeline(np.ones(1))  # A lone snapshot has no interval to ask for.
     else:
@@ -128,7 +132,8 @@ def split(
         starts_with_row = recorded[0].start == line.seconds[0] and "start" in new.entry.bounds
         side = "right" if new.start in (old.end, old.last) and not starts_with_row else "left"
         firsts.append(line.seconds.searchsorted(new.start, side))  # type: ignore[call-overload]
-    found, outside = [], np.ones(len(line.rows), bool)
+    found = []
+    outside = np.ones(len(line.rows), bool)
     for life, (first, stop) in zip(recorded, pairwise([*firsts, len(outside)]), strict=True):
         if first < (stop := min(stop, line.seconds.searchsorted(life.last, "right"))):
             life.take(slice(first, stop))
@@ -169,7 +174,8 @@ def _in_order(recorded: list[Life]) -> list[Life]:
 def _named(found: list[Life], are_several: bool) -> dict[str, Life]:
     """A name that several lives share stays with the newest."""
     for number, life in enumerate(found if are_several else (), 1):
-        life.position, name = life.entry.position, life.entry.name
+        life.position = life.entry.position
+        name = life.entry.name
         if any(later.entry.name == name for later in found[number:]):
             life.entry = replace(life.entry, name=f"{name} life {number}")
     return {life.entry.name: life for life in found}

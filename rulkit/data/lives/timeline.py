@@ -9,7 +9,8 @@ import numpy as np
 
 from rulkit.io.times import Times, zone_offsets
 
-DAY_S, _YEAR_S = 86400, 365.25 * 86400
+DAY_S = 86400
+_YEAR_S = 365.25 * 86400
 
 
 class Lost(NamedTuple):
@@ -54,7 +55,8 @@ class Timeline:
 
     def keep(self, places: np.ndarray) -> None:
         """Keep the rows at these places only."""
-        self.rows, self.seconds = self.rows[places], self.seconds[places]
+        self.rows = self.rows[places]
+        self.seconds = self.seconds[places]
 
     def drop(self, marked: np.ndarray, cause: str, is_loss: bool = True) -> None:
         """Pass the marked rows over, and note why."""
@@ -74,7 +76,8 @@ def _repeated_hour(times: Times, zone: str, series: np.ndarray | None) -> np.nda
     for row in np.flatnonzero(later > 0)[::direction]:
         night = times.wall[row] // DAY_S, series is None or series[row]
         if times.wall[row] > reached.get(night, 0):
-            reached[night], later[row] = times.wall[row], 0
+            reached[night] = times.wall[row]
+            later[row] = 0
         else:
             reached[night] = math.inf
     return np.fmax(later, 0)
@@ -91,7 +94,8 @@ def strays(seconds: np.ndarray) -> np.ndarray:
     [True, False, False, False, True]
     """
     # The day to spare allows for a wall clock in another zone.
-    start, end = 0, int(seconds.searchsorted(time.time() + DAY_S))
+    start = 0
+    end = int(seconds.searchsorted(time.time() + DAY_S))
     steps = np.diff(seconds)
     # A series that runs on at its usual pace is a simulation, or this computer's clock is wrong.
     if not end or (end + 1 < len(seconds) and steps[end - 1] < 5 * np.median(steps[steps > 0])):

@@ -61,18 +61,23 @@ def described(
     roles, reasons = zip(*guesses, strict=True)
     # If no column is known to be vibration, the unknown ones are used, or else a microphone.
     fallback = None if VIBRATION in roles else _UNKNOWN if _UNKNOWN in reasons else _SOUND
-    given, columns = {find(header, name): column for name, column in stated.items()}, []
+    given = {find(header, name): column for name, column in stated.items()}
+    columns = []
     for place, (role, reason) in enumerate(guesses):
         own = given.get(place, Column())
         if own.role:
-            role, reason = own.role, own.reason or "the description says so"
+            role = own.role
+            reason = own.reason or "the description says so"
         if place in listed:
-            role, reason = VIBRATION, "it is listed as a channel"
+            role = VIBRATION
+            reason = "it is listed as a channel"
         elif listed and role in (VIBRATION, "feature"):
-            role, reason = "ignore", NOT_LISTED
+            role = "ignore"
+            reason = NOT_LISTED
         elif not own.role and reason == fallback:
             _check_swings(recording, place, where)
-            role, reason = VIBRATION, "no column is known to be vibration, so this may be"
+            role = VIBRATION
+            reason = "no column is known to be vibration, so this may be"
         unit = own.unit or header.units[place]
         columns.append(
             replace(own, role=role, unit=unit, name=own.name or names[place], reason=reason)
@@ -99,7 +104,8 @@ def _suggested(
     name: str, unit: str, values: np.ndarray, longest: int, where: object
 ) -> tuple[str, str]:
     """Go by the heading, unless the column counts up or is too short."""
-    (role, reason), words = _by_heading(name, unit), key(name)
+    (role, reason) = _by_heading(name, unit)
+    words = key(name)
     if units.kind(unit) not in units.VIBRATION and _counts_up(values):
         if _SPECTRUM_AXIS.search(f"{name} {unit}".strip()):
             raise InputError(f"{where}: holds a spectrum, not samples in time")
@@ -117,7 +123,8 @@ def _suggested(
 
 def _by_heading(name: str, unit: str) -> tuple[str, str]:
     """Adapt the role that a table's column would get to a waveform."""
-    (role, reason), words = suggest_role(name or "unnamed", unit), key(name)
+    (role, reason) = suggest_role(name or "unnamed", unit)
+    words = key(name)
     if role not in OPERATING and (units.kind(unit) == "temperature" or _NO_CHANNEL.search(words)):
         return "feature", "it is a temperature, or the magnitude of other columns"
     if role in (VIBRATION, *OPERATING):
@@ -132,7 +139,8 @@ def _by_heading(name: str, unit: str) -> tuple[str, str]:
 def _counts_up(values: np.ndarray) -> bool:
     """Whether a column rises as a clock does, even a coarse or wrapping one. Vibration cannot."""
     steps = np.diff(values)
-    rises, falls = int(np.sum(steps > 0)), int(np.sum(steps < 0))
+    rises = int(np.sum(steps > 0))
+    falls = int(np.sum(steps < 0))
     # A column of dates or Unix times may be too coarse to rise at all.
     return len(steps) > 16 and (rises > max(1, 100 * falls) or (values[0] > 1e9 and not falls))
 

@@ -72,7 +72,8 @@ class Form:
     def rate_in(self, recording: Recording) -> float:
         """Return the sample rate that a file of this form gives, or else 0."""
         for place in self.clocks:
-            times, unit = recording.arrays[place], self.columns[place].unit or ""
+            times = recording.arrays[place]
+            unit = self.columns[place].unit or ""
             if len(times) > 1 and 0 < (span := times[-1] - times[0]) < np.inf:
                 if times[0] > 1e9 and (seconds := unix_seconds(times[:1])[0]) > 0:
                     span, unit = span * (seconds / times[0]), "s"  # Its size tells its unit.
@@ -83,7 +84,8 @@ class Form:
         """Return the operating data of such a file. Of two with one name, the first counts."""
         found = []
         for place in self.operating:
-            values, column = recording.arrays[place], self.columns[place]
+            values = recording.arrays[place]
+            column = self.columns[place]
             if len(values := values[np.isfinite(values)]):
                 found.append(
                     summed_up(column.name or f"column {place + 1}", column, values, self.rate)

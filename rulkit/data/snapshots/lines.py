@@ -70,11 +70,14 @@ def _starts(layout: TextLayout, said: Description, where: object) -> dict[int, s
 
     Neighbouring columns of numbers whose headings differ only in their digits form one channel.
     """
-    starts, times, previous = {}, _time_places(layout), None
+    starts = {}
+    times = _time_places(layout)
+    previous = None
     for place, (heading, kind) in enumerate(
         zip(layout.header.headings, layout.kinds, strict=False)
     ):
-        label, channel = heading or str(place + 1), None
+        label = heading or str(place + 1)
+        channel = None
         role = said.columns.get(label, Column()).role
         is_label = (kind == "t" or _SENSOR.fullmatch(heading)) and not role
         if is_label and len({str(row[place:][:1]) for row in layout.last_rows[1:]}) > 1:
@@ -114,7 +117,8 @@ class SnapshotLines:
                     layout = layout_of(b"".join(lines), folder / file, said)
                 starts = _starts(layout, said, folder)
             self.layouts[file] = layout, starts
-            top, times = lines[: layout.header.height], _time_places(layout)
+            top = lines[: layout.header.height]
+            times = _time_places(layout)
             top_sum = zlib.crc32(b"".join(top))
             for number, line in enumerate(lines, 1):
                 cells = split(line[:_FACTS_BYTES].decode(errors="replace"), layout.delimiter)

@@ -26,7 +26,9 @@ class Reading(NamedTuple):
 
 def summed_up(name: str, column: Column, values: np.ndarray, rate: float | None) -> Reading:
     """Sum a column up: by its pulses per second, its RMS if it alternates, or else its median."""
-    values, unit, role = values.astype(float), column.unit or "", str(column.role)
+    values = values.astype(float)
+    unit = column.unit or ""
+    role = str(column.role)
     # Some loggers write a speed in the first row only, and fill the others with zeros.
     level = np.median(values) if values[1:].any() else values[0]
     if role == "running":
@@ -37,7 +39,8 @@ def summed_up(name: str, column: Column, values: np.ndarray, rate: float | None)
     if role == "speed" and (to_rpm := rpm_factor(name, unit)):
         return Reading(SPEED, abs(level) * to_rpm, "rpm", role)
     if role == "speed" and units.kind(unit) != "speed":
-        level, unit = _tachometer(name, values, rate or 1, level), ""
+        level = _tachometer(name, values, rate or 1, level)
+        unit = ""
     return Reading(key(f"{name} Hz" if unit == "Hz" else name), level, unit, role)
 
 

@@ -46,7 +46,9 @@ class SnapshotReader(Reader):
 
         The files that are tried lie far apart, since broken and trial recordings come in a row.
         """
-        count, seen, errors = len(self.files), list[Form](), []
+        count = len(self.files)
+        seen = list[Form]()
+        errors = []
         spread = (0, count // 2, count - 1, *(2**power for power in range(count.bit_length())))
         for file in dict.fromkeys(self.files[index % count] for index in spread):
             path = self.folder / file
@@ -67,7 +69,8 @@ class SnapshotReader(Reader):
         return max(seen, key=_soundness)
 
     def each(self, indices: Sequence[int]) -> list[Snapshot | InputError]:
-        usual, paths = self.usual, [self.folder / self.files[index] for index in indices]
+        usual = self.usual
+        paths = [self.folder / self.files[index] for index in indices]
         size = _GROUP_CELLS // (usual.length * len(usual.columns)) or 1
         groups = (paths[start : start + size] for start in range(0, len(paths), size))
         return [snapshot for group in groups for snapshot in self._group(usual, group)]
@@ -105,7 +108,8 @@ class SnapshotReader(Reader):
             unit = usual.operating_data.get(name, reading).unit
             operating[name] = reading.value * (units.factor(reading.unit, unit) or 1)
         snapshot = Snapshot(self._samples(path, recording, form, usual), operating)
-        length, expected = snapshot.samples.shape[1], self.samples or usual.length
+        length = snapshot.samples.shape[1]
+        expected = self.samples or usual.length
         if abs(length - expected) <= (0 if self.samples else expected // 100 * _UNEVEN_PERCENT):
             return snapshot
         message = f"{path}: has {length} samples, not the usual {expected}"

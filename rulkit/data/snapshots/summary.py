@@ -18,7 +18,8 @@ log = logging.getLogger(__name__)
 
 def run_fields(form: Form, stated: Description, is_listed: bool) -> dict[str, Any]:
     """Return the fields of a ``Run`` that say what its columns are, and warn of doubtful ones."""
-    ignored, readings = {}, form.operating_data.values()
+    ignored = {}
+    readings = form.operating_data.values()
     for heading, column in zip(labels(form.known.header), form.columns, strict=True):
         if column.role not in (VIBRATION, *OPERATING):
             ignored[heading] = column.reason
@@ -52,7 +53,8 @@ def common_description(forms: Collection[Form]) -> Description:
         for heading, column in zip(labels(form.known.header), form.columns, strict=True):
             # Only a unit in the heading goes into the description. One that is stated elsewhere may
             # differ between files, so it is read from each file.
-            unit, reason = split_unit(heading)[1] or None, column.reason
+            unit = split_unit(heading)[1] or None
+            reason = column.reason
             if column.unit and not unit:
                 reason = f"{reason}; it is read in {column.unit}"
             if column.reason != NOT_LISTED:

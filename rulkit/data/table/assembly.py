@@ -18,7 +18,9 @@ from rulkit.io.sheet import spelt
 
 def feature_table(history: History, life: Life, notes: list[Skipped]) -> FeatureTable:
     """Build the feature table of a life."""
-    bearing, parts, matches = life.bearing, history.parts, history.matches
+    bearing = life.bearing
+    parts = history.parts
+    matches = history.matches
     columns = {}
     for name, values in sorted(_columns(history, notes).items()):
         if not np.isnan(values[life.inside]).all():  # Otherwise the column is another bearing's.
@@ -34,12 +36,14 @@ def feature_table(history: History, life: Life, notes: list[Skipped]) -> Feature
                 " so it gives the answer away",
                 line=column_line(name, role="ignore"),
             )
-    time_s, zoned = life.time_s, life.zoned
+    time_s = life.time_s
+    zoned = life.zoned
     # The rows were ordered by age. Keep their times too, if those rise as well.
     if time_s is None and history.times:
         times = history.times[life.rows]
         if (np.diff(times.seconds, prepend=-np.inf) > 0).all():
-            time_s, zoned = times.seconds, times.zoned
+            time_s = times.seconds
+            zoned = times.zoned
     return FeatureTable(
         replace(bearing, machine=bearing.machine or max(part.machine for part in parts)),
         torch.from_numpy(life.age_s),
@@ -86,7 +90,8 @@ def _note_on_holes(
     part: Signals, name: str, heading: str, rows: np.ndarray, blank: np.ndarray
 ) -> list[Skipped]:
     """Show a cell that holds something, if any does. A column without any is another bearing's."""
-    sheet, holes = part.reading.sheet, rows[blank]
+    sheet = part.reading.sheet
+    holes = rows[blank]
     cells = sheet.frame[heading]
     row = int(holes[cells[holes].is_not_null().arg_max() or 0])
     cause = f"{spelt(cells[row])[:40]!r}, which is no good reading" if cells[row] else "empty"
@@ -119,8 +124,10 @@ def _refuse_renamed(history: History) -> None:
 def _counts_down(column: np.ndarray, life: Life) -> bool:
     """Whether a column is the remaining life in some unit, whatever it is called."""
     known = np.isfinite(column)
-    column, age_s = column[known], life.age_s[known]
+    column = column[known]
+    age_s = life.age_s[known]
     if len(column) < 5 or not column[0] > column[-1] >= 0:
         return False
-    in_time, in_rows = (life.life_s or life.age_s[-1]) - age_s, np.flatnonzero(known[::-1])[::-1]
+    in_time = (life.life_s or life.age_s[-1]) - age_s
+    in_rows = np.flatnonzero(known[::-1])[::-1]
     return any(abs(column / column[0] - left / left[0]).max() < 0.01 for left in (in_time, in_rows))

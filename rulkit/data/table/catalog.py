@@ -45,9 +45,12 @@ class Catalog:
     """The bearings at a path. A file that cannot be read costs only the one it is named after."""
 
     def __init__(self, root: Path, files: Sequence[Path], guide: Guide) -> None:
-        self.root, self.guide, self.stated = root, guide, guide.stated
+        self.root = root
+        self.guide = guide
+        self.stated = guide.stated
         self.listed = read_runs(root if root.is_dir() else root.parent, self.stated.time.day_first)
-        self.names, self.readings = file_names(root, files), list[Reading]()
+        self.names = file_names(root, files)
+        self.readings = list[Reading]()
         self.errors: dict[Path, InputError] = {}
         if unclear := self._read(self._sheets(), guide):
             # The other files or earlier data may show how these spell their dates and numbers.
@@ -90,7 +93,8 @@ class Catalog:
 
     def _sheets(self) -> Iterator[tuple[Sheet, list[str]]]:
         """Yield the sheets, each with the name of the machine in each of its files."""
-        stated, alike = self.stated, defaultdict[object, dict[Path, TextFile]](dict)
+        stated = self.stated
+        alike = defaultdict[object, dict[Path, TextFile]](dict)
         for path, name in self.names.items():
             try:
                 found = open_table(
@@ -147,7 +151,8 @@ class Catalog:
         """Return each name's rows in ``runs.csv``, or else a blank entry."""
         names = [*self.parts, *self.faults]
         by_key = {spelt(name): name for spelt in (key, str.casefold) for name in names}
-        found, absent = defaultdict(list), self.stated.bearings.keys() - names
+        found = defaultdict(list)
+        absent = self.stated.bearings.keys() - names
         for entry in self.listed:
             given = re.sub(r"\.(csv|xlsx)$", "", entry.cells["folder"])
             # The table has the machine in the name, if several machines have such a bearing.
@@ -168,10 +173,8 @@ class Catalog:
 
     def _life_names(self, place: str) -> list[str]:
         """Only starts and ends, or ages beside times, call for a look at the rows."""
-        entries, readings = (
-            self.entries[place],
-            [part.reading for part in self.parts.get(place, ())],
-        )
+        entries = self.entries[place]
+        readings = [part.reading for part in self.parts.get(place, ())]
         has_both = any(one.cells.keys() >= {"age_s", "wall"} for one in readings)
         if has_both or any(map(attrgetter("bounds"), [*entries, *readings])):
             with suppress(InputError):  # It is raised again when the bearing is opened.

@@ -43,8 +43,10 @@ def find_groups(
     labels = [_filled_down(shape.frame[heading]) for own in headings for heading in own]
     if len(files) > 1 and not shape.having("machine", "bearing", "point"):
         labels.append(pl.Series(FILE, files, pl.Categorical)[shape.sheet.file_of(slice(None))])
-    is_labelled, text_of = shape.having("machine", "bearing", "point", "tag"), cache(spelt)
-    groups, remarks = [], []
+    is_labelled = shape.having("machine", "bearing", "point", "tag")
+    text_of = cache(spelt)
+    groups = []
+    remarks = []
     for cells, rows in _rows_by_label(labels, len(seconds)):
         texts = [" ".join([text_of(cells[h]) for h in own]).strip() for own in headings]
         group = Group(rows, cells.get(FILE, files[0]), *texts)
@@ -94,7 +96,8 @@ def tagged(group: Group, value: str, by_point: bool, in_folder: bool) -> Group:
     """Give a long table's group its whole tag: without its owner's name, and with its unit."""
     if by_point:
         group = group._replace(tag=group.point, point="")
-    tag, (name, unit) = group.tag, split_unit(value)
+    tag = group.tag
+    (name, unit) = split_unit(value)
     if (owner := group.bearing or group.machine) and tag.lower().startswith(owner.lower()):
         tag = re.sub(rf"^.{{{len(owner)}}}[\W_]+(?=.)", "", tag)
     elif in_folder and not (owner or tag) and split_tag(group.file)[0]:  # Each tag has a file.

@@ -22,7 +22,8 @@ class Guide:
         operating: Sequence[object] = (),
     ) -> None:
         """``features`` and ``operating`` are the settings ``columns`` and ``operating``."""
-        self.stated, self.earlier = stated.over(earlier.lasting()), earlier
+        self.stated = stated.over(earlier.lasting())
+        self.earlier = earlier
         self.lists_features = bool(features)
         self.listed: dict[str, Sequence[str]] = {stem(str(name)): FEATURES for name in features}
         """The roles that a listed column may have. The first is its default."""

@@ -43,7 +43,9 @@ class History:
 
         ``matches`` has the name and the unit that each column goes by.
         """
-        self.name, self.parts, self.matches = name, parts, matches
+        self.name = name
+        self.parts = parts
+        self.matches = matches
         sizes = [len(part.rows) for part in parts]
         self.starts = [0, *accumulate(sizes)]
         """The number of each part's first sample."""
@@ -129,7 +131,8 @@ class History:
             if "age_s" not in self.cells:
                 return line
             dates = [n for e in entries for n, b in e.bounds.items() if np.isfinite(b.time.wall)]
-            age_s, is_cut = self.cells["age_s"][line.rows], dates not in ([], ["start"])
+            age_s = self.cells["age_s"][line.rows]
+            is_cut = dates not in ([], ["start"])
             if len(age_s) and (is_cut or (np.diff(age_s)[np.diff(line.seconds) > 0] <= 0).any()):
                 line.zero = line.seconds[0] - np.fmax(age_s[0], 0)
                 for row in [] if is_cut else np.flatnonzero(2 * age_s[1:] < age_s[:-1]) + 1:
@@ -140,7 +143,8 @@ class History:
                     entries.append(replace(entries[0], bounds={"start": bound}))
                 return line
         line = Timeline(self.cells["age_s"])
-        line.step_s, line.zero = self.parts[0].reading.step_s, 0.0
+        line.step_s = self.parts[0].reading.step_s
+        line.zero = 0.0
         return line
 
     def _drop_repeats(self, line: Timeline) -> None:
@@ -148,7 +152,8 @@ class History:
         order = np.argsort(series := self.series[line.rows], kind="stable")
         if not (same := (np.diff(line.seconds[order]) == 0) & (np.diff(series[order]) == 0)).any():
             return
-        first, again = line.rows[order[:-1][same]], line.rows[order[1:][same]]
+        first = line.rows[order[:-1][same]]
+        again = line.rows[order[1:][same]]
         sums = np.concatenate(
             [np.nansum([p.reading.values(h)[p.rows] for h in p.columns], 0) for p in self.parts]
         )
@@ -166,7 +171,8 @@ class History:
     def life(self, name: str) -> Life:
         """Return a life, with what its own rows add to what ``runs.csv`` says of it."""
         life = self.lives[name]
-        entry, own = life.entry, life.rows
+        entry = life.entry
+        own = life.rows
         if self.row_ends is not None:
             edges = np.append(0, self.row_ends + 1)
             own = self.samples[edges[life.inside.start] : edges[life.inside.stop]]

@@ -47,7 +47,8 @@ def describe_headings(shape: Structure, beside_tags: bool) -> None:
 
 def _suggest_by_content(sheet: Sheet, heading: str, beside_tags: bool) -> Suggestion:
     """Suggest a column's role from its heading, as far as its cells agree."""
-    suggestion, is_numeric = suggest_role(heading), sheet.is_numeric(heading)
+    suggestion = suggest_role(heading)
+    is_numeric = sheet.is_numeric(heading)
     is_status = re.search("stat(us|e)", key(heading))
     words = words_in(sheet.frame[heading]) if is_status or not is_numeric else set()
     if is_status and words & {"stop", "stopped", "off", "idle"}:
@@ -72,7 +73,8 @@ def _suggest_by_content(sheet: Sheet, heading: str, beside_tags: bool) -> Sugges
 
 def unless_a_flag(heading: str, values: np.ndarray) -> Suggestion:
     """Suggest a role, but leave out an unknown flag (-1 for unknown) or a count of the rows."""
-    suggestion, values = suggest_role(heading), values[np.isfinite(values)]
+    suggestion = suggest_role(heading)
+    values = values[np.isfinite(values)]
     if suggestion.role != "feature" or len(values) < 20:
         return suggestion
     is_flag = np.isin(values, (-1, 0, 1)).all() or (np.diff(values) == 1).mean() > 0.9
@@ -108,7 +110,8 @@ def describe_measures(
         if rows_name_bearing:
             owners[heading] = "", heading
             if re.fullmatch("temp(eratur[ae]?)?(_[cf])?", key(heading)):
-                role, reason = "temperature", "it is the temperature in a bearing's rows"
+                role = "temperature"
+                reason = "it is the temperature in a bearing's rows"
         elif tags == "point" or (tags and not has_machine):
             owners[heading] = split_tag(heading, suggestions, tags == "point")
         else:
@@ -152,7 +155,8 @@ def _give_owners(
     leaders = next(filter(None, ranked), [])
     bearings = {owners[heading][0] for heading in leaders if are_tags or names_a_place(heading)}
     for heading, name in zip(columns, distinct_names(columns), strict=True):
-        column, (owner, measure) = columns[heading], owners[heading]
+        column = columns[heading]
+        (owner, measure) = owners[heading]
         if owner and (are_tags or len(bearings - {""}) > 1):
             has_position = column.role in SYMPTOMS and re.search(POSITION, owner)
             suggested = _placed(heading, owner, measure, owner in bearings or has_position, prefix)

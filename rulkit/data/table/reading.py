@@ -35,8 +35,10 @@ class Reading:
 
     def __init__(self, sheet: Sheet, files: Sequence[str], guide: Guide, in_folder: bool) -> None:
         """``files`` names the machine in each of the sheet's files, in case its rows do not."""
-        shape, stated = Structure(sheet, guide), guide.stated
-        self.sheet, self.shape = sheet, shape
+        shape = Structure(sheet, guide)
+        stated = guide.stated
+        self.sheet = sheet
+        self.shape = shape
         self.day_first = stated.time.day_first
         self.cells: dict[str, np.ndarray] = {}
         """What each row says besides its measurements: its ``TIME_FIELDS``, and as text the facts
@@ -72,7 +74,8 @@ class Reading:
             digits = pl.col(parts).cast(str).str.strip_chars().str.strip_suffix(".0").str.zfill(2)
             cells = frame.select(pl.concat_str(digits, separator=" ")).to_series()
         elif others:
-            day, clock = cells.cast(str), others[0].cast(str)
+            day = cells.cast(str)
+            clock = others[0].cast(str)
             if re.fullmatch(TIME_OF_DAY, str(day.first(ignore_nulls=True))):
                 day, clock = clock, day
             # A workbook gives a date a time of midnight, and a time of day a date.
@@ -96,7 +99,8 @@ class Reading:
 
     def _describe_measures(self, in_folder: bool) -> dict[str, Column]:
         """Describe the remaining headings and, in a long table, return the meaning of each tag."""
-        shape, values = self.shape, self.shape.having("value")
+        shape = self.shape
+        values = self.shape.having("value")
         # Without tags, the name of the measuring point is all that is known of a value.
         by_point = bool(values and shape.having("point") and not shape.having("tag", "bearing"))
         describe_headings(shape, beside_tags=by_point or bool(shape.having("tag")))
@@ -128,7 +132,8 @@ class Reading:
 
     def _without_bad_quality(self, heading: str, values: np.ndarray) -> np.ndarray:
         for quality in self.shape.having("quality"):
-            column, cells = self.shape[quality], self.sheet.frame[quality]
+            column = self.shape[quality]
+            cells = self.sheet.frame[quality]
             if key(heading) in map(key, column.applies_to or [heading]):
                 bad = [cell for cell in cells.unique() if not is_good(spelt(cell), column.good)]
                 values = np.where(cells.is_in(bad).fill_null(False), np.nan, values)

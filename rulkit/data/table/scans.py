@@ -44,7 +44,8 @@ def _scan_starts(time: np.ndarray, again: np.ndarray, period: float) -> np.ndarr
     pauses = np.flatnonzero(np.diff(time) > period / 2)
     again[pauses] = time[pauses + 1]
     deadline = np.minimum(np.minimum.accumulate(again[::-1])[::-1], time + period)
-    following, starts = np.searchsorted(time, deadline).data, [0]
+    following = np.searchsorted(time, deadline).data
+    starts = [0]
     while starts[-1] < len(time):
         starts.append(following[starts[-1]])
     return np.array(starts)

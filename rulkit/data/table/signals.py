@@ -77,10 +77,13 @@ def _measured(
     shape = reading.shape
     for heading in shape.having(*_MEASURED) + shape.having("value")[:1]:
         label = tag if shape[heading].role == "value" else heading
-        column, place = reading.columns[label], reading.columns[tag or heading]
-        name, words = column.name or feature_name(label), split_unit(label)[0]
+        column = reading.columns[label]
+        place = reading.columns[tag or heading]
+        name = column.name or feature_name(label)
+        words = split_unit(label)[0]
         if axis and column.role not in OPERATING:
-            name, words = f"{axis}_{name}", f"{axis} {words}"
+            name = f"{axis}_{name}"
+            words = f"{axis} {words}"
         elif column.inverted is not None:
             name = "stopped" if column.inverted else "running"
         # Beside known symptoms, an unknown number makes no bearing by itself.
@@ -105,7 +108,8 @@ def _named(groups: Sequence[Group]) -> Iterator[tuple[Group, str, str]]:
     machines = Counter(b for _, b in {(g.machine.lower(), g.bearing.lower()) for g in groups})
     places = Counter(m for m, _ in {(g.machine, points[g.point][0]) for g in groups})
     for group in groups:
-        (place, axis), words = points[group.point], [group.bearing]
+        (place, axis) = points[group.point]
+        words = [group.bearing]
         if not group.bearing or machines[group.bearing.lower()] > 1:
             words.insert(0, group.machine)
         if not group.machine or places[group.machine] > 1:
@@ -118,7 +122,8 @@ def by_bearing(signals: Sequence[Signals]) -> tuple[dict[str, list[Signals]], li
     sizes: Counter[str] = Counter()
     for one in signals:
         sizes[one.owner or one.file] += len(one.rows)
-    usual, unused = spelt_alike(sizes), []
+    usual = spelt_alike(sizes)
+    unused = []
     parts: dict[str, dict[int, Signals]] = defaultdict(dict)
     for rank in sorted({one.rank for one in signals}):
         scopes = cache(partial(_scopes, [(n, one) for n in parts for one in parts[n].values()]))
@@ -138,7 +143,8 @@ def by_bearing(signals: Sequence[Signals]) -> tuple[dict[str, list[Signals]], li
 
 def _scopes(parts: list[tuple[str, Signals]]) -> dict[str, set[str]]:
     """Return the bearings under each name: their own and its beginnings, their machine and file."""
-    scopes, bearings = defaultdict(set), {key(name) for name, _ in parts}
+    scopes = defaultdict(set)
+    bearings = {key(name) for name, _ in parts}
     for name, part in parts:
         # The start of "pump 2" names no machine, and nor does the name of another bearing.
         starts = {key(name)[: gap.start()] for gap in re.finditer(r"_(?!\d+$)", key(name))}

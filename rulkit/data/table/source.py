@@ -75,7 +75,8 @@ class Table:
 
     def check_outcomes(self) -> None:
         """Raise an error that says what to do, unless it is known of each bearing if it failed."""
-        catalog, entries = self._catalog(), []
+        catalog = self._catalog()
+        entries = []
         for name in self.names():
             with suppress(InputError):  # The error is raised when the bearing is opened.
                 entries.append(catalog.history(catalog.places[name]).life(name).entry)
@@ -91,10 +92,12 @@ class Table:
 
         catalog, state, opened, last_use = vars(self).pop("_cached", (None, None, set(), -math.inf))
         if not name or name in opened or time.monotonic() > last_use + 1:
-            root, opened = existing(self.root), set()
+            root = existing(self.root)
+            opened = set()
             if not (files := table_files(root)):
                 raise InputError(f"{root}: holds no CSV, Excel or Parquet table")
-            runs, stated = runs_file(root if root.is_dir() else root.parent), stated_for(self)
+            runs = runs_file(root if root.is_dir() else root.parent)
+            stated = stated_for(self)
             if state != (state := (stated, [(p, stamp(p)) for p in (*files, runs) if p])):
                 del catalog  # Frees the old tables before the new ones are read.
                 lists = self.columns or (), self.operating or ()

@@ -67,7 +67,9 @@ class Structure(dict[str, Column]):
 
     def __init__(self, sheet: Sheet, guide: Guide) -> None:
         """Take what is stated, and find the facts of a life, and the rows' times or ages."""
-        self.sheet, self.frame, self.guide = sheet, sheet.frame, guide
+        self.sheet = sheet
+        self.frame = sheet.frame
+        self.guide = guide
         for cells in sheet.frame:
             column = guide.given(heading := cells.name)
             # A column of labels may have been ignored because it held only one name. It is looked
@@ -126,9 +128,11 @@ class Structure(dict[str, Column]):
 
     def _likelihood(self, cells: pl.Series) -> float:
         """Return how likely a column is the rows' time; 0 if it holds none."""
-        sample, name = pl.Series(sample_of(cells, 15)), key(cells.name)
+        sample = pl.Series(sample_of(cells, 15))
+        name = key(cells.name)
         is_named = is_time(cells.name) or bool(re.search("time_?stamp|^ts$", name))
-        time_format, varied = self.guide.stated.time.format, sample.n_unique() / len(sample)
+        time_format = self.guide.stated.time.format
+        varied = sample.n_unique() / len(sample)
         # A date that hardly changes is that of the export. And an age in seconds may lie where a
         # spreadsheet's day numbers do.
         is_written = (time_format or _mostly(_DATE, sample)) and (is_named or varied > 0.1)
@@ -180,7 +184,8 @@ class Structure(dict[str, Column]):
     def _take_label(self, heading: str, role: str, always: bool, seconds: np.ndarray) -> None:
         """The first of its kind counts. Another does if its names are in use side by side."""
         if role == "point" and self.having("bearing"):
-            role, always = "axis", False
+            role = "axis"
+            always = False
         is_first = not self.having(role) if always else role == "point" and not self.having(*LABELS)
         if not always and _changes_often(self.frame[heading]):
             self.take(heading, "ignore", "nearly every row has its own")
@@ -221,7 +226,8 @@ class Structure(dict[str, Column]):
 
         A sensor that replaces another does neither, while two that log side by side do.
         """
-        label, moment = pl.col(heading), pl.col("{seconds}")
+        label = pl.col(heading)
+        moment = pl.col("{seconds}")
         rows = self.frame.with_columns(pl.Series("{seconds}", seconds)).sort(moment)
         returns = ~label.is_first_distinct() | (moment == moment.shift())
         alternates = (label != label.shift()) & returns

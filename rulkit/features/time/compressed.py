@@ -47,7 +47,8 @@ def asinh_std(s: Statistics) -> Tensor:
     ln(1 + |x − c|(1 + |x + c|/(h(x) + h(c)))/(|c| + h(c))).
     """
     x, shrink = _limited(s)
-    c, one = _nearest_to_zero(x), x.new_ones(())
+    c = _nearest_to_zero(x)
+    one = x.new_ones(())
     h_of_x, h_of_c = (torch.addcmul(one, v, v).sqrt_() for v in (x, c))
     sign = one.copysign(x.detach())
     growth = sign.addcdiv(x + c, h_of_x + h_of_c).mul_(x - c).div_(c.abs() + h_of_c)

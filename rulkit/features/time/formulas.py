@@ -81,7 +81,8 @@ def _energy_entropy(s: Statistics) -> Tensor:
 
 def _permutation_entropy(s: Statistics) -> Tensor:
     # For samples a, b, c, the bits of a pattern say whether b < a, c < b and c < a.
-    x, falls = s.scaled.detach(), s.d.detach().clone().lt_(0)
+    x = s.scaled.detach()
+    falls = s.d.detach().clone().lt_(0)
     pattern = (x[:, 2:] - x[:, :-2]).lt_(0).add_(falls[:, 1:], alpha=2).add_(falls[:, :-1], alpha=4)
     matches = torch.empty_like(pattern)
     shares = [mean(torch.eq(pattern, possible, out=matches)) for possible in (0, 2, 3, 4, 5, 7)]

@@ -45,8 +45,10 @@ class Statistics:
     """
 
     def __init__(self, x: Tensor) -> None:
-        self.x, self.n = x, x.shape[1]
-        self.low, self.high = x.amin(1).double(), x.amax(1).double()
+        self.x = x
+        self.n = x.shape[1]
+        self.low = x.amin(1).double()
+        self.high = x.amax(1).double()
         self.mean = mean(x.double()).clamp(self.low, self.high)  # Exact for a constant row.
         self.range, self.peak = self.high - self.low, self.high.maximum(-self.low)
         # Dividing by a power of two is exact, and one near the range keeps sixth powers finite.
@@ -70,7 +72,8 @@ class Statistics:
     @cached_property
     def psi(self) -> Tensor:
         """The Teager operator, as d₋d₊ + x(d₋ − d₊), which keeps its digits under an offset."""
-        before, after = self.d[:, :-1], self.d[:, 1:]
+        before = self.d[:, :-1]
+        after = self.d[:, 1:]
         return (before * after).addcmul_(self.scaled[:, 1:-1], before - after)
 
     @cached_property

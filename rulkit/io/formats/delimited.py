@@ -35,8 +35,10 @@ _BARE_EXPONENT = r"^(-?\d*\.\d+)([-+]\d\d?)$"
 
 def text(data: bytes, path: Path, spelling: Spelling) -> Recording:
     """Read a snapshot from UTF-8 text."""
-    layout, waveform = layout_of(data, path, spelling), spelling.waveform
-    header, body = layout.header, data[layout.start : layout.end]
+    layout = layout_of(data, path, spelling)
+    waveform = spelling.waveform
+    header = layout.header
+    body = data[layout.start : layout.end]
     if waveform == "rows":
         arrays = [numbers_of_line(line, layout) for line in body.splitlines() if line.strip()]
         header = unnamed(arrays)
@@ -52,12 +54,15 @@ def text(data: bytes, path: Path, spelling: Spelling) -> Recording:
     if not waveform and arrays[3:] and len(arrays[2]) and ticks_evenly(np.concatenate(arrays[::2])):
         waveform = "folded"
     if waveform == "folded":
-        times, values = np.concatenate(arrays[::2]), np.concatenate([NO_VALUES, *arrays[1::2]])
+        times = np.concatenate(arrays[::2])
+        values = np.concatenate([NO_VALUES, *arrays[1::2]])
         if len(times) != len(values):
             raise InputError(f"{path}: a column of its listing holds no numbers")
         order = np.argsort(times, kind="stable")[: np.count_nonzero(~np.isnan(times))]
-        header, arrays = Header.of(header.headings[:2], header.units), [times[order], values[order]]
-    facts, ends = stated(layout.header.titles), (data[: layout.start], data[layout.end :])
+        header = Header.of(header.headings[:2], header.units)
+        arrays = [times[order], values[order]]
+    facts = stated(layout.header.titles)
+    ends = (data[: layout.start], data[layout.end :])
     return Recording(header, arrays, facts, layout, waveform or "columns", *ends)
 
 
@@ -78,12 +83,15 @@ def text_alike(
     """
     if not (layout := known.layout) or known.waveform != "columns":
         return {}
-    heading, pattern = max(layout.header.headings).encode(), b""
+    heading = max(layout.header.headings).encode()
+    pattern = b""
     for line in map(re.escape, known.top.splitlines(keepends=True)):
         pattern += (
             line if heading and re.escape(heading) in line else re.sub(rb"\d+", rb"\\d+", line)
         )
-    bodies, found, start = [], {}, 0
+    bodies = []
+    found = {}
+    start = 0
     for path in dict.fromkeys(paths):
         with suppress(InputError):  # It is reported when the file is opened alone.
             data = to_utf8(read_bytes(path, MAX_SNAPSHOT_BYTES))
@@ -117,14 +125,16 @@ def _plain_numbers(body: bytes, layout: TextLayout, places: Sequence[int]) -> li
     """Parse these columns, given in rising order. Return nothing if any row is unusual."""
     import polars as pl
 
-    delimiter, width = layout.delimiter, len(layout.last_rows[0])
+    delimiter = layout.delimiter
+    width = len(layout.last_rows[0])
     types: list[Any] = [
         pl.String if kind == "c" else pl.Float64 for kind in layout.kinds.ljust(width)
     ]
     if delimiter == " ":
         body = single_spaced(body)
     if layout.decimal == ",":  # Polars would take 1.200 beside decimal commas for 1.2.
-        body, types = body.replace(b".", b"?"), [pl.Float64] * width
+        body = body.replace(b".", b"?")
+        types = [pl.Float64] * width
     with suppress(pl.exceptions.PolarsError):
         frame = pl.read_csv(
             body,

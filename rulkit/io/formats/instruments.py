@@ -97,10 +97,12 @@ def uff(data: bytes, path: Path) -> Recording:
         raise ValueError("it lacks its closing mark, or holds no time record (data set 58)")
     channels = []
     for record in records:
-        values, kind = record["data"][: record["num_pts"]], record["ordinate_spec_data_type"]
+        values = record["data"][: record["num_pts"]]
+        kind = record["ordinate_spec_data_type"]
         unit = _label(record["ordinate_axis_units_lab"]) or _UFF_OTHERS.get(kind, "")
         if per_metre and kind in _UFF_LENGTHS and not units.kind(unit):
-            values, unit = values / per_metre, _UFF_LENGTHS[kind]
+            values = values / per_metre
+            unit = _UFF_LENGTHS[kind]
         # The first line of a record is free text, and often holds the run's number or date.
         name = _label(record["rsp_ent_name"]) or str(record["rsp_node"] or "")
         if records[1:]:
@@ -129,7 +131,8 @@ def lvm(data: bytes, path: Path) -> Recording:
     times, *arrays = columns_of(table[layout.start :], layout, path)
     # A segment's header has a row for each setting, with a cell above each channel.
     fields = {name: cells for name, *cells in (line.split(delimiter) for line in first)}
-    length, segment = len(arrays[0]), int(fields["Samples"][0])
+    length = len(arrays[0])
+    segment = int(fields["Samples"][0])
     # With one header for many segments, each has the stated number of samples.
     is_cut = content[-1] != "\n" or (length % segment and not others)
     if is_cut or any(other[-1] != first[-1] for other in others):

@@ -95,7 +95,8 @@ def ordered_memberships(x: Tensor, fitted: Tensor, states: int, seed: int = 0) -
     order = torch.arange(states, device=x.device)
     rows = torch.arange(len(x), device=x.device)
     spans = torch.bucketize(rows, fitted[len(fitted) * order[1:] // states], right=True)
-    prior, sample = (spans[:, None] == order).to(x), x[fitted]
+    prior = (spans[:, None] == order).to(x)
+    sample = x[fitted]
     radius = sample.var(0, correction=0).sum().sqrt()
     for fuzziness in FUZZINESS:
         fits = [

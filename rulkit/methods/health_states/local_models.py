@@ -101,7 +101,8 @@ class RegressorRecipe:
         """Keep the best features, and choose the grid point by RMSE in seconds."""
         errors = []
         for train, validation in rows.splits():
-            own, held = train.in_state(state), validation.in_state(state)
+            own = train.in_state(state)
+            held = validation.in_state(state)
             if own.can_regress() and len(held.x):
                 model, gamma = self._prepare(train, own, features)
                 pairs = [(model.inputs(part.x), part.rul_s / model.unit) for part in (own, held)]

@@ -78,8 +78,10 @@ def after_event(state: State, event: str) -> State:
 
 def _with_stated_limits(rows: FeatureTable, prediction: Prediction) -> Prediction:
     """Apply the user's own limits for a method that has no limits of its own."""
-    watch_above, alarm_above = rows.bearing.watch_above, rows.bearing.alarm_above
-    over_watch, over_alarm = stated.passed(watch_above, rows), stated.passed(alarm_above, rows)
+    watch_above = rows.bearing.watch_above
+    alarm_above = rows.bearing.alarm_above
+    over_watch = stated.passed(watch_above, rows)
+    over_alarm = stated.passed(alarm_above, rows)
     answer = _Answer(prediction)
     answer.ask_for_watch(over_watch)
     answer.raise_alarm(over_alarm, _PLAN)

@@ -76,7 +76,8 @@ class _Halving:
 
     def _scores(self, number: int, done: int) -> Tensor:
         """Return a round's mean RMSE as ``(feature counts, *axes)``, NaN outside its regions."""
-        plan, regions = self.plans[number], self.regions(number, done)
+        plan = self.plans[number]
+        regions = self.regions(number, done)
         needed = [(trial, regions[count]) for count in plan for trial in plan[count]]
         self._solve_all([t for t, r in needed if r and (t, r) not in self.errors], done)
         like = needed[0][0].validation.y.double()

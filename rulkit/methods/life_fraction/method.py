@@ -193,11 +193,13 @@ class LifeFraction(Method):
         self, scores: Scores, tables: Sequence[FeatureTable], train: Training, ranking: Ranking
     ) -> Self:
         """Return a copy fitted at the least of these grids of RMSE, given by feature count."""
-        fit, stacked = replace(self), torch.stack(list(scores.values()))
+        fit = replace(self)
+        stacked = torch.stack(list(scores.values()))
         fit.fitted_target.fit(tables)
         best = int(stacked.nan_to_num(torch.inf).argmin())
         count, *place = map(int, np.unravel_index(best, stacked.shape))
-        fit.names, (fit.scaler, fit.weights) = tables[0].names, ranking
+        fit.names = tables[0].names
+        (fit.scaler, fit.weights) = ranking
         fit.scores = {str(n): grid.float() for n, grid in scores.items()}
         fit.n_features = list(scores)[count]
         fit.point = {

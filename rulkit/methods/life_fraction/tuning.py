@@ -86,7 +86,8 @@ def ranker(k: int, sigma: float | None) -> Rank:
 def _fold(trials: Sequence[Trial], rank: Rank) -> Fold:
     """The rows of some trials of one group."""
     train, count = trials[0].group
-    rows, best = joined(train), rank(train).best
+    rows = joined(train)
+    best = rank(train).best
     sets = [(best(trial.validation.x, count), trial.validation.y) for trial in trials]
     return Fold(best(rows.x, count), rows.y, sets)
 

@@ -80,7 +80,8 @@ class Inputs:
         return scaled if self.raw else scaled.asinh(), state
 
     def _unscaled(self, rows: FeatureTable, state: State) -> tuple[Tensor, State]:
-        level, age = rows.columns(self.names), rows.age_s.log()[:, None]
+        level = rows.columns(self.names)
+        age = rows.age_s.log()[:, None]
         if self.raw:
             return torch.cat([level, age], 1) if "age" in self.kinds else level, {}
         logged = self.knee > 0

@@ -43,7 +43,8 @@ class Interval:
         """Return the lower and upper bound of the RUL, given the predicted life fraction."""
         odds = _log_odds(fraction)
         above = torch.searchsorted(self.centres, odds).clamp(1, BINS - 1)
-        start, end = self.centres[above - 1], self.centres[above]
+        start = self.centres[above - 1]
+        end = self.centres[above]
         share = ((odds - start) / (end - start).clamp_min(1e-3)).clamp(0, 1)
         least, most = torch.lerp(self.errors[above - 1], self.errors[above], share[:, None]).T
         return age_s * (-odds - most).exp(), age_s * (-odds - least).exp()

@@ -110,7 +110,8 @@ class Neural(NeuralSettings):
     def _adopt(self, trained: Trained) -> Self:
         """Take over the weights, check them, and calibrate the interval on the held-out rows."""
         fold = trained.fold
-        self.scaling, self.fitted_target = fold.inputs, fold.target
+        self.scaling = fold.inputs
+        self.fitted_target = fold.target
         self.weights = {name: stack.to(fold.device) for name, stack in trained.weights.items()}
         if reads_a_file(self):
             (self.template,) = build(self, fold.inputs, 1)
@@ -151,7 +152,8 @@ class Neural(NeuralSettings):
 
     @torch.no_grad()
     def step(self, state: State, rows: FeatureTable) -> tuple[Prediction, State]:
-        members, age_s = self.members, rows.age_s
+        members = self.members
+        age_s = rows.age_s
         if not len(rows):
             return Prediction(age_s, age_s, age_s, age_s), state
         series, remembered = self.scaling(rows, state)
@@ -170,7 +172,8 @@ class Neural(NeuralSettings):
         if self.interval is None:
             least_used, trials, most_used = self._quantiles(answers).mean(2)
             output = trials.mean(0)
-            low, high = rul_s(most_used.mean(0)), rul_s(least_used.mean(0))
+            low = rul_s(most_used.mean(0))
+            high = rul_s(least_used.mean(0))
         else:
             trials = answers[..., 0].mean(1)
             output = trials.mean(0)

@@ -41,7 +41,8 @@ def train_modules(settings: NeuralSettings, folds: Iterable[TrainingSet]) -> Ite
     for fold in folds:
         with seeded(settings.seed, fold.device):
             check_network(build(settings, fold.inputs, 1)[0], fold.sample, settings.label)
-            modules, batches = build(settings, fold.inputs, fold.members), BatchSource(fold, extras)
+            modules = build(settings, fold.inputs, fold.members)
+            batches = BatchSource(fold, extras)
             epochs = [_train(module, member, batches) for member, module in enumerate(modules)]
         yield Trained(fold, Looped(modules).weights(), {"epochs": max(epochs)}, modules[0])
 

@@ -16,10 +16,13 @@ class FoldTraining:
     """One fold's batches, and its members as they were when their held-out error was lowest."""
 
     def __init__(self, fold: TrainingSet, lr: float, start: int) -> None:
-        self.fold, self.lr = fold, lr
+        self.fold = fold
+        self.lr = lr
         self.batches = BatchSource(fold, ["unlabelled"] if fold.unlabelled else [])
         self.members = slice(start, start + fold.members)
-        self.error, self.epoch, self.epochs_without_gain = math.inf, 0, 0
+        self.error = math.inf
+        self.epoch = 0
+        self.epochs_without_gain = 0
         self.weights: dict[str, Tensor] = {}
 
     def keep(self, objectives: Looped | Stacked, error: float, epoch: int) -> None:
@@ -29,7 +32,9 @@ class FoldTraining:
             for name, stack in objectives.weights().items()
             if name.startswith("network.")
         }
-        self.error, self.epoch, self.epochs_without_gain = error, epoch, 0
+        self.error = error
+        self.epoch = epoch
+        self.epochs_without_gain = 0
 
 
 class Regression(LightningModule):
@@ -46,7 +51,8 @@ class Regression(LightningModule):
         settings: NeuralSettings,
     ) -> None:
         super().__init__()
-        self.objectives, self.settings = objectives, settings
+        self.objectives = objectives
+        self.settings = settings
         self._select(folds)
 
     def _select(self, folds: Sequence[FoldTraining]) -> None:

@@ -26,13 +26,15 @@ class TrainingSet:
     """
 
     def __init__(self, settings: NeuralSettings, tables: Tables, unlabelled: Tables = ()) -> None:
-        self.settings, self.tables = settings, tables
+        self.settings = settings
+        self.tables = tables
         self.inputs = Inputs(settings.inputs).fit(tables)
         self.target = Target(settings.target, settings.cap_s).fit(tables)
         self.windows = Windows(tables, self.inputs, settings.window, self.target)
         self.unlabelled = Windows(unlabelled, self.inputs, settings.window) if unlabelled else None
         folds = inner_folds(tables) * settings.trials
-        self.members, self.device = len(folds), self.windows.series.device
+        self.members = len(folds)
+        self.device = self.windows.series.device
         self.training_chances = self._chances([fold.train for fold in folds])
         held_out = self._chances([fold.validation for fold in folds])
         places = torch.arange(0.5, VALIDATION_ROWS, device=self.device) / VALIDATION_ROWS
@@ -106,11 +108,13 @@ class BatchSource:
     """
 
     def __init__(self, fold: TrainingSet, extras: Sequence[str]) -> None:
-        self.fold, self.extras = fold, extras
+        self.fold = fold
+        self.extras = extras
         self.generator = Generator("cpu").manual_seed(fold.settings.seed)
         self.unlabelled_generator = Generator("cpu").manual_seed(~fold.settings.seed)
         conditions = [table.bearing.condition for table in fold.tables]
-        names, bearings = sorted(set(conditions)), fold.windows.bearings
+        names = sorted(set(conditions))
+        bearings = fold.windows.bearings
         self.by_item = {
             "bearing": bearings,
             "age_s": fold.age_s.float(),
@@ -136,7 +140,8 @@ class BatchSource:
 
     def _unlabelled(self, shape: Sequence[int], jitter: float) -> Tensor:
         """Draw windows of the unlabelled runs. Every run is equally likely."""
-        windows, generator = self.fold.unlabelled, self.unlabelled_generator
+        windows = self.fold.unlabelled
+        generator = self.unlabelled_generator
         assert windows is not None
         x, _ = windows[_draw(_cumulative(windows.weights), shape, generator)]
         return self._jittered(x, jitter, generator)

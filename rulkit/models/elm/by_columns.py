@@ -36,7 +36,8 @@ def factorised(upper: Tensor, ridges: Tensor) -> Tensor:
 
 def _powers(train: Design, used: Tensor, depth: int, ridges: Tensor) -> Tensor:
     """(λ(G + λ)⁻¹)ᵐ⁻¹β for m up to ``depth``, as ``(ridges × depth, widths, units)``."""
-    (upper, moment), units = train.gram, used.shape[1]
+    (upper, moment) = train.gram
+    units = used.shape[1]
     lower = factorised(upper[:units, :units], ridges)
     # All widths share the first forward solve, since they start from one vector.
     right_side = moment[:units, None]
@@ -51,7 +52,9 @@ def _powers(train: Design, used: Tensor, depth: int, ridges: Tensor) -> Tensor:
 
 def by_cholesky(train: Design, ridges: Sequence[float], widths: Sequence[int]) -> Iterator[Tensor]:
     """Yield β for a few ridges at a time, as ``(ridges, widths, units)``, zero past each width."""
-    (upper, _), units, nodes = train.gram, widths[-1], shifts.nodes_for(ridges)
+    (upper, _) = train.gram
+    units = widths[-1]
+    nodes = shifts.nodes_for(ridges)
     used = _used_units(widths, upper)
     size = batch_size(upper.device, 8 * units * (units + len(widths)), CPU_BATCH_BYTES)
     if len(ridges) <= RIDGES_PER_NODE * len(nodes):
@@ -67,7 +70,8 @@ def by_cholesky(train: Design, ridges: Sequence[float], widths: Sequence[int]) -
 
 def by_qr(train: Design, ridges: Sequence[float], widths: Sequence[int]) -> Iterator[Tensor]:
     """The same from the R of H, for ridges that are lost in the rounding of HᵀH. It is slower."""
-    reduced, units = torch.linalg.qr(torch.column_stack(train.whole), mode="r").R, widths[-1]
+    reduced = torch.linalg.qr(torch.column_stack(train.whole), mode="r").R
+    units = widths[-1]
     eye = torch.eye(train.width, train.width + 1, dtype=reduced.dtype, device=reduced.device)
     for ridge in ridges:
         factor = torch.linalg.qr(torch.cat([reduced, ridge**0.5 * eye]), mode="r").R[:units]
@@ -89,7 +93,8 @@ def _from_rows(beta: Tensor, validation: Design) -> Tensor:
 
 def _from_gram(beta: Tensor, validation: Design) -> Tensor:
     """yᵀy + βᵀ(2Uβ − Dβ − 2Hᵀy), with U the upper triangle of HᵀH and D its diagonal."""
-    (upper, moment), units = validation.gram, beta.shape[1]
+    (upper, moment) = validation.gram
+    units = beta.shape[1]
     slope = torch.addcmul(moment[:units], beta, upper.diagonal()[:units], value=0.5)
     for block in blocks(units, beta.is_cpu):
         slope[:, block].addmm_(beta[:, : block.stop], upper[: block.stop, block], alpha=-1)

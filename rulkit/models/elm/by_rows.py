@@ -41,9 +41,12 @@ def _family_rmse(
 ) -> Tensor:
     """The same for an anchor, which is the first width, and the widths within its reach."""
     h, y = train.whole
-    own, added = slice(widths[0]), slice(widths[0], widths[-1])
+    own = slice(widths[0])
+    added = slice(widths[0], widths[-1])
     s, u = eigh(h[:, own] @ h[:, own].T)
-    x_transposed, t, d = h[:, added].T @ u, y @ u, 1 / (s + ridges[:, None, None])
+    x_transposed = h[:, added].T @ u
+    t = y @ u
+    d = 1 / (s + ridges[:, None, None])
     weighted = x_transposed * d
     square = weighted @ x_transposed.T
     square.diagonal(dim1=1, dim2=2).add_(1)

@@ -94,11 +94,13 @@ class Design:
         in float32 each chunk's mean is taken out first, and its share is added back in float64.
         """
         gram = self.x.new_zeros(self.width, self.width, dtype=self.dtype)
-        moment, means = gram.new_zeros(self.width, dtype=torch.float64), []
+        moment = gram.new_zeros(self.width, dtype=torch.float64)
+        means = []
         size = max(512, batch_size(self.x.device, gram[0].nbytes, CHUNK_BYTES))
         for start in range(0, len(self), size):
             rows = slice(start, start + size)
-            h, y = self._rows(rows, self.dtype), self.y[rows]
+            h = self._rows(rows, self.dtype)
+            y = self.y[rows]
             if self.dtype != torch.float64:
                 constant = torch.ones_like(y) if self.weight is None else self.weight[rows].sqrt()
                 constant /= constant.norm()

@@ -64,7 +64,8 @@ def elm_grid(
     >>> elm_grid(h, torch.ones(2), h, torch.ones(2), C=[1.0], L=[2]).round(decimals=6).tolist()
     [[0.5]]
     """
-    C, widths = positive_numbers("C", C), layer_widths(L)
+    C = positive_numbers("C", C)
+    widths = layer_widths(L)
     check_rows("h", h, y)
     check_rows("h_val", h_val, y_val)
     if (width := max(widths)) > (units := min(h.shape[1], h_val.shape[1])):
@@ -159,7 +160,8 @@ class ELMGrid:
             sets_by_region[region].append(place)
         scores: dict[int, Tensor] = {}
         for region, places in sets_by_region.items():
-            C, L = [self.C[i] for i in region.rows], [self.hidden[i] for i in region.columns]
+            C = [self.C[i] for i in region.rows]
+            L = [self.hidden[i] for i in region.columns]
             fitted = design(max(L), _precision(train, C, L))
             sets = [
                 Design(x, y, fitted.layer, fitted.dtype, weight, total_weight)

@@ -41,7 +41,9 @@ class ELM(Fitted):
 
     def __init__(self, hidden: int = 200, C: float = 1.0, seed: int = 0) -> None:
         super().__init__("layer", "beta")
-        (self.hidden,), self.C, self.seed = layer_widths([hidden]), positive_number("C", C), seed
+        (self.hidden,) = layer_widths([hidden])
+        self.C = positive_number("C", C)
+        self.seed = seed
 
     @torch.no_grad()
     def fit(self, x: Tensor, y: Tensor) -> Self:

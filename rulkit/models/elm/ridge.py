@@ -44,7 +44,8 @@ def ridge_rmse(
     train: Design, validations: Sequence[Design], C: Sequence[float], L: Sequence[int]
 ) -> Tensor:
     """Return the RMSE on the first L columns, as ``(validations, len(C), len(L))``."""
-    ridges, widths = [1 / c for c in C], sorted(set(L))
+    ridges = [1 / c for c in C]
+    widths = sorted(set(L))
     # The rows × rows form has many small steps, which would keep a GPU waiting.
     if train.x.is_cpu and len(train) < FEW_ROWS_PER_UNIT * widths[-1]:
         errors = by_rows.rmse(train, validations, ridges, widths)

@@ -19,7 +19,8 @@ OCTAVES_APART = 4.1
 
 def nodes_for(ridges: Sequence[float]) -> list[float]:
     """Space nodes evenly in the logarithm, from the least ridge to the greatest."""
-    low, high = min(ridges), max(ridges)
+    low = min(ridges)
+    high = max(ridges)
     count = 1 + math.ceil((math.log2(high) - math.log2(low)) / OCTAVES_APART)
     return np.geomspace(low, high, count).tolist()
 

@@ -49,7 +49,8 @@ class Stacked(nn.Module):
         """The places of the members that the inputs are for. None is all of them."""
         # The template is no attribute, so that its own weights do not count as parameters.
         template = copy.deepcopy(members[0])
-        self._set_mode, self._call = template.train, torch.vmap(partial(functional_call, template))
+        self._set_mode = template.train
+        self._call = torch.vmap(partial(functional_call, template))
 
     def forward(self, *inputs: Tensor) -> Tensor:
         self._set_mode(self.training)
@@ -73,7 +74,8 @@ def can_stack(network: nn.Module, x: Tensor) -> bool:
     tried(x)
     if not all(map(torch.equal, tried.buffers(), network.buffers())):
         return False
-    pair, both = Stacked([network, network]), torch.stack([x, x])
+    pair = Stacked([network, network])
+    both = torch.stack([x, x])
     try:
         # For an operation that it cannot batch, vmap may fall back to a slow loop with a warning.
         with warnings.catch_warnings(record=True, action="always") as remarks:

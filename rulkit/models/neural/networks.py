@@ -45,7 +45,8 @@ class GRU(EncoderAndHead):
 
     def __init__(self, features: int, hidden: int = 16) -> None:
         super().__init__()
-        self.features, self.hidden = features, hidden
+        self.features = features
+        self.hidden = hidden
         self.from_input = nn.Linear(features, 3 * hidden)
         self.from_state = nn.Linear(hidden, 3 * hidden)
         self.head = _head(hidden)
@@ -75,7 +76,9 @@ class TCN(EncoderAndHead):
 
     def __init__(self, features: int, hidden: int = 16, levels: int = 5) -> None:
         super().__init__()
-        self.features, self.hidden, self.levels = features, hidden, levels
+        self.features = features
+        self.hidden = hidden
+        self.levels = levels
         self.embed = nn.Linear(features, hidden)
         self.kernels = nn.ModuleList(nn.Linear(2 * hidden, hidden) for _ in range(levels))
         self.head = _head(hidden)
@@ -93,7 +96,8 @@ class _EncoderLayer(nn.Module):
 
     def __init__(self, hidden: int, heads: int) -> None:
         super().__init__()
-        self.heads, self.norm = heads, nn.LayerNorm(hidden)
+        self.heads = heads
+        self.norm = nn.LayerNorm(hidden)
         self.query, self.key, self.value, self.mix = (nn.Linear(hidden, hidden) for _ in range(4))
         self.feed = nn.Sequential(
             nn.LayerNorm(hidden),
@@ -128,8 +132,11 @@ class Transformer(EncoderAndHead):
         super().__init__()
         if hidden % heads:
             raise InputError(f"hidden={hidden}: expected a multiple of heads={heads}")
-        self.features, self.hidden, self.layers = features, hidden, layers
-        self.heads, self.patch = heads, patch
+        self.features = features
+        self.hidden = hidden
+        self.layers = layers
+        self.heads = heads
+        self.patch = patch
         self.embed = nn.Linear(patch * features, hidden)
         self.encoder = nn.ModuleList(_EncoderLayer(hidden, heads) for _ in range(layers))
         self.head = _head(hidden)
@@ -173,7 +180,8 @@ class Waveform(EncoderAndHead):
         return self.recurrent.head
 
     def encode(self, x: Tensor) -> Tensor:
-        samples, age = x[..., :-1], x[..., -1:]
+        samples = x[..., :-1]
+        age = x[..., -1:]
         power = self.bank(samples.unfold(-1, self.taps, self.taps // 2)).square()
         # The mean follows wear, and the mean square follows impacts.
         energies = torch.cat([power.mean(-2), power.square().mean(-2)], -1)

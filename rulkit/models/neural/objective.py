@@ -54,7 +54,8 @@ class Objective(nn.Module):
     ) -> None:
         super().__init__()
         self.network: nn.Module = network
-        self.penalty, self.penalty_weight = penalty, penalty_weight
+        self.penalty = penalty
+        self.penalty_weight = penalty_weight
 
     def forward(self, x: Tensor, y: Tensor, unlabelled: Tensor | None = None) -> Tensor:
         if unlabelled is None or self.penalty is None:

@@ -52,7 +52,8 @@ class FoldGroup(nn.Module):
         self, by_index: dict[int, Fold], recipe: Recipe, shape: PaddedShape, dtype: torch.dtype
     ) -> None:
         super().__init__()
-        self.by_index, self.recipe = by_index, recipe
+        self.by_index = by_index
+        self.recipe = recipe
         folds = list(by_index.values())
         features = [fold.x.shape[1] for fold in folds]
         self.networks = Widths(features, recipe.widths, recipe.seed, shape)
@@ -78,7 +79,8 @@ class FoldGroup(nn.Module):
             errors = rows.mean_square(self.networks(rows.x) - rows.y)
             self.scores[index, :, column:] = errors[lane, :, None].sqrt()
         if (patience := self.recipe.patience) is not None:
-            epochs, best = self.recipe.epochs, self.scores.amin(1).argmin(1).tolist()
+            epochs = self.recipe.epochs
+            best = self.scores.amin(1).argmin(1).tolist()
             self.watched = [i for i in self.watched if epochs[column] - epochs[best[i]] < patience]
 
     def scores_by_fold(self) -> dict[int, Tensor]:
@@ -99,7 +101,9 @@ class WidthSearch(LightningModule):
     def __init__(self, groups: list[FoldGroup], recipe: Recipe) -> None:
         super().__init__()
         self.automatic_optimization = False
-        self.groups, self.recipe, self.epoch = nn.ModuleList(groups), recipe, 0
+        self.groups = nn.ModuleList(groups)
+        self.recipe = recipe
+        self.epoch = 0
         self.running = groups
         self.optimizer = torch.optim.Adam(self.parameters(), recipe.lr, fused=True)
         self.checkpoint: Path | None = None

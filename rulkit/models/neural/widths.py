@@ -90,7 +90,9 @@ class Widths(nn.Module):
         self, features: Sequence[int], widths: Sequence[int], seed: int, shape: PaddedShape
     ) -> None:
         super().__init__()
-        self.features, self.widths, self.shape = features, widths, shape
+        self.features = features
+        self.widths = widths
+        self.shape = shape
         with torch.device("cpu"):
             self.hidden = nn.Parameter(torch.zeros(shape.lanes, sum(widths), shape.columns))
             self.output = nn.Parameter(torch.zeros(shape.lanes, sum(widths)))
@@ -122,7 +124,8 @@ class Widths(nn.Module):
         target, share = self.hidden.new_zeros(2, self.shape.lanes, 1, rows)
         for lane, (x, y) in enumerate(sets):
             inputs[lane, : len(x), : 1 + x.shape[1]] = pad(x.detach(), (1, 0), value=1)
-            target[lane, 0, : len(x)], share[lane, 0, : len(x)] = y.detach(), 1 / len(x)
+            target[lane, 0, : len(x)] = y.detach()
+            share[lane, 0, : len(x)] = 1 / len(x)
         return PaddedRows(inputs, target, share)
 
     def forward(self, x: Tensor) -> Tensor:

@@ -7,7 +7,8 @@ from rulkit.models.svm.problem import Dual
 
 CYCLE = 10
 """The steps between two tests for convergence. Each test has to wait for a GPU."""
-FEWEST_CYCLES, MOST_CYCLES = 2, 30
+FEWEST_CYCLES = 2
+MOST_CYCLES = 30
 RELAXATION = 1.8
 LAUNCHES = 2e9
 """The arithmetic that a GPU could do while it launches one cycle's kernels, roughly."""
@@ -65,7 +66,8 @@ def admm(
     u = beta + error / rho
     for cycle in range(MOST_CYCLES + 1):
         beta = shrink(u)
-        residual, error = dual.residual(beta), rho * (u - beta)
+        residual = dual.residual(beta)
+        error = rho * (u - beta)
         if cycle:
             # The second stage would factorise each unsolved problem's free rows. ADMM goes on
             # only while all its cycles so far have cost less than that.

@@ -45,10 +45,12 @@ def _refine(
     while start < len(waiting):
         size = waiting[start]
         stop = min(len(waiting), start + batch_size(beta.device, 32 * size**2, 8 * 2**20))
-        k, p = order[start:stop] // beta.shape[1], order[start:stop] % beta.shape[1]
+        k = order[start:stop] // beta.shape[1]
+        p = order[start:stop] % beta.shape[1]
         chosen = slack[k, p].topk(size, largest=False).indices.sort().values
         at = k[:, None], p[:, None], chosen
-        kernel, old = dual.kernel[k[:, None, None], chosen[:, :, None], chosen[:, None]], beta[at]
+        kernel = dual.kernel[k[:, None, None], chosen[:, :, None], chosen[:, None]]
+        old = beta[at]
         # The other rows stay where they are, and so become part of the target and of the total.
         target = residual[at] + (old[:, None] @ kernel)[:, 0]
         total = old.sum(1, keepdim=True) - beta[k, p].sum(1, keepdim=True)
@@ -61,7 +63,8 @@ def _refine(
 def _first_stage(dual: Dual, rising: list[float], targets: int) -> list[Tensor]:
     """Return ADMM's β, errors and last step sizes. Each tier starts from the one below."""
     starts = list(dual.kernel.new_zeros(2, len(dual.kernel), targets, dual.kernel.shape[1]))
-    found, done = [], 0
+    found = []
+    done = 0
     for tier in _tiers(rising):
         own = slice(done, done := done + len(tier) * targets)
         part = Dual(dual.kernel, dual.target[own], dual.signs[own], dual.C[own], dual.epsilon)
@@ -95,7 +98,8 @@ def solve_dual(
     """
     # The problem scales with the target, so tolerances are set once for a range of 1.
     low, high = torch.stack(target.aminmax()).tolist()
-    centre, scale = (low + high) / 2, high - low or 1.0
+    centre = (low + high) / 2
+    scale = high - low or 1.0
     target = (target - centre) / scale
     rising = sorted({c / scale for c in C})
     bound = target.new_tensor(rising).repeat_interleave(len(target))[:, None]

@@ -31,13 +31,16 @@ def interior_point(
     ``barrier`` is small if that start is good. An unsolved problem returns its start.
     """
     kernel, target, signs, C, epsilon = dual
-    C, barrier = C[:, None], barrier[:, None]
+    C = C[:, None]
+    barrier = barrier[:, None]
     position = (signs * start[:, None]).clamp(min=0) / C + 10 * (signs * error[:, None] - epsilon)
     # Axis 0 holds the two bounds of α: its distance to each, and each one's Lagrange multiplier.
     distance = C * _centred_start(position, 10 * barrier)
     multiplier = C * barrier / distance
     inward = torch.stack([torch.ones_like(C), -torch.ones_like(C)])
-    bias, unit, each = torch.zeros_like(total), C.clamp(max=1), (0, 2, 3)
+    bias = torch.zeros_like(total)
+    unit = C.clamp(max=1)
+    each = (0, 2, 3)
     for _ in range(MOST_STEPS):
         beta = (signs * distance[0]).sum(1)
         residual = (target - bias)[:, None] - beta[:, None] @ kernel

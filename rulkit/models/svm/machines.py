@@ -119,20 +119,24 @@ class _Machine(Fitted):
 
     def __init__(self, C: float, gamma: float, *more: str) -> None:
         super().__init__(*more, "support", "weight", "bias")
-        self.C, self.gamma = positive_number("C", C), positive_number("gamma", gamma)
+        self.C = positive_number("C", C)
+        self.gamma = positive_number("gamma", gamma)
 
     def _fit(self, x: Tensor, task: tuple[Tensor, Tensor], epsilon: float) -> Self:
         x = x.detach().double()
         weight, bias = _train(x, task, [self.C], x.new_full((1,), self.gamma), epsilon)
         used = weight[0].any(1)
-        self.support, self.weight, self.bias = x[used], weight[0, used], bias[0, 0]
+        self.support = x[used]
+        self.weight = weight[0, used]
+        self.bias = bias[0, 0]
         return self
 
     def _values(self, x: Tensor) -> Tensor:
         self.check_fitted()
         check_width("x", x, self.support.shape[1])
         check_finite("x", x)
-        rows, gamma = x.reshape(-1, x.shape[-1]), self.bias.new_full((1,), self.gamma)
+        rows = x.reshape(-1, x.shape[-1])
+        gamma = self.bias.new_full((1,), self.gamma)
         values = _decision_values(rows, self.support, gamma, self.weight[None], self.bias)
         return values.reshape(*x.shape[:-1], len(self.bias)).to(floating(x).dtype)
 
@@ -233,7 +237,8 @@ def svc_grid(
     [[0.25], [0.0]]
     """
     fold = Fold(x, labels, [(x_val, labels_val)])
-    C, gamma = positive_numbers("C", C), positive_numbers("gamma", gamma)
+    C = positive_numbers("C", C)
+    gamma = positive_numbers("gamma", gamma)
     _check_rows(*fold)
     classes = labels.unique()
     values, truth = next(_search(fold, _one_against_all(labels, classes), C, gamma, 0.0))

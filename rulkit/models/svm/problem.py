@@ -46,7 +46,8 @@ class Dual(NamedTuple):
         At the optimum, moving weight from a row that can fall to one that can rise gains nothing.
         """
         low, high = self.bounds()
-        positive, negative = residual - self.epsilon, residual + self.epsilon
+        positive = residual - self.epsilon
+        negative = residual + self.epsilon
         rise = torch.where(beta >= 0, positive, negative).masked_fill_(beta >= high, -math.inf)
         fall = torch.where(beta > 0, positive, negative).masked_fill_(beta <= low, math.inf)
         excess = beta.sum(-1).abs() / self.C[:, 0].clamp(max=1)

@@ -31,7 +31,8 @@ def snapshot_charts(summary: BearingSummary, detail: int) -> list[Chart]:
     if not (summary.delivery and isinstance(summary.delivery.run, Run)):
         return []
     life = summary.lives[-1]
-    table, row = life.table, life.last_running_row
+    table = life.table
+    row = life.last_running_row
     key = life.columns["key"][row]
     places = np.flatnonzero(summary.delivery.keys == key).tolist()
     snapshot = summary.delivery.run.each(places)[0] if places else None
@@ -39,8 +40,11 @@ def snapshot_charts(summary: BearingSummary, detail: int) -> list[Chart]:
     snapshot = getattr(snapshot, "snapshot", snapshot)
     if snapshot is None or isinstance(snapshot, InputError):
         return []
-    x, rate = torch.from_numpy(snapshot.samples[:, -MAX_SAMPLES:]), table.bearing.sample_rate
-    channel, count, envelope = int(x.std(1).argmax()), x.shape[1], []
+    x = torch.from_numpy(snapshot.samples[:, -MAX_SAMPLES:])
+    rate = table.bearing.sample_rate
+    channel = int(x.std(1).argmax())
+    count = x.shape[1]
+    envelope = []
     blank = partial(Chart, detail=detail, keeps_last=False)
     orders = fault_orders(table.bearing.geometry, table.bearing.fault_orders)
     if rate and orders and (rpm := life.rpm(row)) and count >= MIN_SAMPLES:
@@ -49,13 +53,15 @@ def snapshot_charts(summary: BearingSummary, detail: int) -> list[Chart]:
     unit = (table.channels and table.channels[channel].unit) or "As recorded"
     frequency, time = ("Hz", "s") if rate else ("Cycles per sample", "Sample")
     # Under this window, a sine shows its own amplitude.
-    signal, window = x[channel], 2 * torch.hann_window(count, device=x.device)
+    signal = x[channel]
+    window = 2 * torch.hann_window(count, device=x.device)
     amplitude = amplitude_spectrum((signal - signal.mean()) * window)
     spectrum = blank("Spectrum", Axis(frequency), Axis(f"{unit} (peak)", from_zero=True))
     spectrum.line(np.fft.rfftfreq(count, 1 / (rate or 1)), amplitude, BLUE)
     waveform = blank("Waveform", Axis(time), Axis(unit))
     waveform.line(np.arange(count) / (rate or 1), signal, BLUE)
-    charts, moment = [*envelope, spectrum, waveform], life.position.time_of(key)
+    charts = [*envelope, spectrum, waveform]
+    moment = life.position.time_of(key)
     for chart in charts:
         chart.title += f" of {table.channel_labels[channel]}"
         chart.title += f", {words.minute(moment)}" if moment else ""

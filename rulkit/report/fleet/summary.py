@@ -73,9 +73,11 @@ def _content(path: Path) -> tuple[str, list[dict[str, Any]]]:
     try:
         if path.suffix.lower() == ".json":
             content = json.loads(path.read_bytes())
-            as_of, rows = content["as_of"], content["bearings"]
+            as_of = content["as_of"]
+            rows = content["bearings"]
         else:
-            as_of, rows = _iso(datetime.fromtimestamp(path.stat().st_mtime)), _sheet_rows(path)
+            as_of = _iso(datetime.fromtimestamp(path.stat().st_mtime))
+            rows = _sheet_rows(path)
         return as_of, [row for row in rows if row["bearing"] and row["status"] in STATUSES]
     except (ValueError, KeyError, TypeError):
         raise InputError(f"{path}: is no summary, which has a bearing and a status") from None

@@ -14,7 +14,8 @@ def check_targets(
     targets: Sequence[Path], summaries: Sequence[Path], store: Path | None, root: Path, model: Path
 ) -> None:
     """Refuse a file that must not be written. ``targets`` include the summaries and the store."""
-    paths, root = [target.resolve() for target in targets], root.resolve()
+    paths = [target.resolve() for target in targets]
+    root = root.resolve()
     for target, path in zip(targets, paths, strict=True):
         if paths.count(path) > 1:
             raise InputError(f"{target}: the output, summary, page and store need different names")

@@ -10,7 +10,8 @@ from rulkit.report.wording import time_unit
 from rulkit.serving.fleet import BearingSummary, History
 from rulkit.serving.fleet.readings import joined
 
-BLUE, GREEN = colour(0), colour(2)
+BLUE = colour(0)
+GREEN = colour(2)
 GAP_INTERVALS = 4
 """No line is drawn across a pause of more than this many of the usual intervals."""
 
@@ -23,12 +24,14 @@ class _Timeline:
 
     def __init__(self, summary: BearingSummary) -> None:
         newest = summary.lives[-1]
-        self.table, is_dated = newest.table, newest.position.is_dated
+        self.table = newest.table
+        is_dated = newest.position.is_dated
         lives = summary.lives if is_dated else [newest]
         self._columns = joined([life.columns for life in lives])
         x = self._columns["time_s" if is_dated else "age_s"]
         # Rows that were merely not kept make no gap. The rows of each life count from 0.
-        pauses, steps = np.diff(x), np.diff(self._columns["row"])
+        pauses = np.diff(x)
+        steps = np.diff(self._columns["row"])
         usual = np.median(pauses / steps.clip(1)) if len(pauses) else 0
         is_gap = (steps == 1) & (pauses > GAP_INTERVALS * usual)
         self._breaks = 1 + np.flatnonzero(is_gap | (steps < 1))
@@ -40,7 +43,8 @@ class _Timeline:
             self._events += [(life.life.start, "replaced") for life in lives[1:]]
         else:
             unit, length = time_unit(x[-1])
-            self._axis, self._events = Axis(f"Age ({unit})", length), []
+            self._axis = Axis(f"Age ({unit})", length)
+            self._events = []
 
     def series(self, name: str, place: int = 0) -> np.ndarray:
         """Return an array of the history, or one of its columns, with NaN at each break."""
@@ -74,13 +78,15 @@ def _deciding_column(life: History) -> int:
     """
     if (decider := life.columns.get("prediction/indicator", [-1])[-1]) >= 0:
         return int(decider)
-    values, limits = life.table.values, life.prediction.watch_limit
+    values = life.table.values
+    limits = life.prediction.watch_limit
     rises = values[-1] / (values[0] if limits is None else limits[:, -1])
     return int(rises.nan_to_num(0).argmax())
 
 
 def _indicator(timeline: _Timeline, place: int) -> Chart:
-    table, x = timeline.table, timeline.x
+    table = timeline.table
+    x = timeline.x
     name = table.names[place]
     y = Axis(table.units.get(name) or "As recorded", from_zero=table.roles[name] == "vibration")
     chart = timeline.chart(f"Trend of {column_label(table, name)}", y)
@@ -97,7 +103,8 @@ def _indicator(timeline: _Timeline, place: int) -> Chart:
 
 
 def _velocity(timeline: _Timeline) -> Chart:
-    group, mounting = timeline.table.bearing.machine_group, timeline.table.bearing.mounting
+    group = timeline.table.bearing.machine_group
+    mounting = timeline.table.bearing.mounting
     title = f"Highest velocity RMS (ISO 20816-3 group {group}, {mounting})"
     chart = timeline.chart(title, Axis("mm/s", from_zero=True))
     limits = zone_limits(group, mounting)  # type: ignore[arg-type]

@@ -15,7 +15,8 @@ def bearing_charts(outcomes: Sequence[Outcome]) -> list[Chart]:
 
     The first model is drawn on top, with its interval. Its alarm and health states are shaded.
     """
-    first, prediction = outcomes[0], outcomes[0].prediction
+    first = outcomes[0]
+    prediction = outcomes[0].prediction
     age = _array(first.table.age_s)
     true_fraction, true_s = np.array(list(first.truth().values()), float)
     unit, length = time_unit(age[-1])

@@ -46,7 +46,8 @@ def chosen_by_validation(name: str, model: str, experiments: Sequence[Repeats]) 
 
 def _best_for_each_bearing(model: str, jobs: Sequence[Job]) -> ByMeasure:
     errors = {job: job.scores[model][VALIDATION] for job in jobs}
-    metrics, costs = [], []
+    metrics = []
+    costs = []
     for bearing in sorted(set().union(*errors.values())):
         best = min(jobs, key=lambda job: errors[job].get(bearing, math.inf))
         metrics += [row for row in best.metrics if row["bearing"] == bearing]

@@ -43,8 +43,10 @@ class Job:
         self.finished_at, self.stages = 0.0, b""
         """When ``run.json`` was written, and the content of ``stages.json``."""
         self.record: dict[str, Any] = {**OPTIONAL, **record}
-        self.metrics, self.costs = list(metrics), costs
-        config, data = flattened(record["config"]), record["data_fingerprint"]
+        self.metrics = list(metrics)
+        self.costs = costs
+        config = flattened(record["config"])
+        data = record["data_fingerprint"]
         self.settings: dict[str, Any] = {
             key: value
             for key, value in config.items()
@@ -102,7 +104,8 @@ def gather(sweep: Path) -> tuple[list[Job], list[str]]:
         for name in (RECORD, LOG)
         for file in glob.glob(f"**/{name}", root_dir=sweep, recursive=True)  # noqa: PTH207
     }
-    jobs, missing = [], []
+    jobs = []
+    missing = []
     # Shorter names come first, so that k=5 stands before k=10.
     for folder in sorted(folders, key=lambda folder: (len(str(folder)), folder)):
         try:

@@ -22,7 +22,8 @@ def results_of(jobs: Sequence[Job], models: Sequence[str] | None = None) -> Iter
         # Each seed may answer other snapshots.
         by_task.setdefault(frozenset(job.task for job in repeats.values()), []).append(repeats)
     firsts = [_any(own[0]) for own in by_task.values()]
-    titles, differences = list(map(_title, firsts)), labels([job.settings for job in firsts])
+    titles = list(map(_title, firsts))
+    differences = labels([job.settings for job in firsts])
     for own, title, difference in zip(by_task.values(), titles, differences, strict=True):
         if titles.count(title) > 1:
             title += f" ({difference})"

@@ -35,7 +35,8 @@ class Summary:
         measures: Sequence[str] | None = None,
         models: Sequence[str] | None = None,
     ) -> None:
-        self.results, self.missing = list(results_of(jobs, models)), missing
+        self.results = list(results_of(jobs, models))
+        self.missing = missing
         known = {row.model for results in self.results for row in results.rows}
         known.update(*(results.rankings for results in self.results))
         for name in *(models or ()), *(measures or ()):

@@ -59,9 +59,12 @@ def read_events(root: str | Path, spelling: Time, now: datetime) -> tuple[list[E
         raise InputError(f"{path}: needs the columns time, bearing and event")
     columns = [[""] * len(sheet.lines) if place is None else sheet.texts(place) for place in places]
     times = parse_times(columns[0], spelling.day_first, None, path, spelling.zone)
-    events, faults = [], list(sheet.damaged)
+    events = []
+    faults = list(sheet.damaged)
     for row, (cell, bearing, event, note) in enumerate(zip(*columns, strict=True)):
-        where, wall, offset = sheet.place(row), times.wall[row], times.offset[row]
+        where = sheet.place(row)
+        wall = times.wall[row]
+        offset = times.offset[row]
         if math.isnan(wall):
             faults.append(f"{where}: the time is {cell!r}; write it as 2024-03-01 14:30")
         elif event.lower() not in EVENTS:

@@ -59,7 +59,9 @@ def read_export(
 ) -> tuple[dict[str, list[Delivery]], dict[str, str]]:
     """Return each position's lives, and why each of the other bearings could not be opened."""
     export: dict[str, list[Delivery]] = {}
-    failures, waiting, unread = {}, [], []
+    failures = {}
+    waiting = []
+    unread = []
     with progress("Bearings", len(names)) as advance:
         for name in names:
             try:
@@ -102,7 +104,8 @@ def _delivery(run: Run | FeatureTable, after: float) -> Delivery:
 
 def _new_snapshots(delivery: Delivery, model: Model, store: Store, place: str) -> list[int]:
     """Give the snapshots their fingerprints, and list those that the store lacks."""
-    run, keys = delivery.run, delivery.keys
+    run = delivery.run
+    keys = delivery.keys
     seed = zlib.crc32(f"{extraction_key(run, model.features, model.device)} {run.zoned}".encode())
     hashes = [zlib.crc32(stamp.encode("utf-8", "replace"), seed) for stamp in run.stamps]
     # The key is part of the number, so that two snapshots whose hashes collide still differ.

@@ -111,7 +111,8 @@ class History:
         They are the first and the newest, the lowest and the highest of each stretch, those on both
         sides of the longest gaps, and those of the latest changes.
         """
-        rows, keys = self.columns["row"], self.columns["key"]
+        rows = self.columns["row"]
+        keys = self.columns["key"]
         level = self.columns.get("prediction/damage", self.columns["prediction/life_fraction"])
         stretch = rows * 2 * share // self.row_count
         by_level = np.lexsort([np.nan_to_num(level), stretch])

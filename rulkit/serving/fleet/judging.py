@@ -53,7 +53,8 @@ class Judge:
         ]
 
     def _judged(self, history: History, end: float, work: Work) -> History:
-        position, life = history.position, history.life
+        position = history.position
+        life = history.life
         work = [(key, event) for key, event in work if life.start < key < end]
         # All that the answers depend on, besides the readings.
         inputs = ascii((self._model_digest, position.form, life, work))
@@ -80,11 +81,13 @@ class Judge:
         except InputError:  # The state holds a class that is not trusted.
             return {}
         columns = history.columns = load(arrays)
-        history.changes, history.hours = columns.pop("changes"), columns.pop("hours")
+        history.changes = columns.pop("changes")
+        history.hours = columns.pop("hours")
         return state
 
     def _step(self, history: History, state: State, rows: Columns, work: Work) -> State:
-        keys, life = rows["key"], history.life
+        keys = rows["key"]
+        life = history.life
         for key, event in work:
             if state and history.last_key <= key < keys[0]:
                 state = self.model.method.after_event(inspection.after_event(state, event), event)

@@ -34,7 +34,8 @@ def mark_changes(
     longer there.
     """
     # Reading a CSV file evens out the spaces and accents in a name.
-    names, new_alarms = {tidy(name): name for name in previous}, []
+    names = {tidy(name): name for name in previous}
+    new_alarms = []
     for now in bearings:
         before = previous.get(names.pop(tidy(now.bearing), now.bearing), {})
         now.previous_status = before.get("status")

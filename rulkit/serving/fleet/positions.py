@@ -67,7 +67,8 @@ class Position:
     def table_of(self, columns: Columns, bearing: Bearing) -> FeatureTable:
         """Return stored rows as a table, with NaN for any column that they lack."""
         tensors = {name: torch.from_numpy(array) for name, array in columns.items()}
-        missing, form = torch.full_like(tensors["key"], math.nan), self.form
+        missing = torch.full_like(tensors["key"], math.nan)
+        form = self.form
         operating = {name: tensors.get(f"operating/{name}", missing) for name in form["operating"]}
         form = form | {"operating": operating}
         return FeatureTable(
@@ -89,7 +90,9 @@ class Position:
             raise InputError(deliveries[-1].losses()[-1].message)
         if with_rows and self.lives and self._is_superseded(with_rows, scale, store):
             store.forget(self.id)
-            self.lives, self.form, self.basis = [], {}, {}
+            self.lives = []
+            self.form = {}
+            self.basis = {}
         for delivery in with_rows:
             self.basis |= _basis(delivery.table, scale)
             self._join_columns(delivery.table)
@@ -108,7 +111,8 @@ class Position:
         ]
         if self.is_dated and not changed:
             return False
-        first, oldest = deliveries[0], next(store.blocks(self.id, -math.inf))
+        first = deliveries[0]
+        oldest = next(store.blocks(self.id, -math.inf))
         lag_s = first.keys[0] - oldest["key"][0]
         if not changed:
             # Without times, only other values in the first row tell a new bearing from the old one.
@@ -129,7 +133,8 @@ class Position:
 
     def _join_columns(self, table: FeatureTable) -> None:
         """Go on using a table's columns that this export lacks, unless it leaves them out."""
-        old, form = self.form, {name: vars(table)[name] for name in _FORM}
+        old = self.form
+        form = {name: vars(table)[name] for name in _FORM}
         for kind in ("units", "roles", "headings"):
             form[kind] = {**old.get(kind, {}), **form[kind]}
         for kind in ("names", "operating"):
@@ -147,7 +152,8 @@ class Position:
     def _join_lives(self, deliveries: list[Delivery]) -> None:
         """Take the export's word for the time that it covers, and the store's for the rest."""
         exported = [Life(d.start, d.run.bearing, _has_counter(d.run)) for d in deliveries]
-        first, keys = exported[0], deliveries[0].keys
+        first = exported[0]
+        keys = deliveries[0].keys
         if begun := [life for life in self.lives if life.start < keys[0]]:
             first.has_counter |= begun[-1].has_counter
             # Unless a start is stated, the reader counts from the export's first row. It gives a

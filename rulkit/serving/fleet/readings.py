@@ -63,11 +63,15 @@ def merged(stored: Columns, exported: Columns) -> tuple[Columns, float]:
     """
     stored_keys = _retimed_keys(stored, exported)
     keys = np.union1d(stored_keys, exported["key"])
-    old_rows, new_rows = keys.searchsorted(stored_keys), keys.searchsorted(exported["key"])
-    result, is_changed = {}, ~np.isin(keys, stored["key"])
+    old_rows = keys.searchsorted(stored_keys)
+    new_rows = keys.searchsorted(exported["key"])
+    result = {}
+    is_changed = ~np.isin(keys, stored["key"])
     for name, like in (stored | exported).items():
-        old, new = _blank(keys, like), _blank(keys, like)
-        old[old_rows], new[new_rows] = stored.get(name, np.nan), exported.get(name, np.nan)
+        old = _blank(keys, like)
+        new = _blank(keys, like)
+        old[old_rows] = stored.get(name, np.nan)
+        new[new_rows] = exported.get(name, np.nan)
         result[name] = np.where(np.isnan(new), old, new)
         if "/" in name:
             is_changed[np.nonzero((new != old) & ~np.isnan(new))[0]] = True
@@ -81,7 +85,8 @@ def _retimed_keys(stored: Columns, exported: Columns) -> np.ndarray:
     same step and, where they overlap, nearly every exported row has a stored one within half of it.
     The rows of a sparser or a denser export are only added, and so are rows that came late.
     """
-    keys, times = stored["key"].copy(), exported["key"]
+    keys = stored["key"].copy()
+    times = exported["key"]
     if len(times) < FEWEST_RETIMED or "fingerprint" in exported:  # No snapshot is interpolated.
         return keys
     step = np.median(steps := np.diff(times))

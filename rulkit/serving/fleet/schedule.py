@@ -5,7 +5,8 @@ from statistics import NormalDist
 
 import numpy as np
 
-HOUR_S, DAY_S = 3600, 86400
+HOUR_S = 3600
+DAY_S = 86400
 RECENT_S = 28 * DAY_S
 """Whole weeks, so that weekends have their true share."""
 LEAST_PATIENCE_S = 2 * DAY_S

@@ -52,7 +52,9 @@ def _running_level(life: History) -> tuple[Hashable, float, float] | None:
     None unless a speed, a run flag or ``stopped_below`` shows that the baseline is that of a
     running machine. A standby machine's level tells nothing of one on duty.
     """
-    table, baseline, facts = life.table, life.prediction.baseline, life.life.bearing
+    table = life.table
+    baseline = life.prediction.baseline
+    facts = life.life.bearing
     if baseline is None or not (
         facts.stopped_below or {"speed", "running"} & {*table.roles.values()}
     ):

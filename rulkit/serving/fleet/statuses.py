@@ -22,14 +22,17 @@ USUAL_ACTION = {
 
 def with_statuses(outcome: Outcome) -> Outcome:
     """Fill in the statuses, reasons and actions that the method leaves open."""
-    prediction, table = outcome.prediction, outcome.table
+    prediction = outcome.prediction
+    table = outcome.table
     codes = prediction.status, prediction.action
     has_codes = all(values is not None and values.min() >= 0 for values in codes)
     if has_codes and prediction.reason and prediction.state is None:
         return outcome
     is_blank = (table.signal["std"] == 0 if table.signal else table.values.isnan()).all(1)
     columns = outcome.columns() | {"is_blank": is_blank.tolist()}
-    statuses, actions, reasons = [], [], []
+    statuses = []
+    actions = []
+    reasons = []
     for cells in zip(*columns.values(), strict=True):
         row = dict(zip(columns, cells, strict=True))
         status, why = _derived_status(row, outcome.fit.state_names)
@@ -47,7 +50,8 @@ def with_statuses(outcome: Outcome) -> Outcome:
 
 def _derived_status(row: Row, state_names: Sequence[str]) -> tuple[str, str]:
     """Return the status and the reason that follow from the rest of a row of the output."""
-    state, fraction = row["state"], row["life_fraction"]
+    state = row["state"]
+    fraction = row["life_fraction"]
     in_state = f"The health state is {state}"
     if row["alarm"]:
         return "alarm", "The model's alarm is on"
@@ -69,7 +73,9 @@ def _derived_status(row: Row, state_names: Sequence[str]) -> tuple[str, str]:
 
 def missing_checks(table: FeatureTable, prediction: Prediction) -> str:
     """Say which check that the user's facts ask for could not be made, lest ``ok`` hide that."""
-    bearing, velocity, gaps = table.bearing, prediction.velocity, unapplied(table)
+    bearing = table.bearing
+    velocity = prediction.velocity
+    gaps = unapplied(table)
     if table.signal and (bearing.geometry or bearing.fault_orders):
         if not bearing.sample_rate:
             gaps.append("No fault can be told without the sample rate")

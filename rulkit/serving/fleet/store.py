@@ -92,7 +92,8 @@ class Store:
         size = max(SMALL_BLOCK_ROWS, LARGEST_BLOCK_CELLS // len(rows))
         for start in range(0, len(rows["key"]), size):
             block = taken(rows, slice(start, start + size))
-            keys, fingerprints = block["key"], bytes(block.get("fingerprint", b""))
+            keys = block["key"]
+            fingerprints = bytes(block.get("fingerprint", b""))
             query = "INSERT INTO readings VALUES (?, ?, ?, ?, ?)"
             self._run(query, position, keys[-1], len(keys), fingerprints, packed(block))
 
@@ -119,7 +120,8 @@ class Store:
         This one is then kept under another name. The one that was last set aside comes back if
         it has more of them, so the ordinary export gets its history back after a half-written one.
         """
-        path, stored = self.path, self.document("names", set())
+        path = self.path
+        stored = self.document("names", set())
         if not (stored and names - stored):
             return False
         aside = path.parent.glob(f"{glob.escape(path.stem)} until *{path.suffix}") if path else ()

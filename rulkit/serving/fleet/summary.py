@@ -104,7 +104,9 @@ class BearingSummary:
     def raise_to(self, status: str, why: str) -> None:
         """Make the status at least this urgent. The reason starts with what decided it."""
         if URGENCY.index(status) < URGENCY.index(self.status):
-            self.status, self.action, self.since = status, USUAL_ACTION[status], self.last_seen
+            self.status = status
+            self.action = USUAL_ACTION[status]
+            self.since = self.last_seen
             self.reason = sentences(why, self.reason)
         else:
             self.remark(why)
@@ -120,7 +122,8 @@ class BearingSummary:
         self.reason = sentences(why, f"Last known: {last_known}", self.reason)
         self.action = "check data"
         if self.status not in ("alarm", "no data"):
-            self.status, self.since = "no data", self.last_seen or self.since
+            self.status = "no data"
+            self.since = self.last_seen or self.since
 
     def count_losses(self, losses: list[Skipped], history: History) -> None:
         """Tell of what the export lost. The losses have keys in place of ages."""
@@ -145,13 +148,15 @@ class BearingSummary:
         """Show an acknowledgement that still holds, or recent work."""
         if not (self.events and self.current):
             return
-        event, last_key = self.events[-1], self.current.last_key
+        event = self.events[-1]
+        last_key = self.current.last_key
         work = f"{event.event.capitalize()} on {event.time:%Y-%m-%d}"
         if event.event == "acknowledged":
             began_later = self.since and self.since.timestamp() > event.time.timestamp()
             has_lapsed = began_later or self.current.has_worsened_since(event.key)
             if self.action != "none" and not has_lapsed:
-                self.acknowledged, self.note = event.time, event.note or None
+                self.acknowledged = event.time
+                self.note = event.note or None
         elif event.key >= last_key and self.action != "none":
             self.withhold_order("check data", f"{work}, with no reading since")
         elif event.key > last_key - schedule.RECENT_S:
@@ -163,7 +168,8 @@ class BearingSummary:
             self.withhold_order(self.action)
         if self.rul_low_s is None:
             return
-        start, share = self.last_seen or as_of, self.running_share or 1
+        start = self.last_seen or as_of
+        share = self.running_share or 1
         if self.last_seen:
             with suppress(OverflowError):  # Beyond the year 9999, there is nothing to plan.
                 self.replace_by = (start + timedelta(seconds=self.rul_low_s / share)).date()
@@ -173,9 +179,11 @@ class BearingSummary:
             self.chance_before_stop = schedule.failure_chance(running_s, *quantiles)
 
     def _read_newest_row(self, history: History) -> None:
-        self.current, self.since = history, history.since()
+        self.current = history
+        self.since = history.since()
         self.last_seen = history.position.time_of(history.last_key)
-        table, prediction = history.table, history.prediction
+        table = history.table
+        prediction = history.prediction
         self.reason = sentences(history.reason, missing_checks(table, prediction))
         vars(self).update(history.newest())
         for column in ("rul_s", "rul_low_s", "rul_high_s", "damage", "velocity_mm_s"):

@@ -99,7 +99,8 @@ def survey(
         if not isinstance(store, Store):
             store = stack.enter_context(open_store(store, is_another_day(as_of)))
         is_whole = not getattr(source, "bearings", None)
-        given, source = source, _recall(source, store)
+        given = source
+        source = _recall(source, store)
         names = source.names()
         if is_whole and store.switch_to(set(names)):
             source = _recall(given, store)
@@ -160,7 +161,8 @@ def _remember_description(source: Any, store: Store) -> Description:
     with suppress(InputError):  # It has been reported for each bearing that it concerns.
         known = source.describe().over(known)
     # Facts about the machines are not kept, so that deleting one takes effect.
-    stated, columns = stated_for(source).columns, dict(source.remembered.columns)
+    stated = stated_for(source).columns
+    columns = dict(source.remembered.columns)
     for heading, column in known.columns.items():
         if heading in stated:
             columns[heading] = column

@@ -37,7 +37,8 @@ def _forecast(node: Node, tensors: Tensors) -> None:
     """Keep the prior and the reading. The alarm and the damaged stage become the builtin ones."""
     del node["settings"]["early_alarms"]
     fitted = node["fitted"]
-    names, parts = fitted["names"]["tuple"], fitted["model"]["settings"]
+    names = fitted["names"]["tuple"]
+    parts = fitted["model"]["settings"]
     logged = tensors[fitted["floor"]["tensor"]].isfinite().tolist()
     del parts["index"]
     scores = parts["posterior"]["fitted"]["scores"]["tensor"]

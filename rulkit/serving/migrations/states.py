@@ -33,7 +33,8 @@ def upgraded_state(monitor: Any) -> State:
 
     The forecaster's state had the key ``recent`` in format 1, and ``course`` in format 2.
     """
-    method, state = monitor.model.method, monitor.state
+    method = monitor.model.method
+    state = monitor.state
     if not isinstance(method, Forecast) or state.keys().isdisjoint(["recent", "course"]):
         return state
     old = {key: value.cpu() for key, value in state.items() if isinstance(value, Tensor)}
@@ -60,14 +61,16 @@ def upgraded_state(monitor: Any) -> State:
     for name, value in past.columns.items():
         detector.levels[name] = value
     if detector.machine["alarm"][0]:
-        detector.machine["finding"], detector.machine["risen"] = Finding.ALARM, True
+        detector.machine["finding"] = Finding.ALARM
+        detector.machine["risen"] = True
     # Keys with a dot belong to other layers.
     kept = {key: value for key, value in state.items() if "." in key or key == "sums"}
     return kept | detector.as_dict()
 
 
 def _feature_names(monitor: Any) -> tuple[str, ...]:
-    input_form, model = monitor.input_form, monitor.model
+    input_form = monitor.input_form
+    model = monitor.model
     if input_form.channels:
         snapshot = torch.ones(1, len(input_form.channels), input_form.samples)
         return model.features(snapshot, monitor.bearing)[0]
@@ -77,7 +80,8 @@ def _feature_names(monitor: Any) -> tuple[str, ...]:
 def _of_format1(old: State, method: Forecast) -> _Past:
     """That state held the last few rows, and the age-weighted mean of all."""
     last, _, total, weight = old["sums"]
-    usual, recent = torch.where(weight > 0, total / weight, last), old["recent"]
+    usual = torch.where(weight > 0, total / weight, last)
+    recent = old["recent"]
     rise = float((recent - usual).nanmedian())
     cells = usual.exp().where(torch.tensor(list(method.logged.values())), usual)
     # The mean has swallowed part of any lasting rise, so what is left of one is an alarm.
