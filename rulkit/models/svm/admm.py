@@ -26,17 +26,6 @@ def _smoother(kernel: Tensor, rho: Tensor, dtype: torch.dtype) -> tuple[Tensor, 
     return inverse.addcmul_(sums.mT, spread, value=-1).mul_(rho.mT.to(dtype)), spread
 
 
-def _extrapolate(iterates: Tensor, rho: Tensor) -> Tensor:
-    """Mix ``(..., steps + 1, rows)`` so that the mixed step is shortest (Anderson acceleration)."""
-    steps = iterates.diff(dim=-2)
-    gram = (steps * rho[:, None]) @ steps.mT
-    lengths = gram.diagonal(0, -2, -1)
-    lengths += 1e-6 * lengths[..., -1:] + 1e-12 * lengths[..., :1] + 1e-100
-    weights = torch.linalg.solve_ex(gram, torch.ones_like(lengths)).result
-    weights = weights / weights.sum(-1, keepdim=True)
-    return (weights[..., None, :] @ iterates[..., 1:, :]).squeeze(-2)
-
-
 def admm(
     dual: Dual, typical_C: float, beta: Tensor, error: Tensor
 ) -> tuple[Tensor, Tensor, Tensor]:
@@ -78,11 +67,9 @@ def admm(
                 break
         anchor = beta - (residual - (residual - error).mean(-1, keepdim=True)) / rho
         base = beta - beta.sum(-1, keepdim=True) * spread
-        iterates = [u]
         for _ in range(CYCLE):
             beta = shrink(u)
             reflected = u.lerp(beta, 2).sub_(anchor).to(dtype)
             step = (base - beta).add_(reflected @ smoother)
-            iterates.append(u := u.add(step, alpha=RELAXATION))
-        u = _extrapolate(torch.stack(iterates, -2), rho)
+            u = u.add(step, alpha=RELAXATION)
     return beta, error, step.square().mean(-1).sqrt()
