@@ -95,7 +95,7 @@ class Method(ABC):
 
     @property
     def findings(self) -> dict[str, Any]:
-        """What a report may draw of the fit: a ``search``, and ``labellings`` of training runs."""
+        """What a report may draw of the fit: a ``search``."""
         return {}
 
     @abstractmethod

@@ -130,12 +130,11 @@ def test_whatever_was_chosen_on_the_test_bearing_says_so(fleet, elm, page_of):
     assert page.root.findall(".//td[@class='best']")
 
 
-def test_health_states_show_their_timelines_and_clusters(fleet, page_of):
+def test_health_states_show_their_timelines(fleet, page_of):
     page = page_of(leave_one_out([HealthStates(C=[4.0], gamma=[1.0])], fleet("health")[:3]))
     states = ["normal", "degradation", "failure"]
     shaded = {name for figure in page.figures("Life fraction") for name in page.legend(figure)}
     assert shaded > set(states)
-    assert [page.legend(figure) for figure in page.figures("simulated1_")] == [states] * 3
     assert wording.PARTIAL in page.text
     assert len({row["Answered"] for row in main_table(page).values()}) == 1
 

@@ -128,10 +128,6 @@ class HealthStates(Method):
     def validation_error(self) -> float | None:
         return self.validation_rmse
 
-    @property
-    def findings(self) -> dict[str, Any]:
-        return {"labellings": self.labellings}
-
     def fit(self, tables: Sequence[FeatureTable]) -> Self:
         return self._fit(tables, {})
 

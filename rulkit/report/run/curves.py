@@ -28,7 +28,8 @@ def bearing_charts(outcomes: Sequence[Outcome]) -> list[Chart]:
         _array(prediction.or_nan(name)) for name in ("state", "alarm", "rul_low_s", "rul_high_s")
     )
     for state, name in enumerate(first.fit.state_names):
-        fraction.spans(age, states == state, state_colour(name, state), name)
+        shade = RED if name == "failure" else colour(state)
+        fraction.spans(age, states == state, shade, name)
     time_left.spans(age, alarm == 1, RED, "alarm")
     time_left.line(age, low_s, colour(0), f"90% interval of {first.model}", "dot")
     time_left.line(age, high_s, colour(0), dash="dot")
@@ -41,11 +42,6 @@ def bearing_charts(outcomes: Sequence[Outcome]) -> list[Chart]:
     # A legend of many models would hide the curves of a narrow chart.
     fraction.wide = time_left.wide = len(outcomes) > 3
     return [fraction, time_left]
-
-
-def state_colour(name: str, state: int) -> str:
-    """Return the colour of a health state."""
-    return RED if name == "failure" else colour(state)
 
 
 def _array(values: Any) -> np.ndarray:

@@ -8,7 +8,6 @@ from rulkit.core import Search
 from rulkit.evaluation import OPTIMISTIC
 from rulkit.evaluation.results import Evaluation
 from rulkit.report.charts import RED, Axis, Chart, colour
-from rulkit.report.run.curves import state_colour
 from rulkit.report.wording import listing
 
 
@@ -20,19 +19,6 @@ def searches(result: Evaluation) -> Iterator[tuple[str, list[Chart]]]:
             grid = _grid(search, f"{outcome.model}: {error} over the grid")
             title = f"{outcome.model}, trained on {listing(outcome.trained_on)}"
             yield title, [grid, _feature_counts(search, error), _weights(search)]
-
-
-def clusters(result: Evaluation) -> dict[str, Chart]:
-    """Draw each training bearing's health states. It is labelled alone, so any fold will do."""
-    charts = {}
-    for outcome in result.outcomes:
-        for labelling in outcome.fit.findings.get("labellings", ()):
-            chart = Chart(labelling.bearing, Axis("First principal component"), Axis("Second"))
-            for state, name in enumerate(outcome.fit.state_names):
-                points = labelling.points[labelling.labels == state].numpy(force=True)
-                chart.dots(points[:, 0], points[:, -1], state_colour(name, state), name, size=5)
-            charts[labelling.bearing] = chart
-    return charts
 
 
 def _grid(search: Search, title: str) -> Chart:

@@ -10,7 +10,7 @@ from rulkit.report import tables
 from rulkit.report.page import TextTable, write_page
 from rulkit.report.results import Results
 from rulkit.report.run.curves import bearing_charts
-from rulkit.report.run.findings import clusters, searches
+from rulkit.report.run.findings import searches
 from rulkit.report.wording import MEASURES, SHORT, measure
 
 PER_BEARING = ("mae", "rmse", "r2", "rul_mae_life", "coverage", "alarm_lead_s", "false_alarms")
@@ -42,7 +42,6 @@ def write_run_page(path: Path, result: Evaluation, results: Results) -> None:
         errors=per_bearing(result),
         bearings=bearings,
         searches=list(searches(result)),
-        clusters=clusters(result),
     )
 
 
