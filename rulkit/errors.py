@@ -1,9 +1,11 @@
 """The error that commands show without a traceback."""
 
+import math
 import sys
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from numbers import Integral
+from typing import Any
 
 WHO_FAILED = 'a Folder or Table takes failed="all" if its bearings ran until they failed'
 """Advice for a fit that finds no failure."""
@@ -29,6 +31,24 @@ def check_count(key: str, value: object, least: int = 1) -> None:
     """Require a whole number of at least ``least``."""
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise InputError(f"{key}={value}: expected a whole number, at least {least}")
+
+
+def positive_number(name: str, value: Any) -> Any:
+    """Return a setting as one of Python's own numbers, which can be saved."""
+    number = value.tolist() if hasattr(value, "tolist") else value
+    if not isinstance(number, int | float) or not 0 < number < math.inf:
+        raise InputError(f"{name}={number!r}: expected a positive, finite number")
+    return number
+
+
+def some(items: Collection[object], limit: int = 8) -> str:
+    """List the first few items, for a message.
+
+    >>> some(range(5), limit=2)
+    '0, 1 and 3 more'
+    """
+    shown = ", ".join(map(str, list(items)[:limit]))
+    return f"{shown} and {len(items) - limit} more" if len(items) > limit else shown
 
 
 @contextmanager

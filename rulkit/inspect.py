@@ -46,11 +46,14 @@ def main(arguments: Sequence[str] | None = None) -> None:
     logging.basicConfig(format="%(message)s")
     with one_message():
         from rulkit.data.checks import existing
-        from rulkit.data.description import description_path
+        from rulkit.data.description import Description, description_path
         from rulkit.serving import readers
 
         root = existing(options.root)
         given = {name: value for name in _SETTINGS if (value := vars(options)[name]) is not None}
+        saved = Path(options.description or description_path(root)).expanduser()
+        if options.write and options.description and not saved.exists():
+            given["description"] = Description()
         kind = options.data or readers.default_for("", root, given)
         # Who failed does not matter here, and must not be saved as if the user had said it.
         logging.getLogger("rulkit.data.lives").setLevel(logging.ERROR)
@@ -60,7 +63,6 @@ def main(arguments: Sequence[str] | None = None) -> None:
         if hasattr(source, "describe"):
             _print_description(description := source.describe())
             if options.write:
-                saved = Path(options.description or description_path(root)).expanduser()
                 _write(description, saved, given)
         elif options.write:
             raise InputError(f"data={kind} has a fixed layout, and takes no description")

@@ -4,7 +4,6 @@ import argparse
 import atexit
 import gc
 import logging
-import math
 import re
 import sys
 from contextlib import ExitStack, suppress
@@ -14,7 +13,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from rulkit.errors import InputError, one_message
+from rulkit.errors import InputError, one_message, positive_number
 from rulkit.files import cache_folder, replacing
 from rulkit.progress import Once
 from rulkit.report.wording import printable
@@ -24,20 +23,20 @@ if TYPE_CHECKING:
     from rulkit.serving.fleet import Fleet
     from rulkit.serving.model import Model
 
-UNREADABLE, NEW_ALARM = 1, 3
-"""Exit statuses. A wrong option gives 2."""
+# The exit statuses. A wrong option gives 2.
+UNREADABLE = 1
+NEW_ALARM = 3
 READER_OPTIONS = (
-    *("bearings", "sample_rate", "interval_s", "columns", "operating", "unit", "scale"),
-    *("pattern", "decimal", "day_first", "time_format", "description"),
-)
+    "bearings", "sample_rate", "interval_s", "columns", "operating", "unit", "scale",
+    "pattern", "decimal", "day_first", "time_format", "description",
+)  # fmt: skip
 SPAN = re.compile(r"([\d.]+) *(s|min|h|d|w|y)(ours?|ays?|eeks?|ears?)?", re.IGNORECASE)
 SECONDS = {"s": 1, "min": 60, "h": 3600, "d": 86400, "w": 7 * 86400, "y": 365.25 * 86400}
 
 
 def _positive(text: str) -> float:
     with suppress(ValueError):
-        if 0 < (value := float(text)) < math.inf:
-            return value
+        return positive_number("", float(text))
     raise argparse.ArgumentTypeError(f"{text}: expected a positive number")
 
 

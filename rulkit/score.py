@@ -5,6 +5,8 @@ from pathlib import Path
 
 from rulkit.errors import one_message
 
+DECIMAL_MARKS = {"point": ".", "comma": ","}
+
 
 def parser() -> argparse.ArgumentParser:
     """The command's options."""
@@ -24,6 +26,7 @@ def parser() -> argparse.ArgumentParser:
         action="store_true",
         help="score the clock's answer for the bearings and snapshots that the file skips",
     )
+    add("--decimal", choices=DECIMAL_MARKS, help="the decimal mark, if it is ambiguous")
     return parser
 
 
@@ -35,7 +38,8 @@ def main(arguments: list[str] | None = None) -> None:
 
         run = options.run.expanduser()
         file = options.file.expanduser()
-        add_outside(run, file, options.name, options.allow_missing).print()
+        decimal = DECIMAL_MARKS.get(options.decimal)
+        add_outside(run, file, options.name, options.allow_missing, decimal).print()
         print(f"Updated summary.* and comparisons.* in {run}")
 
 

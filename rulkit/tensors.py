@@ -26,12 +26,6 @@ def check_signals(x: Tensor, least: int) -> None:
         raise InputError(f"x: expected a real torch.Tensor of signals with {least} or more samples")
 
 
-def check_rate(sample_rate: float) -> None:
-    """Require a positive sample rate."""
-    if not sample_rate or not 0 < sample_rate < torch.inf:
-        raise InputError(f"sample_rate={sample_rate}: expected a positive rate in Hz")
-
-
 def is_recorded(x: Tensor) -> bool:
     """Whether autograd or an export follows what is done to ``x``, which rules out shortcuts."""
     return torch.compiler.is_compiling() or (x.requires_grad and torch.is_grad_enabled())

@@ -83,6 +83,12 @@ def test_writing_again_saves_a_new_option(trends, tmp_path):
     assert Table(trends).describe().interval_s == 600
 
 
+def test_a_description_can_be_begun_away_from_the_data(trends, tmp_path):
+    inspect.main([str(trends), "--write", "--description", str(path := tmp_path / "mine.toml")])
+    assert sorted(tmp_path.iterdir()) == [path, trends]
+    assert Table(trends, description=path).describe() == Table(trends).describe()
+
+
 def test_a_mistyped_heading_is_pointed_out(trends, tmp_path, capsys):
     (tmp_path / "plant.rulkit.toml").write_text('columns.Stuab = { role = "ignore" }')
     inspect.main([str(trends)])

@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 
+LIMITS = ("stopped_below", "watch_above", "alarm_above")
+"""The fields of a ``Bearing`` that hold the user's own limits."""
+
 
 @dataclass(frozen=True)
 class Limit:

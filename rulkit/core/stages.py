@@ -21,8 +21,10 @@ SMOOTHING = 5
 """Rows in the centred median of the level."""
 MOST_COLUMNS = 64
 """Wider tables hold spectra or samples, and the channels' standard deviations stand in."""
-STOP, START = math.log(3), math.log(8)
-"""A machine stands still this far below its running level. It starts with a leap this large."""
+STOP = math.log(3)
+"""A machine stands still this far below its running level."""
+START = math.log(8)
+"""It starts with a leap this large."""
 
 
 class Stages(NamedTuple):

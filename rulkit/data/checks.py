@@ -7,7 +7,7 @@ from numbers import Real
 from pathlib import Path
 from typing import Any
 
-from rulkit.errors import InputError
+from rulkit.errors import InputError, some
 
 _TEXTS = ("root", "cache_dir", "url", "pattern", "time_format", "unit")
 _LISTS = ("bearings", "columns", "operating", "geometry")
@@ -43,31 +43,6 @@ def existing(root: str | None) -> Path:
     if not os.path.exists(path):  # noqa: PTH110
         raise InputError(f"{path}: no such file or folder")
     return path
-
-
-def some(items: Collection[object], limit: int = 8) -> str:
-    """List the first few items, for a message.
-
-    >>> some(range(5), limit=2)
-    '0, 1 and 3 more'
-    """
-    shown = ", ".join(map(str, list(items)[:limit]))
-    return f"{shown} and {len(items) - limit} more" if len(items) > limit else shown
-
-
-def check_geometry(geometry: Sequence[float] | None, where: str = "geometry") -> None:
-    """Require a ball count, two diameters and, if there is one, a contact angle."""
-    if geometry is None:
-        return
-    count, ball, pitch, angle = [*geometry, 0, 0, 0, 0][:4]
-    sized = len(geometry) in (3, 4) and all(map(is_positive, (count, ball, pitch)))
-    if not (
-        sized and count % 1 == 0 and ball < pitch and isinstance(angle, Real) and 0 <= angle <= 90
-    ):
-        raise InputError(
-            f"{where} is {list(geometry)}: expected [ball count, ball diameter, pitch diameter,"
-            " contact angle in degrees], such as [8,7.92,34.55,0]"
-        )
 
 
 def chosen(names: Sequence[str], wanted: Sequence[str] | None, root: object) -> list[str]:

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from zoneinfo import available_timezones
 
 from rulkit.core import units
+from rulkit.core.bearing import LIMITS
 from rulkit.core.roles import ROLES
 from rulkit.data.checks import is_positive
 from rulkit.errors import InputError
@@ -21,14 +22,14 @@ LABELS = ("machine", "bearing", "point", "axis", "tag")
 STRUCTURE = (*LABELS, "time", "age", "value", "unit", "fact")
 """The roles of the columns that give a table its shape. No feature table has them."""
 FACTS = (
-    *("machine", "condition", "shaft_rpm", "geometry", "fault_orders", "machine_group", "mounting"),
-    *("expected_life_s", "stopped_below", "watch_above", "alarm_above"),
-)
+    "machine", "condition", "shaft_rpm", "geometry", "fault_orders", "machine_group", "mounting",
+    "expected_life_s", *LIMITS,
+)  # fmt: skip
 """The keys that stand in for a cell of ``runs.csv``."""
 _LASTING = (
-    *("interval_s", "unit", "sample_rate", "scale", "shaft_rpm", "geometry", "fault_orders"),
-    *("machine_group", "mounting", "expected_life_s"),
-)
+    "interval_s", "unit", "sample_rate", "scale", "shaft_rpm", "geometry", "fault_orders",
+    "machine_group", "mounting", "expected_life_s",
+)  # fmt: skip
 Section = TypeVar("Section")
 
 
@@ -233,7 +234,7 @@ _EXPECTED: dict[str, tuple[Callable[[Any], object], str]] = {
         ["interval_s", "sample_rate", "scale", "shaft_rpm", "expected_life_s"], _POSITIVE
     ),
     **dict.fromkeys(["geometry", "fault_orders", "good", "applies_to"], _LIST),
-    **dict.fromkeys(["stopped_below", "watch_above", "alarm_above"], _LIMIT),
+    **dict.fromkeys(LIMITS, _LIMIT),
     **dict.fromkeys(["day_first", "inverted"], _one_of(True, False)),
     "pattern": _TEXT,
 }

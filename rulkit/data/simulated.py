@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from rulkit.core import Bearing, Run
-from rulkit.data.checks import check_name, is_positive
-from rulkit.errors import InputError, check_count
+from rulkit.data.checks import check_name
+from rulkit.errors import check_count, positive_number
 
 GEOMETRY = (9.0, 7.94, 39.04, 0.0)
 """A 6205 deep-groove ball bearing."""
@@ -44,8 +44,8 @@ class Simulated:
         for name, value in vars(self).items():
             if name not in ("sample_rate", "interval_s"):
                 check_count(f"data.{name}", value, least.get(name, 1))
-            elif not is_positive(value):
-                raise InputError(f"data.{name}={value}: expected a positive number")
+            else:
+                positive_number(f"data.{name}", value)
 
     def names(self) -> list[str]:
         return [

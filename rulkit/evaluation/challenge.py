@@ -3,7 +3,6 @@
 import math
 from collections.abc import Mapping, Sequence
 from itertools import cycle
-from typing import cast
 
 from rulkit.core import Method
 from rulkit.core.method import Tables
@@ -30,7 +29,7 @@ def challenge(
 def score_last(outcome: Outcome, clock: Outcome) -> None:
     """Set the metrics of a truncated run's last prediction, given the outcome's ``life_s``."""
     ages = outcome.table.age_s
-    life_s = cast(float, outcome.life_s)
+    life_s: float = outcome.life_s  # type: ignore[assignment]
     answered = not outcome.fill_from(clock, ages == ages[-1]).any()
     age_s = float(ages[-1])
     guess_s = float(outcome.prediction.rul_s[-1])

@@ -10,7 +10,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import stdtr, stdtrit
@@ -174,7 +174,7 @@ def scores_by_model(
         bill[row["bearing"]] = row["unplanned"], row["life_s"], row["service_s"]
     for (model, measure), bill in bills.items():
         unplanned, life_s, service_s = np.array(list(bill.values())).T
-        prices = np.where(unplanned, cast(Mapping, priced_at)["failure"], 1)
+        prices = np.where(unplanned, priced_at["failure"], 1)  # type: ignore[index]
         own = scores.setdefault(model, {})
         own[measure] = dict(zip(bill, linearised(prices, life_s, service_s), strict=True))
         if measure == "cost_ratio":

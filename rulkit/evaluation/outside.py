@@ -26,8 +26,8 @@ CLEAR_FALL = 0.02
 class Outside:
     """One model's rows of a table file."""
 
-    def __init__(self, path: Path, name: str | None = None) -> None:
-        self.sheet = sheet = read_sheet(path, COLUMNS)
+    def __init__(self, path: Path, name: str | None = None, decimal: str | None = None) -> None:
+        self.sheet = sheet = read_sheet(path, COLUMNS, decimal)
         if sheet.damaged:
             raise InputError(sheet.damaged[0])
         places = {key: place for key in COLUMNS if (place := sheet.find(key)) is not None}

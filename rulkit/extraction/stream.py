@@ -11,9 +11,8 @@ from typing import Any
 import torch
 
 from rulkit.core import FeatureTable, Run
-from rulkit.data.checks import some
 from rulkit.devices import resolve_device
-from rulkit.errors import InputError
+from rulkit.errors import InputError, some
 from rulkit.extraction.batches import CPU_BATCH_BYTES
 from rulkit.extraction.feature_set import Features
 from rulkit.extraction.groups import grouped

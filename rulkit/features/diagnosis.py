@@ -28,8 +28,9 @@ MIN_IMPACTS = 4
 """The fewest impacts that a snapshot must hold for their lines to be told apart."""
 MIN_PERIOD = 8
 """The fewest samples between two impacts with which the spectrum reaches their second harmonic."""
-USUAL_SLIP, MAX_SLIP = 0.02, 0.03
-"""How far a fault frequency lies from its formula at the true speed: usually, and at most."""
+USUAL_SLIP = 0.02
+"""How far a fault frequency usually lies from its formula at the true speed."""
+MAX_SLIP = 0.03
 UNUSUAL_SLIP_COST = 26.0
 """The evidence that lines lose beyond the usual slip. Worn outer races do lie there, but so do the
 sidebands of an inner race whose bearing is of another make than stated."""

@@ -8,15 +8,8 @@ import torch
 from torch import Tensor
 
 from rulkit.devices import batch_size
-from rulkit.errors import InputError
-from rulkit.tensors import (
-    at_least_float32,
-    check_rate,
-    check_signals,
-    in_batches,
-    root,
-    squared_magnitude,
-)
+from rulkit.errors import InputError, positive_number
+from rulkit.tensors import at_least_float32, check_signals, in_batches, root, squared_magnitude
 
 HARMONICS = 5
 """How many harmonics of each fault frequency the spectrum reaches."""
@@ -64,7 +57,7 @@ def checked(
 ) -> tuple[Tensor, np.ndarray]:
     """Return float ``(signals, samples)``, and the frequencies in bins, ``(1 or signals, 4)``."""
     check_signals(x, MIN_SAMPLES)
-    check_rate(sample_rate)
+    positive_number("sample_rate", sample_rate)
     hz = np.array(
         fault_hz.double().numpy(force=True) if isinstance(fault_hz, Tensor) else fault_hz, float
     )

@@ -5,8 +5,8 @@ import math
 import torch
 from torch import Tensor
 
-from rulkit.errors import InputError
-from rulkit.tensors import at_least_float32, check_rate, check_signals, root, squared_magnitude
+from rulkit.errors import InputError, positive_number
+from rulkit.tensors import at_least_float32, check_signals, root, squared_magnitude
 
 ZONES = ("A", "B", "C", "D")
 BAND_HZ = (10.0, 1000.0)
@@ -91,7 +91,7 @@ def _velocity_power(x: Tensor, sample_rate: float, unit: str) -> tuple[Tensor, T
     """
     if unit not in _UNITS:
         raise InputError(f"unit={unit}: expected one of {', '.join(_UNITS)}")
-    check_rate(sample_rate)
+    positive_number("sample_rate", sample_rate)
     check_signals(x, 4)
     size, integrations = _UNITS[unit]
     x = at_least_float32(x)

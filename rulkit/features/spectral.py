@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from rulkit.errors import InputError
-from rulkit.tensors import at_least_float32, check_rate, root, squared_magnitude
+from rulkit.errors import InputError, positive_number
+from rulkit.tensors import at_least_float32, root, squared_magnitude
 
 SPECTRAL_FEATURES = (
     "spectrum_mean",
@@ -65,7 +65,7 @@ def spectral_features(x: Tensor, sample_rate: float) -> Tensor:
     >>> spectral_features(torch.tensor([3.0, 0.0, -3.0, 0.0]), sample_rate=400).tolist()
     [1.0, 100.0, 100.0, 0.0, 0.0, 0.0]
     """
-    check_rate(sample_rate)
+    positive_number("sample_rate", sample_rate)
     spectrum = amplitude_spectrum(x)
     hz = torch.fft.rfftfreq(x.shape[-1], 1 / sample_rate, dtype=spectrum.dtype, device=x.device)
     share = _shares(spectrum)
@@ -74,6 +74,17 @@ def spectral_features(x: Tensor, sample_rate: float) -> Tensor:
     envelope_share = _shares(amplitude_spectrum(hilbert_envelope(x)))
     columns = [spectrum.mean(-1), centre, _magnitude(centre, spread), spread]
     return torch.stack([*columns, _entropy(share), _entropy(envelope_share)], -1)
+
+
+def check_geometry(geometry: Sequence[float], where: str) -> None:
+    """Require a ball count, two diameters and, if there is one, a contact angle."""
+    count, ball, pitch, angle = [*geometry, 0, 0, 0, 0][:4]
+    is_sized = count >= 1 and count % 1 == 0 and 0 < ball < pitch < math.inf
+    if len(geometry) > 4 or not (is_sized and 0 <= angle <= 90):
+        raise InputError(
+            f"{where} is {list(geometry)}: expected [ball count, ball diameter, pitch diameter,"
+            " contact angle in degrees], such as [8,7.92,34.55,0]"
+        )
 
 
 def fault_frequencies(
@@ -91,17 +102,23 @@ def fault_frequencies(
     >>> [round(hz, 4) for hz in fault_frequencies(1, 13, 3.5, 25.6)]
     [5.6113, 7.3887, 0.4316, 3.5888]
     """
-    if not 0 < shaft_hz < math.inf:
-        raise InputError(f"shaft_hz={shaft_hz}: expected a positive shaft rate")
-    if not (balls >= 1 and 0 < ball_diameter < pitch_diameter and 0 <= contact_degrees <= 90):
-        raise InputError(
-            f"geometry={(balls, ball_diameter, pitch_diameter, contact_degrees)}: expected a ball "
-            "count, a ball diameter below the pitch diameter, and an angle of 0 to 90 degrees"
-        )
+    positive_number("shaft_hz", shaft_hz)
+    check_geometry((balls, ball_diameter, pitch_diameter, contact_degrees), "geometry")
     ratio = ball_diameter / pitch_diameter * math.cos(math.radians(contact_degrees))
     cage = shaft_hz * (1 - ratio) / 2
     spin = shaft_hz * pitch_diameter * (1 - ratio**2) / (2 * ball_diameter)
     return balls * cage, balls * (shaft_hz - cage), cage, spin
+
+
+def checked_orders(orders: Sequence[float], where: str) -> Sequence[float]:
+    """Return BPFO, BPFI, FTF and BSF as they are, or refuse them if they are in another order."""
+    # The cage turns slower than the shaft, and the balls pass the inner race the more often.
+    if len(orders) != 4 or not (0 < orders[2] < 1 < orders[0] <= orders[1] and orders[3] > 0):
+        raise InputError(
+            f"{where} is {list(orders)}: expected BPFO, BPFI, FTF and BSF in this order, as"
+            " multiples of the shaft rate, such as 3.58 5.42 0.40 2.36"
+        )
+    return orders
 
 
 def fault_orders(
@@ -116,12 +133,7 @@ def fault_orders(
     """
     if not catalogue:
         return fault_frequencies(1, *geometry) if geometry else None
-    if len(catalogue) != 4 or not 0 < catalogue[2] < 1 < catalogue[0] <= catalogue[1]:
-        raise InputError(
-            f"fault_orders={catalogue}: expected BPFO, BPFI, FTF and BSF in this order, "
-            "as multiples of the shaft rate"
-        )
-    outer, inner, _, spin = catalogue
+    outer, inner, _, spin = checked_orders(catalogue, "fault_orders")
     return outer, inner, outer / (outer + inner), spin
 
 
@@ -134,7 +146,7 @@ def fault_amplitudes(x: Tensor, sample_rate: float, fault_hz: Sequence[float]) -
     >>> fault_amplitudes(torch.tensor([3.0, 0.0, -3.0, 0.0]), 400, [120]).tolist()
     [3.0]
     """
-    check_rate(sample_rate)
+    positive_number("sample_rate", sample_rate)
     spectrum = amplitude_spectrum(x)
     amplitudes = []
     for hz in fault_hz:

@@ -12,9 +12,8 @@ if TYPE_CHECKING:
 
 SWITCH = dict.fromkeys(["on", "true", "yes", "run", "running", "active", "ein"], 1.0)
 SWITCH |= dict.fromkeys(["off", "false", "no", "stop", "stopped", "idle", "inactive", "aus"], 0.0)
-NO_READING = (-999.0, -9999.0, -99999.0, -999999.0, -32768.0, 32767.0, 65535.0, 3276.7, -3276.8)
-"""Loggers write these for a missing value, or when a register is full. A PLC keeps a temperature
-in tenths of a degree."""
+NO_READING = (-999.0, -9999.0, -99999.0, -999999.0, -32768.0, 32767.0, 65535.0)
+"""Loggers write these for a missing value, or when a register is full."""
 BAD = r"bad|uncertain|questionable|invalid|error|fail|comm|stale|no.?data|not|schlecht"
 """How the words for a value of bad quality begin."""
 NUMBER = re.compile(

@@ -140,9 +140,9 @@ def read_sheets(path: Path, known: Collection[str], *stated: Any) -> list[Sheet]
     return [read_texts({path: found})] if isinstance(found, TextFile) else found
 
 
-def read_sheet(path: Path, known: Collection[str] = ()) -> Sheet:
+def read_sheet(path: Path, known: Collection[str] = (), decimal: str | None = None) -> Sheet:
     """Read a file's table. In a workbook, that is the first with the most ``known`` columns."""
-    sheets = read_sheets(path, known)
+    sheets = read_sheets(path, known, decimal)
     return max(sheets, key=lambda sheet: known_count(sheet.header.headings, known))
 
 
@@ -156,7 +156,8 @@ def read_texts(
     paths, offsets, damaged, comments = list(files), [0], [], []
     bodies: list[bytes | memoryview] = []
     for path, (data, layout) in files.items():
-        body, (last, *above) = data, map(len, layout.last_rows)
+        body = data
+        last, *above = map(len, layout.last_rows)
         if layout.end == len(data) and layout.kinds and last < min(above, default=0):
             body = data[: data.rindex(b"\n") + 1]
             damaged.append(f"{path}: the last line is cut short")

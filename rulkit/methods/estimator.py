@@ -46,7 +46,8 @@ class Estimator(Method):
             raise InputError(f"estimator={self.estimator!r}: expected a regressor, such as Ridge()")
         if self.max_rows is not None:
             check_count("max_rows", self.max_rows, least=2)
-        self.scaling, self.labelling = Inputs(self.inputs), Target(self.target, self.cap_s)
+        self.scaling = Inputs(self.inputs)
+        self.labelling = Target(self.target, self.cap_s)
 
     @property
     def label(self) -> str:
@@ -63,7 +64,8 @@ class Estimator(Method):
     def fit(self, tables: Tables) -> Self:
         from sklearn.base import clone  # It is optional, and slow to import.
 
-        self.scaling, self.labelling = Inputs(self.inputs).fit(tables), self.labelling.fit(tables)
+        self.scaling = Inputs(self.inputs).fit(tables)
+        self.labelling = self.labelling.fit(tables)
         x = []
         y = []
         for table in tables:  # An input depends on the rows before it, so thin after scaling.

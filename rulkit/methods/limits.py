@@ -7,11 +7,11 @@ import numpy as np
 from torch import Tensor
 
 from rulkit.core import FeatureTable, Limit, units
+from rulkit.core.bearing import LIMITS
 from rulkit.core.roles import SYMPTOMS, TEMPERATURE, VIBRATION
 
 GAUGE = "gauge"
 """The role of a raw snapshot's overall levels, to which only the user's own limits apply."""
-NAMES = ("stopped_below", "watch_above", "alarm_above")
 
 Heading = tuple[str, str, str]
 """A column's name, role and unit."""
@@ -75,7 +75,7 @@ def unapplied(table: FeatureTable) -> list[str]:
     headings = [*feature_headings(table), *overall_levels(table)]
     return [
         f"The limit {name} of {in_words(limit)} is not applied, as no column has such a unit"
-        for name in NAMES
+        for name in LIMITS
         if (limit := getattr(table.bearing, name)) and np.isnan(per_column(limit, headings)).all()
     ]
 

@@ -1,22 +1,13 @@
 """Checks of the settings and tensors that a model is given."""
 
-import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from rulkit.errors import InputError
+from rulkit.errors import InputError, positive_number
 from rulkit.tensors import floating
-
-
-def positive_number(name: str, value: Any) -> Any:
-    """Return a setting as one of Python's own numbers, which can be saved."""
-    number = value.tolist() if hasattr(value, "tolist") else value
-    if not isinstance(number, int | float) or not 0 < number < math.inf:
-        raise InputError(f"{name}={number!r}: expected a positive, finite number")
-    return number
 
 
 def positive_numbers(name: str, values: Any) -> list[Any]:

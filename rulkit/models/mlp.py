@@ -8,8 +8,8 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
-from rulkit.errors import InputError, check_count
-from rulkit.models.checks import check_width, positive_number, positive_numbers
+from rulkit.errors import InputError, check_count, positive_number
+from rulkit.models.checks import check_width, positive_numbers
 from rulkit.models.fitted import Fitted
 from rulkit.models.grid import Fold
 from rulkit.models.neural.widths import Weights

@@ -17,9 +17,9 @@ from rulkit.report.wording import printable
 
 INK, GREY, RED, AMBER = "#1c2530", "#7d8794", "#d1342f", "#e39b17"
 COLOURS = (
-    *("#1668b8", "#dd7014", "#12906c", "#9450b5", "#39a9d4", "#8a6a3b"),
-    *("#e060a8", "#9aa820", "#0b3550", "#8c1d40", "#5fcfa8", "#b8a0e0"),
-)
+    "#1668b8", "#dd7014", "#12906c", "#9450b5", "#39a9d4", "#8a6a3b",
+    "#e060a8", "#9aa820", "#0b3550", "#8c1d40", "#5fcfa8", "#b8a0e0",
+)  # fmt: skip
 DETAIL = 400
 
 Json = dict[str, Any]

@@ -39,7 +39,9 @@ def keep_truth(folder: Path, result: Evaluation) -> None:
     storage.write(folder / TRUTH, "truth", kept)
 
 
-def add_outside(run: Path, file: Path, name: str | None, allow_missing: bool) -> Summary:
+def add_outside(
+    run: Path, file: Path, name: str | None, allow_missing: bool, decimal: str | None
+) -> Summary:
     """Score a table file, keep its scores in the run's folder, and write the run's tables again."""
     if not (run / TRUTH).is_file():
         raise InputError(
@@ -47,7 +49,7 @@ def add_outside(run: Path, file: Path, name: str | None, allow_missing: bool) ->
             "the job again if an earlier release wrote it"
         )
     job = read_job(run)
-    outside = Outside(file, name)
+    outside = Outside(file, name, decimal)
     if (name := outside.name) in job.scores and name not in job.outside:
         raise InputError(f"{run} has a {name} of its own; give another --name")
     clocks = _clocks(run)

@@ -2,7 +2,6 @@
 
 import math
 import re
-from collections.abc import Sequence
 
 MEASURES = {
     "mae": "MAE",
@@ -191,17 +190,6 @@ def measure(name: str, value: float | None) -> str:
     if name in ("cost_ratio", "cost_ratio_hindsight", "rul_factor", "false_alarms", "episodes"):
         return f"{value:.2f}"
     return f"{value:.3f}"
-
-
-def listing(names: Sequence[str], most: int = 6) -> str:
-    """Name a few, and count the rest.
-
-    >>> listing("abc"), listing("abcdefgh", 3)
-    ('a, b, c', 'a, b and 6 more')
-    """
-    if len(names) <= most:
-        return ", ".join(names)
-    return f"{', '.join(names[: most - 1])} and {len(names) - most + 1} more"
 
 
 def printable(text: str) -> str:

@@ -340,7 +340,7 @@ def test_an_empty_worksheet_is_passed_over(tmp_path):
     assert len(Table(tmp_path, failed="none").open("fan")) == ROWS
 
 
-def test_a_broken_temperature_sensor_is_no_hot_bearing(tmp_path):
-    degrees = np.where(LAST_TEN, 3276.7, 50 + level(1))
-    source = table(tmp_path, {"rms": level(), "Bearing temp [°C]": degrees})
-    assert "stopped giving readings" in judged(source)["fan"][1]
+def test_no_reading_of_a_real_trend_is_taken_for_a_loggers_code(shared_data):
+    source = Table(shared_data / "trends/paderborn.csv")
+    for run in map(source.open, source.names()):
+        assert all(cells.isfinite().all() for cells in (run.values, *run.operating.values()))

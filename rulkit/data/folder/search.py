@@ -4,12 +4,11 @@ import logging
 from collections import Counter
 from pathlib import Path
 
-from rulkit.data.checks import some
 from rulkit.data.description import Description
 from rulkit.data.folder.file_names import NO_SNAPSHOTS, is_snapshot
 from rulkit.data.lives.entry import Entry
 from rulkit.data.lives.runs import read_runs
-from rulkit.errors import InputError
+from rulkit.errors import InputError, some
 from rulkit.io.disk import entries, find_folders
 
 log = logging.getLogger(__name__)

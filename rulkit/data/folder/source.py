@@ -11,7 +11,7 @@ import numpy as np
 
 from rulkit.core import Run, Skipped
 from rulkit.core.roles import OPERATING, suggest_role
-from rulkit.data.checks import check_geometry, check_name, chosen, existing, make_plain
+from rulkit.data.checks import check_name, chosen, existing, make_plain
 from rulkit.data.description import FILE_NAME, Column, Description, stated_for
 from rulkit.data.folder.file_names import Series, check_counts
 from rulkit.data.folder.file_times import stated_times
@@ -102,7 +102,6 @@ class Folder:
 
     def __post_init__(self) -> None:
         make_plain(self)
-        check_geometry(self.geometry)
         Description.of_settings(vars(self))
 
     def names(self) -> list[str]:

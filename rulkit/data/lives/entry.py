@@ -8,11 +8,10 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from rulkit.data.checks import some
 from rulkit.data.description import FACTS, Description
 from rulkit.data.lives.facts import READERS, Bound, positive
 from rulkit.data.lives.outcomes import STRICT, says_failed
-from rulkit.errors import InputError
+from rulkit.errors import InputError, some
 
 log = logging.getLogger(__name__)
 _FIELDS = {"shaft_rpm": "shaft_hz", "expected_life": "expected_life_s"}

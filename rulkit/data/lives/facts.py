@@ -10,15 +10,14 @@ from unicodedata import normalize
 
 import numpy as np
 
-from rulkit.core.bearing import Limit
+from rulkit.core.bearing import LIMITS, Limit
 from rulkit.core.names import key, split_unit
 from rulkit.core.units import canonical, factor
-from rulkit.data.checks import check_geometry
 from rulkit.errors import InputError
+from rulkit.features.spectral import check_geometry, checked_orders
 from rulkit.io.times import Times, parse_times
 
 _WHEN = r"(_(date|time|date_?time|at|on))?(_utc)?"
-LIMITS = ("stopped_below", "watch_above", "alarm_above")
 BOUNDS = ("start", "end", "failure_date")
 HEADINGS = {
     "condition": "(operating_)?condition",
@@ -151,16 +150,6 @@ def _geometry(cell: str, where: str) -> tuple[float, ...]:
     return (*geometry, 0.0)[:4]
 
 
-def _fault_orders(cell: str, where: str) -> tuple[float, ...]:
-    orders = to_numbers(cell)
-    # The cage turns slower than the shaft, and the balls pass the inner race the more often.
-    if len(orders) != 4 or not (0 < orders[2] < 1 < orders[0] <= orders[1] and orders[3] > 0):
-        raise InputError(
-            f"{where} is {cell!r}; write BPFO, BPFI, FTF and BSF, such as 3.58 5.42 0.40 2.36"
-        )
-    return orders
-
-
 def _expected_life_s(cell: str, where: str) -> float:
     number, unit = re.findall(r"(.*?) ?([a-z]*)$", cell.lower())[0]
     if not (size := 365.25 * 86400 if unit[:1] == "y" else factor(unit, "s")):
@@ -176,7 +165,7 @@ READERS: dict[str, Callable[[str, str], Any]] = {
     "machine_group": partial(_one_of, (1, 2)),
     "mounting": partial(_one_of, ("rigid", "flexible")),
     "geometry": _geometry,
-    "fault_orders": _fault_orders,
+    "fault_orders": lambda cell, where: checked_orders(to_numbers(cell), where),
     "expected_life": _expected_life_s,
 }
 """How each fact is read from its cell. The second argument names the cell in a message."""

@@ -83,6 +83,8 @@ def entries_of(sheet: Sheet, day_first: bool | None) -> list[Entry]:
         )
         own = {name: bounds[cells[name]] for name in facts.BOUNDS if cells.get(name)}
         said = outcome, cells.get("outcome", "")
+        if re.match(r"(?i)#|totals?\b", given) and not folder.exists():  # A remark or a total.
+            continue
         name = cells.get("bearing") or folder.name
         found.append(
             Entry(name, Path(os.path.normpath(folder)), cells, sheet.place(row), said, own)

@@ -28,7 +28,8 @@ class Life:
         self.entry = entry
         self.line = line
         self.stated = stated
-        self.start, self.removed = self._moment("start"), self._moment("end")
+        self.start = self._moment("start")
+        self.removed = self._moment("end")
         ending = "failure_date" if "failure_date" in entry.bounds else "end"
         self.end = self._moment(ending)
         self.last = math.inf if self.end is None else self.end

@@ -7,11 +7,10 @@ import numpy as np
 
 from rulkit.core import SPEED, Channel, units
 from rulkit.core.roles import OPERATING, VIBRATION
-from rulkit.data.checks import some
 from rulkit.data.description import Description, column_line
 from rulkit.data.snapshots.columns import described, find, labels
 from rulkit.data.snapshots.operating import Reading, summed_up
-from rulkit.errors import InputError
+from rulkit.errors import InputError, some
 from rulkit.io.recording import MAX_CHANNELS, NO_VALUES, Recording
 from rulkit.io.stated import rate_of
 from rulkit.io.times import unix_seconds

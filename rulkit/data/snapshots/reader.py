@@ -23,8 +23,9 @@ _SHORTEST_RECORD = 256
 """Analysers record no fewer samples, so a file with fewer than that is cut short."""
 _UNEVEN_PERCENT = 3
 """How much the lengths of snapshots may differ, since timed loggers stop a little early or late."""
-_RATE_TOLERANCE, _ROUNDED_RATE_TOLERANCE = 0.01, 0.03
-"""The second is for a sample rate that is worked out from rounded times."""
+_RATE_TOLERANCE = 0.01
+_ROUNDED_RATE_TOLERANCE = 0.03
+"""This is for a sample rate that is worked out from rounded times."""
 
 
 @dataclass
@@ -47,7 +48,7 @@ class SnapshotReader(Reader):
         The files that are tried lie far apart, since broken and trial recordings come in a row.
         """
         count = len(self.files)
-        seen = list[Form]()
+        seen: list[Form] = []
         errors = []
         spread = (0, count // 2, count - 1, *(2**power for power in range(count.bit_length())))
         for file in dict.fromkeys(self.files[index % count] for index in spread):

@@ -7,12 +7,11 @@ import torch
 
 from rulkit.core import FeatureTable, Skipped
 from rulkit.core.roles import OPERATING, SYMPTOMS
-from rulkit.data.checks import some
 from rulkit.data.description import column_line
 from rulkit.data.lives.split import Life
 from rulkit.data.table.history import History
 from rulkit.data.table.signals import Signals
-from rulkit.errors import InputError
+from rulkit.errors import InputError, some
 from rulkit.io.sheet import spelt
 
 

@@ -15,7 +15,6 @@ from typing import Any
 from rulkit.core import FeatureTable, Skipped
 from rulkit.core.names import key, stem
 from rulkit.core.roles import SYMPTOMS, suggest_role
-from rulkit.data.checks import some
 from rulkit.data.description import Column, Description, Time, column_line, merged
 from rulkit.data.lives.entry import Entry, warn_if_unsaid
 from rulkit.data.lives.runs import entries_of, read_runs
@@ -28,16 +27,16 @@ from rulkit.data.table.history import History
 from rulkit.data.table.reading import Reading
 from rulkit.data.table.signals import by_bearing, signals_of
 from rulkit.data.table.structure import VALUE
-from rulkit.errors import InputError
+from rulkit.errors import InputError, some
 from rulkit.io.disk import natural
 from rulkit.io.header import NoTable
 from rulkit.io.sheet import Sheet, TextFile, open_table, read_texts
 
 log = logging.getLogger(__name__)
 _KNOWN = (
-    *("bearing", "age_s", "timestamp", "age", "time", "date", "datetime", "tag", "value"),
-    *("bearing_id", "machine", "asset", "failed", "condition", "time_stamp", "date_time"),
-)
+    "bearing", "age_s", "timestamp", "age", "time", "date", "datetime", "tag", "value",
+    "bearing_id", "machine", "asset", "failed", "condition", "time_stamp", "date_time",
+)  # fmt: skip
 """Headings that help to find a table's header."""
 
 
@@ -50,7 +49,7 @@ class Catalog:
         self.stated = guide.stated
         self.listed = read_runs(root if root.is_dir() else root.parent, self.stated.time.day_first)
         self.names = file_names(root, files)
-        self.readings = list[Reading]()
+        self.readings: list[Reading] = []
         self.errors: dict[Path, InputError] = {}
         if unclear := self._read(self._sheets(), guide):
             # The other files or earlier data may show how these spell their dates and numbers.
@@ -94,7 +93,7 @@ class Catalog:
     def _sheets(self) -> Iterator[tuple[Sheet, list[str]]]:
         """Yield the sheets, each with the name of the machine in each of its files."""
         stated = self.stated
-        alike = defaultdict[object, dict[Path, TextFile]](dict)
+        alike: dict[object, dict[Path, TextFile]] = defaultdict(dict)
         for path, name in self.names.items():
             try:
                 found = open_table(

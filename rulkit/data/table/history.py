@@ -8,7 +8,6 @@ from itertools import accumulate, dropwhile, groupby, pairwise
 
 import numpy as np
 
-from rulkit.data.checks import some
 from rulkit.data.description import Description, column_line
 from rulkit.data.lives.entry import Entry
 from rulkit.data.lives.facts import BOUNDS, HEADINGS, Bound
@@ -19,7 +18,7 @@ from rulkit.data.matching import Known, Match
 from rulkit.data.table.reading import TIME_FIELDS
 from rulkit.data.table.scans import scan_ends
 from rulkit.data.table.signals import Signals
-from rulkit.errors import InputError
+from rulkit.errors import InputError, some
 from rulkit.io.times import Times
 
 _SAME_TIME = (
@@ -61,8 +60,10 @@ class History:
         line = self._timeline(entries, stated.time.zone)
         if line.may_repeat:
             self._drop_repeats(line)
-        self.samples, self.row_ends = line.rows, None
-        """The samples in time order and, if several series are joined, the last of each row."""
+        self.samples = line.rows
+        """The samples in time order."""
+        self.row_ends = None
+        """If several series are joined, the last sample of each row."""
         leading = {number for number, part in zip(numbers, parts, strict=True) if part.is_own}
         if any(numbers) and len(line.rows):
             self.row_ends = scan_ends(line.seconds, self.series[line.rows], leading)

@@ -10,7 +10,6 @@ import polars as pl
 from rulkit.core import units
 from rulkit.core.names import key
 from rulkit.core.roles import OPERATING
-from rulkit.data.checks import some
 from rulkit.data.description import Column, Time
 from rulkit.data.lives import facts
 from rulkit.data.lives.outcomes import says_failed
@@ -19,7 +18,7 @@ from rulkit.data.table.groups import find_groups, tagged
 from rulkit.data.table.guide import Guide
 from rulkit.data.table.measures import describe_headings, describe_measures, unless_a_flag
 from rulkit.data.table.structure import DATE_PARTS, TIME_OF_DAY, Structure
-from rulkit.errors import InputError
+from rulkit.errors import InputError, some
 from rulkit.io.cells import NO_READING, SWITCH, is_good
 from rulkit.io.sheet import Sheet, spelt
 from rulkit.io.times import parse_times
@@ -126,7 +125,7 @@ class Reading:
         if may_be_a_flag and np.isnan(values).any():
             words = self.sheet.frame[heading].cast(str).str.strip_chars().str.to_lowercase()
             values = np.fmax(values, words.replace_strict(SWITCH, default=None).to_numpy())
-        if -999 < values.min() <= values.max() < 3276:
+        if -999 < values.min() <= values.max() < 32767:
             return values
         return np.where((abs(values) > 1e30) | np.isin(values, NO_READING), np.nan, values)
 

@@ -9,11 +9,10 @@ import polars as pl
 from rulkit.core import units
 from rulkit.core.names import key, split_unit, stem
 from rulkit.core.roles import is_time, suggest_role
-from rulkit.data.checks import some
 from rulkit.data.description import LABELS, Column, column_line
 from rulkit.data.lives import facts, outcomes
 from rulkit.data.table.guide import FEATURES, Guide
-from rulkit.errors import InputError
+from rulkit.errors import InputError, some
 from rulkit.io.header import NoTable
 from rulkit.io.sheet import Sheet, sample_of
 from rulkit.io.times import in_either_order

@@ -50,7 +50,8 @@ class Statistics:
         self.low = x.amin(1).double()
         self.high = x.amax(1).double()
         self.mean = mean(x.double()).clamp(self.low, self.high)  # Exact for a constant row.
-        self.range, self.peak = self.high - self.low, self.high.maximum(-self.low)
+        self.range = self.high - self.low
+        self.peak = self.high.maximum(-self.low)
         # Dividing by a power of two is exact, and one near the range keeps sixth powers finite.
         tiny = torch.finfo(x.dtype).tiny
         span = (self.range + self.peak / 4096).detach().clamp(tiny, 0.5 / tiny)

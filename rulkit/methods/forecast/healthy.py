@@ -1,10 +1,8 @@
 """The time left while nothing has risen: a prior from known lives, tilted by the usual levels."""
 
 import math
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from statistics import fmean
 from typing import Self
 
 import torch
@@ -31,8 +29,10 @@ from rulkit.models.posterior import (
     rul_quantiles,
 )
 
-MOMENTS, FLEET_MOMENTS = 50, 2000
-"""The rows that train the reading: so many of each life, and in a large fleet fewer."""
+MOMENTS = 50
+"""The rows of each life that train the reading."""
+FLEET_MOMENTS = 2000
+"""A large fleet gives fewer of each life, and about this many in all."""
 PRECISIONS = (8.0, 32.0, 128.0, 512.0)
 """1/variance of the levels' reading of the life fraction. The first is a very rough reading."""
 FOREIGN = math.log(3)
@@ -162,10 +162,8 @@ def _folds(runs: Tables) -> list[tuple[Tables, Tables]]:
 
 def logged_columns(tables: Sequence[FeatureTable]) -> dict[str, bool]:
     """Every column, with whether it is positive by nature."""
-    negative_shares = defaultdict(list)
+    logged: dict[str, bool] = {}
     for table in tables:
-        for name, share in zip(
-            table.names, (table.values < 0).double().mean(0).tolist(), strict=True
-        ):
-            negative_shares[name].append(share)
-    return {name: fmean(shares) < 0.01 for name, shares in negative_shares.items()}
+        for name, values in zip(table.names, table.values.T, strict=True):
+            logged[name] = logged.get(name, True) and bool((values < 0).double().mean() < 0.01)
+    return logged

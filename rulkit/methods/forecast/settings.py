@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass
 
-from rulkit.errors import InputError, check_count
-from rulkit.models.checks import positive_number
+from rulkit.errors import InputError, check_count, positive_number
 
 
 @dataclass

@@ -125,7 +125,8 @@ def find_motion(
     faster = speed.reading - speed.baseline if speed.tells_motion and speed.fresh else 0.0
     lower, overall = overall_rise(columns, buffer)
     if history.rows < rows_needed(machine, settings.learning_rows):
-        lower, overall = math.nan, 0.0  # A few wild readings must not pass for the running level.
+        lower = math.nan  # A few wild readings must not pass for the running level.
+        overall = 0.0
     if motion == Motion.STOPPED or faster < -CRAWL:
         machine.running = False
         loud = speed.tells_motion and speed.kind == Kind.OPERATING and lower > -AS_LOUD

@@ -29,8 +29,10 @@ __all__ = ["PREFIX", "after_event", "step"]
 
 RISE_WITH_FAULT_LINES = 1.3
 """From this multiple of healthy, a method's ``watch`` is an alarm if fault lines are clear."""
-SMOOTH_MM_S, ROUGH_MM_S = 2.8, 11.0
-"""Below the first, no machine is in zone C. Above the second, every machine is in zone D."""
+SMOOTH_MM_S = 2.8
+"""Below this, no machine is in zone C."""
+ROUGH_MM_S = 11.0
+"""Above this, every machine is in zone D."""
 _PARTS = ("the outer race", "the inner race", "the cage", "a ball or roller")
 _WATCH, _ALARM, _NO_DATA = map(STATUSES.index, ("watch", "alarm", "no data"))
 _INSPECT, _PLAN = map(ACTIONS.index, ("inspect", "plan replacement"))

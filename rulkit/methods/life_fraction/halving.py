@@ -64,7 +64,8 @@ class _Halving:
         self.grid, self.plans, self.rank, self.seeds = grid, plans, rank, seeds
         self.groups = grouped(plans)
         self.errors: dict[tuple[Trial, Region], Tensor] = {}
-        self.regions, self.scores = cache(self._regions), cache(self._scores)
+        self.regions = cache(self._regions)
+        self.scores = cache(self._scores)
         self.sample = cache(_sample)
 
     def _regions(self, number: int, done: int) -> dict[int, Region | None]:

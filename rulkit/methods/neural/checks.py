@@ -4,11 +4,10 @@ import torch
 from torch import Tensor, nn
 
 from rulkit.errors import InputError
+from rulkit.methods.clock import LEVELS
 from rulkit.methods.neural.building import seeded
 from rulkit.methods.neural.settings import lightning_package
 
-QUANTILES = (0.05, 0.5, 0.95)
-"""The bounds of a 90% interval, and the median."""
 ROUNDING = {"cpu": 1e-4, "cuda": 2e-3}
 """Answers that differ by less are the same. cuDNN may compute in TF32, which rounds coarsely."""
 
@@ -22,7 +21,7 @@ def quantiles_of(network: nn.Module) -> list[float]:
 def check_network(network: nn.Module, x: Tensor, name: str) -> None:
     """Try an untrained network on a batch of windows, so that a mistake costs no training."""
     levels = quantiles_of(network)
-    if levels and not set(QUANTILES) <= set(levels):
+    if levels and not set(LEVELS) <= set(levels):
         raise InputError(
             f"network: {name}.quantiles is {levels}, but must include 0.05, 0.5 and 0.95, which "
             "give the estimate and its 90% interval"

@@ -13,6 +13,7 @@ from rulkit.core.method import Tables
 from rulkit.core.targets import Target
 from rulkit.devices import batch_size
 from rulkit.errors import InputError
+from rulkit.methods.clock import LEVELS
 from rulkit.methods.neural import checks
 from rulkit.methods.neural.building import build, reads_a_file, seeded
 from rulkit.methods.neural.inputs import Inputs
@@ -148,7 +149,7 @@ class Neural(NeuralSettings):
         """Pick the interval's three levels from the last axis, and move them to the first."""
         levels = checks.quantiles_of(self.members[0])
         in_order = answers.sort(-1).values  # Predicted quantiles can cross.
-        return in_order[..., [levels.index(level) for level in checks.QUANTILES]].movedim(-1, 0)
+        return in_order[..., [levels.index(level) for level in LEVELS]].movedim(-1, 0)
 
     @torch.no_grad()
     def step(self, state: State, rows: FeatureTable) -> tuple[Prediction, State]:

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 
 from rulkit.devices import batch_size
-from rulkit.errors import InputError
-from rulkit.models.checks import check_rows, check_width, positive_number, positive_numbers
+from rulkit.errors import InputError, positive_number
+from rulkit.models.checks import check_rows, check_width, positive_numbers
 from rulkit.models.elm.design import CHUNK_BYTES, Design, activations, hidden_layer
 from rulkit.models.elm.ridge import ridge_weights
 from rulkit.models.fitted import Fitted

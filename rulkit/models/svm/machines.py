@@ -10,14 +10,8 @@ import torch
 from torch import Tensor
 
 from rulkit.devices import batch_size
-from rulkit.errors import InputError
-from rulkit.models.checks import (
-    check_finite,
-    check_fold,
-    check_width,
-    positive_number,
-    positive_numbers,
-)
+from rulkit.errors import InputError, positive_number
+from rulkit.models.checks import check_finite, check_fold, check_width, positive_numbers
 from rulkit.models.fitted import Fitted
 from rulkit.models.grid import Fold
 from rulkit.models.svm.dual import solve_dual

@@ -7,10 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from rulkit.core import STATUSES
-from rulkit.errors import InputError
+from rulkit.errors import InputError, some
 from rulkit.io.sheet import read_sheet
 from rulkit.report.spreadsheet import guarded, write_rows
-from rulkit.report.wording import listing
 from rulkit.serving.fleet import Fleet
 from rulkit.serving.fleet.news import COMPARED, Report
 from rulkit.serving.fleet.store import Store
@@ -24,7 +23,7 @@ def write_summary(path: Path, fleet: Fleet, suffix: str) -> None:
     """Write a row per bearing: as JSON if the suffix says so, and else as CSV."""
     rows = [summary.record() for summary in fleet.bearings]
     if suffix.lower() != ".json":
-        write_rows(path, [r | {"passed_over": listing(r["passed_over"], MOST_NAMED)} for r in rows])
+        write_rows(path, [r | {"passed_over": some(r["passed_over"], MOST_NAMED)} for r in rows])
         return
     content = {
         "rulkit_summary": VERSION,

@@ -2,16 +2,17 @@
 
 from collections import defaultdict
 
+from rulkit.errors import some
 from rulkit.report.fleet import words
 from rulkit.report.terminal import print_table
-from rulkit.report.wording import listing, printable
+from rulkit.report.wording import printable
 from rulkit.serving.fleet import BearingSummary, Fleet
 from rulkit.serving.fleet.statuses import sentences
 
 HEADINGS = (
-    *("Bearing", "Status", "Since", "Action", "Fault"),
-    *("Time left", "May fail from", "Fails before stop"),
-)
+    "Bearing", "Status", "Since", "Action", "Fault",
+    "Time left", "May fail from", "Fails before stop",
+)  # fmt: skip
 MOST_ROWS = 40
 """Beyond these, bearings that need nothing are only counted."""
 
@@ -27,7 +28,7 @@ def print_fleet(fleet: Fleet) -> None:
     for summary in shown:
         by_reason[sentences(summary.reason, words.acknowledgement(summary))].append(summary.bearing)
     lines = [
-        *(f"{listing(names, MOST_ROWS)}: {reason}" for reason, names in by_reason.items()),
+        *(f"{some(names, MOST_ROWS)}: {reason}" for reason, names in by_reason.items()),
         ", ".join(f"{count} {status}" for status, count in words.counts(fleet).items() if count),
         words.changes(fleet),
         *words.columns(fleet),

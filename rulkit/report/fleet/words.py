@@ -6,7 +6,8 @@ from typing import Any
 from urllib.parse import quote
 
 from rulkit.core.roles import OPERATING, SYMPTOMS
-from rulkit.report.wording import SIMULATED, SIMULATED_MODEL, duration, listing
+from rulkit.errors import some
+from rulkit.report.wording import SIMULATED, SIMULATED_MODEL, duration
 from rulkit.serving.fleet import URGENCY, BearingSummary, Fleet
 
 PARTS = {"outer": "outer race", "inner": "inner race", "ball": "ball", "cage": "cage"}
@@ -79,7 +80,7 @@ def changes(fleet: Fleet) -> str:
     news = [f"{s.bearing}: {s.status} ({s.change})" for s in fleet.bearings if s.change]
     news += [f"{name}: no longer in the data" for name in fleet.gone]
     run = f"the run of {minute(fleet.compared_with)}" if fleet.compared_with else "the last summary"
-    return f"Since {run}: {listing(news, 10) or 'no change'}."
+    return f"Since {run}: {some(news, 10) or 'no change'}."
 
 
 def columns(fleet: Fleet) -> list[str]:
@@ -100,7 +101,7 @@ def columns(fleet: Fleet) -> list[str]:
             kinds[kind].add(table.headings.get(name, name))
         for heading, why in summary.delivery.run.ignored.items() if summary.delivery else ():
             kinds["Left out"].add(f"{heading} ({why})")
-    return [f"{kind}: {listing(sorted(kinds[kind]), MAX_COLUMNS)}." for kind in sorted(kinds)]
+    return [f"{kind}: {some(sorted(kinds[kind]), MAX_COLUMNS)}." for kind in sorted(kinds)]
 
 
 def caveats(fleet: Fleet) -> list[str]:

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from rulkit.core import Search
+from rulkit.errors import some
 from rulkit.evaluation import OPTIMISTIC
 from rulkit.evaluation.results import Evaluation
 from rulkit.report.charts import RED, Axis, Chart, colour
-from rulkit.report.wording import listing
 
 
 def searches(result: Evaluation) -> Iterator[tuple[str, list[Chart]]]:
@@ -17,7 +17,7 @@ def searches(result: Evaluation) -> Iterator[tuple[str, list[Chart]]]:
         if search := outcome.fit.findings.get("search"):
             error = "Test RMSE" if outcome.model.endswith(OPTIMISTIC) else "Validation RMSE"
             grid = _grid(search, f"{outcome.model}: {error} over the grid")
-            title = f"{outcome.model}, trained on {listing(outcome.trained_on)}"
+            title = f"{outcome.model}, trained on {some(outcome.trained_on, 6)}"
             yield title, [grid, _feature_counts(search, error), _weights(search)]
 
 

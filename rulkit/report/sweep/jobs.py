@@ -40,8 +40,10 @@ class Job:
     """A finished job, from the contents of its ``run.json``, ``metrics.csv`` and ``costs.csv``."""
 
     def __init__(self, record: Mapping[str, Any], metrics: Rows, costs: Rows) -> None:
-        self.finished_at, self.stages = 0.0, b""
-        """When ``run.json`` was written, and the content of ``stages.json``."""
+        self.finished_at = 0.0
+        """When ``run.json`` was written."""
+        self.stages = b""
+        """The content of ``stages.json``."""
         self.record: dict[str, Any] = {**OPTIONAL, **record}
         self.metrics = list(metrics)
         self.costs = costs

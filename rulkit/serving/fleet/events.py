@@ -21,6 +21,7 @@ log = logging.getLogger(__name__)
 
 REMOVALS = ("replaced", "retired")
 EVENTS = ("acknowledged", "repaired", "remounted", *REMOVALS)
+_NAME_IN_ANY_CASE = "[eE][vV][eE][nN][tT][sS].[cC][sS][vV]"
 _HEADINGS = ("time", "bearing", "event", "note")
 
 
@@ -40,7 +41,7 @@ class Event(NamedTuple):
 def _find_file(root: Path) -> Path | None:
     """Look in the data's folder, and beside a ``runs.csv`` in the one above."""
     folders = [root, root.parent] if not root.is_dir() or runs_file(root.parent) else [root]
-    return next((path for folder in folders for path in folder.glob("[Ee]vents.csv")), None)
+    return next((path for folder in folders for path in folder.glob(_NAME_IN_ANY_CASE)), None)
 
 
 def read_events(root: str | Path, spelling: Time, now: datetime) -> tuple[list[Event], list[str]]:
