@@ -83,7 +83,8 @@ def check_geometry(geometry: Sequence[float], where: str) -> None:
     if len(geometry) > 4 or not (is_sized and 0 <= angle <= 90):
         raise InputError(
             f"{where} is {list(geometry)}: expected [ball count, ball diameter, pitch diameter,"
-            " contact angle in degrees], such as [8,7.92,34.55,0]"
+            " contact angle in degrees], such as [8,7.92,34.55,0], with the ball's diameter below"
+            " the pitch diameter"
         )
 
 

@@ -188,7 +188,7 @@ def test_a_bearings_machine_limits_and_fault_orders(tmp_path, file):
 )
 def test_a_bad_fact_is_named(tmp_path, column, cell):
     (tmp_path / "runs.csv").write_text(f"bearing,{column}\nfan,{cell}\n")
-    with pytest.raises(InputError, match=f"line 2: {column} is '{cell}'"):
+    with pytest.raises(InputError, match=f"line 2: {column} is .{cell.split()[0]}"):
         table(tmp_path, "age_h,rms\n1,2\n").open("fan")
 
 

@@ -238,8 +238,15 @@ def test_growth_changes_no_old_age_or_stamp_but_an_edit_does(tmp_path):
 
 @pytest.mark.parametrize(
     "setting",
-    [{"sample_rate": "25.6k"}, {"geometry": [8, 35, 8]}, {"decimal": "x"}, {"day_first": "no"}],
+    [{"sample_rate": "25.6k"}, {"decimal": "x"}, {"day_first": "no"}],
 )
 def test_a_bad_setting_is_named(setting):
     with pytest.raises(InputError, match=f"{next(iter(setting))}"):
         Folder(".", **setting)
+
+
+@pytest.mark.parametrize("geometry", [[8, 35, 8], ["eight", 8, 35], [8, 8]])
+def test_a_bad_geometry_is_named(tmp_path, geometry):
+    write(tmp_path / "pump", ["2024-03-09.csv", "2024-03-16.csv"])
+    with pytest.raises(InputError, match="geometry is"):
+        Folder(tmp_path, geometry=geometry).open("pump")
