@@ -16,8 +16,9 @@ from rulkit.extraction.code_digest import users_code, users_settings
 from rulkit.extraction.feature_set import Features
 from rulkit.extraction.gauges import GAUGES, gauges
 
-_FEATURES, _GAUGES = "all features", "all gauges"
-"""The keys of two of a job's arrays. Each of the others holds one kind of operating data."""
+# The keys of two of a job's arrays. Each of the others holds one kind of operating data.
+_FEATURES = "all features"
+_GAUGES = "all gauges"
 
 
 class Pending(NamedTuple):

@@ -10,7 +10,8 @@ from rulkit.tensors import at_least_float32, check_signals, root, squared_magnit
 
 ZONES = ("A", "B", "C", "D")
 BAND_HZ = (10.0, 1000.0)
-SLOW_SHAFT_HZ, SLOW_BAND_START_HZ = 10.0, 2.0
+SLOW_SHAFT_HZ = 10.0
+SLOW_BAND_START_HZ = 2.0
 """Below 600 rpm, the standard's band starts at 2 Hz."""
 MIN_TURNS = 2
 """In fewer turns, the shaft's own line cannot be told from the sensor's offset."""

@@ -13,8 +13,9 @@ from markupsafe import Markup
 from rulkit.files import replacing
 from rulkit.report.wording import duration, printable
 
-BEST, TIED = "*", "†"
-"""A number that ends with the first mark is set in bold, where there is bold type."""
+BEST = "*"
+"""A number that ends with this mark is set in bold, where there is bold type."""
+TIED = "†"
 
 
 @dataclass(frozen=True)

@@ -213,7 +213,7 @@ def test_a_bad_row_stops_its_bearing_alone(tmp_path, row, message):
         ("bearing,faild\na,no\n", "'faild': is it failed"),
         ("bearing,speed\na,30\n", "speed has no unit"),
         ("bearing,columns\na,1,2\n", "line 2 has more than 2 cells"),
-        ("condition\n1\n", "needs a column bearing or folder"),
+        ("condition\n1\n", "no name under a heading bearing or folder"),
     ],
 )
 def test_an_unclear_runs_csv_is_refused(tmp_path, text, message):

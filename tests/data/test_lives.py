@@ -108,7 +108,7 @@ def test_runs_as_windows_saves_it(plant, tmp_path, name):
     if name.endswith("xlsx"):
         frame.to_excel(tmp_path / name, index=False)
     source = plant(None if name.endswith("xlsx") else frame.to_csv(sep=";"), name, "cp1252")
-    assert outcomes(source) == {"FAN": True, "pump": False}
+    assert outcomes(source) == {"fan": True, "pump": False}
     assert source.open("pump").bearing.condition == "Überlast"
 
 

@@ -344,3 +344,12 @@ def test_no_reading_of_a_real_trend_is_taken_for_a_loggers_code(shared_data):
     source = Table(shared_data / "trends/paderborn.csv")
     for run in map(source.open, source.names()):
         assert all(cells.isfinite().all() for cells in (run.values, *run.operating.values()))
+
+
+def test_runs_csv_tells_a_numbered_name_from_remarks_and_totals(tmp_path, caplog):
+    rows = "bearing,shaft_hz\n#1 FAN,10\n#fan 2,20\nTotal,30\nTotal pump,40\n"
+    (tmp_path / "runs.csv").write_text(rows)
+    source = table(tmp_path, {"bearing": ["#1 fan", "fan 2", "Total pump"] * 40, "rms": level()})
+    speeds = {name: source.open(name).bearing.shaft_hz for name in source.names()}
+    assert speeds == {"#1 fan": 10, "fan 2": None, "Total pump": 40}
+    assert "has no rows of" not in caplog.text

@@ -72,7 +72,7 @@ def entries_of(sheet: Sheet, day_first: bool | None) -> list[Entry]:
     for row in range(len(sheet.lines)):
         cells = {name: column[row] for name, column in texts.items()}
         if not (given := cells.get("folder") or cells.get("bearing") or cells.get("machine")):
-            raise InputError(f"{sheet.place(row)}: needs a column bearing or folder, with a name")
+            raise InputError(f"{sheet.place(row)}: has no name under a heading bearing or folder")
         cells["folder"] = given
         # Folders are often typed on Windows, where slashes lean back and letter case is ignored.
         folder = sheet.path.parent
@@ -83,9 +83,12 @@ def entries_of(sheet: Sheet, day_first: bool | None) -> list[Entry]:
         )
         own = {name: bounds[cells[name]] for name in facts.BOUNDS if cells.get(name)}
         said = outcome, cells.get("outcome", "")
-        if re.match(r"(?i)#|totals?\b", given) and not folder.exists():  # A remark or a total.
+        # A remark or a total is no bearing, but "#1 fan" is.
+        if re.match(r"(?i)#(?! ?\d)|(grand )?totals?\W*$", given) and not folder.exists():
             continue
-        name = cells.get("bearing") or folder.name
+        name = cells.get("bearing", "")
+        if name.lower() in ("", folder.name.lower()):  # The store knows it by the data's spelling.
+            name = folder.name
         found.append(
             Entry(name, Path(os.path.normpath(folder)), cells, sheet.place(row), said, own)
         )

@@ -21,8 +21,9 @@ from rulkit.io.text import TextLayout, split, to_utf8
 
 _FEWEST_SAMPLES = 200
 """A shorter line may as well hold one sample of many channels."""
-_MOST_FACTS, _FACTS_BYTES = 16, 1000
-"""The time stands among so many cells, and bytes, at the start of a line."""
+_MOST_FACTS = 16
+"""The time stands among so many cells at the start of a line."""
+_FACTS_BYTES = 1000
 _UNIX_TIME = re.compile(r"[12]\d{9}(\d{3}){0,3}([.,]\d+)?")
 _NUMBERING = re.compile(r"[_ \[]*\d[\d.,]*\]?")
 _SENSOR = re.compile(r"(?i)(sensor|device|node|axis|achse|channel|kanal|point|bearing)\D*")

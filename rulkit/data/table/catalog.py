@@ -159,7 +159,7 @@ class Catalog:
                 key(f"{entry.cells['machine']} {given}")
             )
             if name := whole or by_key.get(given.casefold()) or by_key.get(key(given)):
-                own = whole if whole and entry.name == given else entry.name
+                own = name if entry.name == given else entry.name
                 found[name].append(replace(entry, name=own, tag=name))
             else:
                 absent.add(entry.name)

@@ -22,7 +22,7 @@ class DetectorSettings:
     replace_at: float = 4.0
     """The multiple at which the action is ``replace now``. It is an alarm at any scatter."""
     scatters: float = 2.5
-    """Both limits are also at least this many times the indicator's own scatter."""
+    """Both limits also rise to this many times the indicator's scatter, up to ``replace_at``."""
     watch_degrees: float = 15.0
     """The least rise of a temperature that asks for a watch, in kelvins."""
     alarm_degrees: float = 30.0

@@ -3,6 +3,7 @@
 Each class declares the fields of a NumPy record, which is what the compiled loop works on. The
 records are saved as bytes, so a change of their fields needs a new file format and a migration.
 
+A *level* is a set of baselines: that at which the log opened, or that after a possible start.
 A *reading* is a cell on the scale on which it is judged: its logarithm, for most indicators. A
 *rise* is a reading's distance from its baseline, on the scale of ln(value / baseline).
 """
@@ -182,7 +183,7 @@ class RowResult:
 
 
 class Machine(Silence, RowResult):
-    """The bearing as a whole. Its record begins with that of its last result."""
+    """One bearing as a whole. Its record begins with that of its last result."""
 
     rows: int
     age_s: float

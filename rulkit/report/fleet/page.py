@@ -12,8 +12,9 @@ from rulkit.serving.fleet import BearingSummary, Fleet
 
 MAX_OPEN = 20
 """How many bearings that need action show their charts without a click, and so get printed."""
-OPEN_DETAIL, CLOSED_DETAIL = 1600, 200
-"""The detail of a snapshot's charts for those bearings and for the others."""
+OPEN_DETAIL = 1600
+"""The detail of a snapshot's charts for those bearings."""
+CLOSED_DETAIL = 200
 MAX_SNAPSHOTS = 100
 """In an export of more bearings, only those that need action have their newest snapshot read."""
 

@@ -55,6 +55,8 @@ def read_events(root: str | Path, spelling: Time, now: datetime) -> tuple[list[E
         sheet = read_sheet(path, _HEADINGS)
     except NoRows:  # Nothing has been entered yet.
         return [], []
+    except InputError as error:  # The bearings must be judged all the same.
+        return [], [str(error)]
     places = sheet.find("time", "date"), *map(sheet.find, _HEADINGS[1:])
     if None in places[:-1]:
         raise InputError(f"{path}: needs the columns time, bearing and event")

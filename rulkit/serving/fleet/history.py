@@ -17,8 +17,9 @@ from rulkit.serving.fleet.readings import Columns
 from rulkit.serving.fleet.statuses import sentences
 
 _WORDS = {"status": STATUSES, "action": ACTIONS, "fault": FAULTS, "zone": ZONES}
-STATUS, ACTION = 1, 2
-"""Columns of ``History.changes``."""
+# Columns of ``History.changes``.
+STATUS = 1
+ACTION = 2
 
 
 @dataclass(repr=False)

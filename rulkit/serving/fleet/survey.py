@@ -30,8 +30,9 @@ log = logging.getLogger(__name__)
 MOST_WARNINGS = 5
 """For each bearing. A JSON summary lists all that was passed over."""
 CHART_ROWS_IN_ALL = 50_000
-FEWEST_CHART_ROWS, MOST_CHART_ROWS = 200, 2000
-"""The bearings share the rows that are kept for charts, within these bounds for each."""
+"""The bearings share the rows that are kept for charts, within the next two bounds for each."""
+FEWEST_CHART_ROWS = 200
+MOST_CHART_ROWS = 2000
 AsOf = datetime | Literal["newest"] | None
 
 

@@ -332,6 +332,14 @@ def test_a_moved_plant_keeps_its_memory(plant, tmp_path_factory):
     assert moved.job(60, window=10) == 0 and moved["pump"]["status"] == "alarm"
 
 
+def test_a_comma_in_a_note_costs_only_its_event(plant, capsys):
+    plant.levels = {"pump": HEALTHY}
+    rows = "time,bearing,event,note\n2024-01-02,pump,acknowledged,Ordered, due Friday\n"
+    (plant.folder / "events.csv").write_text(rows)
+    assert plant.job(20) == 1 and plant["pump"]["status"] == "ok"
+    assert "line 2 has more than 4 cells" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize("text", ["", "time,bearing,event,note\n"])
 def test_a_file_of_events_may_still_be_empty(plant, text):
     plant.levels = {"pump": HEALTHY}
