@@ -52,6 +52,7 @@ def learn(
             for place in range(history.count):
                 column.samples[place] = column.samples[2 * place]
     if urgent or history.rows >= history.next_review:
+        # Baselines move slowly, so the next review waits until the history is an eighth longer.
         history.next_review = history.rows * 9 // 8
         for column in columns[::-1]:  # The operating variables come last, and are needed first.
             _review(settings, column, columns, history.count, least)
@@ -79,6 +80,7 @@ def _review(
     if column.kind == Kind.SIGNED:
         # A range from few samples may be far too small, and a constant column has none.
         column.step = np.ptp(ordered) * (2 + 40 / len(ordered)) or 1.0
+    # The scatter is the distance from the median to the 90th percentile.
     column.scatter = (ordered[last * 9 // 10] - column.baseline) / column.step
 
 

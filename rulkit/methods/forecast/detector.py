@@ -167,6 +167,7 @@ def compiled_loop() -> Callable[..., int]:
                 for limit, rise in enumerate(column.limits):
                     value = math.nan if math.isnan(column.rise) else value_at(column, rise)
                     limits[limit, place, row] = value
+        # Callers ignore this value. Using it here makes an edit to any file compile the loop again.
         return last_edit
 
     try:
